@@ -1,0 +1,228 @@
+//! The one error type of the library.
+
+mod code;
+mod kind;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use code::ErrorCode;
+pub use kind::{ErrorKind, Recovery};
+
+/// The result of everything in this library that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error of the application, as its callbacks return it.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A failure, with what to do next and where it happened. Cloning is cheap.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    recovery: Recovery,
+    message: String,
+    maybe_written: bool,
+    code: Option<ErrorCode>,
+    broker: Option<String>,
+    api: Option<&'static str>,
+    partition: Option<(String, i32)>,
+    offset: Option<i64>,
+    cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+}
+
+impl Error {
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What to do next.
+    pub fn recovery(&self) -> Recovery {
+        self.0.recovery
+    }
+
+    /// Whether the operation may have taken effect all the same: the record may be in the log, or
+    /// the transaction may have committed. `false` means that it certainly did not.
+    pub fn maybe_written(&self) -> bool {
+        self.0.maybe_written
+    }
+
+    /// The code that the broker answered with.
+    pub fn code(&self) -> Option<ErrorCode> {
+        self.0.code
+    }
+
+    /// The address of the broker involved.
+    pub fn broker(&self) -> Option<&str> {
+        self.0.broker.as_deref()
+    }
+
+    /// The name of the request involved, such as `Produce`.
+    pub fn api(&self) -> Option<&str> {
+        self.0.api
+    }
+
+    /// The topic and partition involved.
+    pub fn partition(&self) -> Option<(&str, i32)> {
+        self.0.partition.as_ref().map(|(topic, partition)| (topic.as_str(), *partition))
+    }
+
+    /// The offset involved.
+    pub fn offset(&self) -> Option<i64> {
+        self.0.offset
+    }
+
+    /// The application's own error, where [`kind`](Self::kind) is [`ErrorKind::Application`].
+    pub fn cause(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
+        self.0.cause.as_deref()
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details {
+            kind,
+            recovery: kind.usual_recovery(),
+            message: message.into(),
+            maybe_written: false,
+            code: None,
+            broker: None,
+            api: None,
+            partition: None,
+            offset: None,
+            cause: None,
+        }))
+    }
+
+    pub(crate) fn config(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Config, message)
+    }
+
+    pub(crate) fn invalid_input(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn protocol(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Protocol, message)
+    }
+
+    pub(crate) fn timeout(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Timeout, message)
+    }
+
+    pub(crate) fn application(doing: impl fmt::Display, cause: BoxError) -> Self {
+        Self::new(ErrorKind::Application, format!("{doing}: {cause}"))
+            .edit(|details| details.cause = Some(cause.into()))
+    }
+
+    /// A broker's refusal, with the explanation that some replies carry.
+    pub(crate) fn refused(code: ErrorCode, explanation: Option<&str>) -> Self {
+        let message = match explanation {
+            Some(text) if !text.is_empty() => format!("{code}: {text}"),
+            _ => code.to_string(),
+        };
+        Self::new(ErrorKind::of(code), message).edit(|details| {
+            details.code = Some(code);
+            if code.is_retriable() {
+                details.recovery = Recovery::Retry;
+            }
+        })
+    }
+
+    /// Turns the error code of a reply into a result.
+    pub(crate) fn check(code: i16) -> Result<()> {
+        Self::check_explained(code, None)
+    }
+
+    pub(crate) fn check_explained(code: i16, explanation: Option<&str>) -> Result<()> {
+        match ErrorCode::new(code) {
+            ErrorCode::NONE => Ok(()),
+            code => Err(Self::refused(code, explanation)),
+        }
+    }
+
+    pub(crate) fn is(&self, code: ErrorCode) -> bool {
+        self.0.code == Some(code)
+    }
+
+    /// Whether sending the same request again can help.
+    pub(crate) fn is_transient(&self) -> bool {
+        match self.0.code {
+            Some(code) => code.is_retriable(),
+            None => matches!(self.0.kind, ErrorKind::Connection | ErrorKind::Timeout),
+        }
+    }
+
+    /// Puts what was being done in front of the message.
+    pub(crate) fn context(self, doing: impl fmt::Display) -> Self {
+        self.edit(|details| details.message = format!("{doing}: {}", details.message))
+    }
+
+    /// Puts a likely cause or a remedy after the message.
+    pub(crate) fn hint(self, hint: impl fmt::Display) -> Self {
+        self.edit(|details| details.message = format!("{}; {hint}", details.message))
+    }
+
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
+        self.edit(|details| details.kind = kind)
+    }
+
+    pub(crate) fn with_recovery(self, recovery: Recovery) -> Self {
+        self.edit(|details| details.recovery = recovery)
+    }
+
+    pub(crate) fn with_maybe_written(self, maybe_written: bool) -> Self {
+        self.edit(|details| details.maybe_written = maybe_written)
+    }
+
+    pub(crate) fn with_broker(self, address: impl fmt::Display) -> Self {
+        self.edit(|details| details.broker = Some(address.to_string()))
+    }
+
+    pub(crate) fn with_api(self, api: &'static str) -> Self {
+        self.edit(|details| details.api = Some(api))
+    }
+
+    pub(crate) fn with_partition(self, topic: &str, partition: i32) -> Self {
+        self.edit(|details| details.partition = Some((topic.to_owned(), partition)))
+    }
+
+    pub(crate) fn with_offset(self, offset: i64) -> Self {
+        self.edit(|details| details.offset = Some(offset))
+    }
+
+    fn edit(mut self, change: impl FnOnce(&mut Details)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place: Vec<String> = [
+            self.partition().map(|(topic, partition)| format!("partition {topic}-{partition}")),
+            self.offset().map(|offset| format!("offset {offset}")),
+            self.api().map(|api| format!("{api} request")),
+            self.broker().map(|broker| format!("broker {broker}")),
+        ]
+        .into_iter()
+        .flatten()
+        .collect();
+        f.write_str(&self.0.message)?;
+        if !place.is_empty() {
+            write!(f, " ({})", place.join(", "))?;
+        }
+        Ok(())
+    }
+}
+
+// `main` and `unwrap` print this form, so it reads as a sentence too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} [{:?}, {:?}", self.kind(), self.recovery())?;
+        f.write_str(if self.maybe_written() { ", maybe written]" } else { "]" })
+    }
+}
+
+impl std::error::Error for Error {}
