@@ -11,7 +11,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { frame_bytes: 128 << 20, elements: 4_000_000, decompressed_bytes: 128 << 20 }
+        Self { frame_bytes: 128 << 20, elements: 1_000_000, decompressed_bytes: 128 << 20 }
     }
 }
 
@@ -23,8 +23,8 @@ impl Limits {
         self
     }
 
-    /// The most array elements and tagged fields in one message, all arrays together.
-    /// Default: 4,000,000.
+    /// The most array elements and tagged fields in one message, all arrays together. In an array
+    /// of plain numbers, eight count as one. Default: 1,000,000.
     #[must_use]
     pub fn max_elements(mut self, elements: usize) -> Self {
         self.elements = elements;

@@ -1,0 +1,74 @@
+//! Bytes to a [`Value`].
+
+use std::ops::Range;
+
+use super::Layout;
+use super::place::Place;
+use super::walk::{Event, Visitor};
+use crate::Result;
+use crate::wire::{Limits, Value};
+
+impl Layout {
+    /// Reads a message of this version. The value has the fields that the bytes have: those of
+    /// other versions and absent tagged fields are left out. A string that is not UTF-8 comes as
+    /// [`Value::Bytes`].
+    ///
+    /// Fails, naming the field, if the bytes are malformed or pass the limit on elements. Bytes
+    /// after the message are an error too, except in the consumer protocol, which allows them.
+    pub fn decode(&self, bytes: &[u8], version: i16, limits: &Limits) -> Result<Value> {
+        let mut tree = Tree::default();
+        self.walk(bytes, version, limits, &mut tree)?;
+        Ok(tree.root)
+    }
+
+    /// Reads a message at the start of `bytes`, and gives its length too.
+    pub(crate) fn decode_prefix(&self, bytes: &[u8], version: i16) -> Result<(Value, usize)> {
+        let mut tree = Tree::default();
+        let length = self.walk_prefix(bytes, version, &Limits::default(), &mut tree)?;
+        Ok((tree.root, length))
+    }
+}
+
+#[derive(Default)]
+struct Tree {
+    /// The arrays and structs that have begun and not ended, outermost first.
+    open: Vec<Value>,
+    root: Value,
+}
+
+impl Visitor for Tree {
+    fn visit(&mut self, place: &Place, _: Range<usize>, event: Event) {
+        let value = match event {
+            Event::Bool(flag) => flag.into(),
+            Event::Int(number) => number.into(),
+            Event::Float(number) => number.into(),
+            Event::Uuid(id) => Value::Uuid(id),
+            Event::String(bytes) => {
+                str::from_utf8(bytes).map_or_else(|_| bytes.into(), Value::from)
+            }
+            Event::Bytes(bytes) => bytes.into(),
+            Event::Null => Value::Null,
+            Event::Array { .. } => return self.open.push(Value::Array(Vec::new())),
+            Event::Struct => return self.open.push(Value::empty()),
+            Event::End => self.open.pop().unwrap_or_default(),
+            Event::UnknownTag(tag, data) => return self.keep_unknown(tag, data),
+            Event::Length { .. } | Event::TagCount(_) | Event::Tag(_) | Event::TagSize(_) => return,
+        };
+        match (self.open.last_mut(), place) {
+            (Some(Value::Array(elements)), _) => elements.push(value),
+            (Some(parent), Place::Field(_, name)) => parent.insert((*name).into(), value),
+            _ => self.root = value,
+        }
+    }
+}
+
+impl Tree {
+    fn keep_unknown(&mut self, tag: u32, data: &[u8]) {
+        let Some(parent) = self.open.last_mut() else { return };
+        let entry = Value::empty().with("Tag", tag).with("Data", data);
+        match parent.get_mut(Value::UNKNOWN_TAGS) {
+            Some(Value::Array(entries)) => entries.push(entry),
+            _ => parent.insert(Value::UNKNOWN_TAGS.into(), Value::Array(vec![entry])),
+        }
+    }
+}

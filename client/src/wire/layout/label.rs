@@ -1,0 +1,107 @@
+//! Says what each byte of a message means.
+
+use std::ops::Range;
+
+use super::Layout;
+use super::place::Place;
+use super::walk::{Event, Visitor};
+use crate::wire::Limits;
+use crate::{ErrorCode, Result};
+
+/// Some neighbouring bytes of a message, and what they say.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Label {
+    pub(crate) range: Range<usize>,
+    pub(crate) path: String,
+    pub(crate) meaning: String,
+}
+
+impl Label {
+    /// Which bytes.
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
+
+    /// The field that they belong to, such as `Topics[0].Name`. Empty for the message itself.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// Their meaning, such as `compact length 7 - 1 = 6 bytes`. Control characters are escaped.
+    pub fn meaning(&self) -> &str {
+        &self.meaning
+    }
+}
+
+impl Layout {
+    /// Reads a message as [`decode`](Self::decode) does, and calls `each` for every run of bytes,
+    /// in order and without gaps. If the message is malformed, the labels up to the fault come
+    /// before the error.
+    pub fn label(
+        &self,
+        bytes: &[u8],
+        version: i16,
+        limits: &Limits,
+        each: impl FnMut(Label),
+    ) -> Result<()> {
+        let mut labeller = Labeller { each, end: 0 };
+        self.walk(bytes, version, limits, &mut labeller)?;
+        labeller.emit(&Place::Root, labeller.end..bytes.len(), "after the last field".to_owned());
+        Ok(())
+    }
+}
+
+struct Labeller<F> {
+    each: F,
+    end: usize,
+}
+
+impl<F: FnMut(Label)> Labeller<F> {
+    fn emit(&mut self, place: &Place, range: Range<usize>, meaning: String) {
+        if !range.is_empty() {
+            self.end = range.end;
+            (self.each)(Label { range, path: place.to_string(), meaning });
+        }
+    }
+}
+
+impl<F: FnMut(Label)> Visitor for Labeller<F> {
+    fn visit(&mut self, place: &Place, range: Range<usize>, event: Event) {
+        let meaning = match event {
+            Event::Bool(flag) => flag.to_string(),
+            Event::Int(number) => match error_name(place, number) {
+                Some(name) => format!("{number} ({name})"),
+                None => number.to_string(),
+            },
+            Event::Float(number) => number.to_string(),
+            Event::Uuid(id) => format!("uuid {:032x}", u128::from_be_bytes(id)),
+            Event::String(bytes) => format!("{:?}", String::from_utf8_lossy(bytes)),
+            Event::Bytes(bytes) => counted(bytes.len(), "byte"),
+            Event::Null => "null".to_owned(),
+            Event::Length { bytes, compact } => length(bytes, compact, "byte"),
+            Event::Array { elements, compact } => length(elements, compact, "element"),
+            Event::Struct => "not null".to_owned(),
+            Event::End => return,
+            Event::TagCount(count) => counted(count, "tagged field"),
+            Event::Tag(tag) => format!("tag {tag}"),
+            Event::TagSize(size) => format!("tagged field of {}", counted(size, "byte")),
+            Event::UnknownTag(tag, _) => format!("data of unknown tag {tag}"),
+        };
+        self.emit(place, range, meaning);
+    }
+}
+
+fn error_name(place: &Place, number: i64) -> Option<&'static str> {
+    let is_code = matches!(place, Place::Field(_, name) if name.ends_with("ErrorCode"));
+    is_code.then(|| ErrorCode::new(number.try_into().ok()?).name())?
+}
+
+/// A compact length is a varint of one more than the length, which leaves zero to mean null.
+fn length(count: usize, compact: bool, unit: &str) -> String {
+    let sum = if compact { format!("compact length {} - 1 =", count + 1) } else { "length".into() };
+    format!("{sum} {}", counted(count, unit))
+}
+
+fn counted(count: usize, unit: &str) -> String {
+    format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
+}

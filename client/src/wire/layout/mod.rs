@@ -1,0 +1,18 @@
+//! The layout of every Kafka message, as a table, and what one walk over that table can do.
+
+mod decode;
+mod encode;
+mod guard;
+mod label;
+mod place;
+mod schema;
+#[rustfmt::skip]
+mod table;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+#[allow(unused_imports)]
+pub(crate) use guard::{api_name, check_data, check_response};
+pub use label::Label;
+pub use schema::{Api, Field, FieldType, Layout};
