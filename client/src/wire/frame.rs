@@ -168,6 +168,11 @@ impl Frame {
         self.known_layout()?.decode(&self.body, self.stored_version(), limits)
     }
 
+    /// Decodes one top-level field of its body, if that has it, without copying the others.
+    pub fn decode_field(&self, name: &str, limits: &Limits) -> Result<Option<Value>> {
+        self.known_layout()?.decode_field(&self.body, self.stored_version(), limits, name)
+    }
+
     /// The bytes on the wire: size, header and body.
     pub fn encode(&self) -> Vec<u8> {
         let size = (self.header.len() + self.body.len()) as u32;

@@ -21,6 +21,19 @@ impl Layout {
         Ok(tree.root)
     }
 
+    /// Reads one top-level field, and copies nothing else.
+    pub(crate) fn decode_field(
+        &self,
+        bytes: &[u8],
+        version: i16,
+        limits: &Limits,
+        name: &str,
+    ) -> Result<Option<Value>> {
+        let mut only = OneField { name, tree: Tree::default(), found: false };
+        self.walk(bytes, version, limits, &mut only)?;
+        Ok(only.found.then_some(only.tree.root))
+    }
+
     /// Reads a message at the start of `bytes`, and gives its length too.
     pub(crate) fn decode_prefix(&self, bytes: &[u8], version: i16) -> Result<(Value, usize)> {
         let mut tree = Tree::default();
@@ -69,6 +82,22 @@ impl Tree {
         match parent.get_mut(Value::UNKNOWN_TAGS) {
             Some(Value::Array(entries)) => entries.push(entry),
             _ => parent.insert(Value::UNKNOWN_TAGS.into(), Value::Array(vec![entry])),
+        }
+    }
+}
+
+struct OneField<'a> {
+    name: &'a str,
+    tree: Tree,
+    found: bool,
+}
+
+impl Visitor for OneField<'_> {
+    fn visit(&mut self, place: &Place, range: Range<usize>, event: Event) {
+        let is_field = matches!(place, Place::Field(Place::Root, name) if *name == self.name);
+        if is_field || !self.tree.open.is_empty() {
+            self.found = true;
+            self.tree.visit(place, range, event);
         }
     }
 }

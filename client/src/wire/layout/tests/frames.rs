@@ -57,3 +57,14 @@ fn a_refused_api_versions_request_is_answered_in_version_zero() {
     let response = Frame::parse_response(bytes, 18, 3).unwrap();
     assert_eq!(response.decode(&limits()).unwrap()["ErrorCode"], 35);
 }
+
+#[test]
+fn one_field_can_be_decoded_alone() {
+    let topics = vec![Value::empty().with("Name", "orders")];
+    let body = Value::empty().with("Acks", -1).with("TopicData", topics);
+    let frame = Frame::request(api("Produce"), 9, 1, None, &body).unwrap();
+    let whole = frame.decode(&limits()).unwrap();
+    for name in ["TransactionalId", "Acks", "TopicData", "Name"] {
+        assert_eq!(frame.decode_field(name, &limits()).unwrap().as_ref(), whole.get(name));
+    }
+}
