@@ -1,6 +1,64 @@
 //! A pure-Rust Kafka client where exactly-once is hard to get wrong.
+//!
+//! Everything starts from a [`Client`]:
+//!
+//! | To | Use |
+//! |---|---|
+//! | write records, each once and in order | [`Producer`] |
+//! | write to several partitions atomically | [`TransactionalProducer`] |
+//! | read records, alone or in a group | [`Consumer`] |
+//! | read, transform and write exactly once | [`Processor`] |
+//! | look at the cluster, or change it | [`Admin`](admin::Admin) |
+//!
+//! ```no_run
+//! # async fn example() -> klamm::Result<()> {
+//! let client = klamm::Client::connect("localhost:9092").await?;
+//! let mut orders = client.processor("billing", "billing-1").subscribe(["orders"]).await?;
+//! while let Some(step) = orders.next().await? {
+//!     for order in step.records() {
+//!         step.enqueue(klamm::Record::to("invoices").value(order.value())).await?;
+//!     }
+//!     step.commit().await?;
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! It runs on tokio, in either flavour. Every [`Error`] says what to do next, and whether the data
+//! may have been written.
 
+pub mod admin;
+mod client;
+mod cluster;
+mod config;
+mod consumer;
 mod error;
+mod metrics;
+mod net;
+mod primitive;
+mod processor;
+mod producer;
+mod record;
+mod task;
 pub mod wire;
 
+pub use client::{Client, ClientBuilder};
+pub use config::{AckMode, Acks, Assignor, GroupProtocol, Isolation, OffsetReset, Partitioner};
+pub use consumer::{
+    Acknowledgment, ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, OwnedRecord,
+    PartitionStream, Partitions, PendingCommit, RebalanceListener, RecordIter, RecordStream,
+    Records,
+};
 pub use error::{BoxError, Error, ErrorCode, ErrorKind, Recovery, Result};
+pub use metrics::{Latency, Metrics};
+pub use net::{Direction, FrameEvent};
+pub use processor::{
+    Handler, Output, Processor, ProcessorBuilder, Step, StepOutcome, Stopper, handler_fn,
+};
+pub use producer::{
+    Delivery, Outcome, OwnedTransaction, PooledProducer, Producer, ProducerBuilder, ProducerPool,
+    Transaction, TransactionalProducer, Written,
+};
+pub use record::{
+    CommittedOffset, Compression, Destination, GroupIdentity, Header, HeaderIter, Headers, Offset,
+    Offsets, Payload, Record, Topic, TopicPartition,
+};

@@ -65,7 +65,7 @@ pub enum Recovery {
 }
 
 impl ErrorKind {
-    pub(super) fn of(code: ErrorCode) -> Self {
+    pub(crate) fn of(code: ErrorCode) -> Self {
         use ErrorCode as C;
         match code {
             C::UNKNOWN_TOPIC_OR_PARTITION | C::UNKNOWN_TOPIC_ID => Self::UnknownTopic,

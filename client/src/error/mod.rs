@@ -5,6 +5,7 @@ mod kind;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use code::ErrorCode;
 pub use kind::{ErrorKind, Recovery};
@@ -109,6 +110,21 @@ impl Error {
 
     pub(crate) fn timeout(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Timeout, message)
+    }
+
+    /// A deadline passed. The last failure before it, if any, is the best account of why.
+    pub(crate) fn gave_up(limit: Duration, last: Option<Self>) -> Self {
+        match last {
+            Some(last) => last
+                .context(format!("gave up after {limit:?}"))
+                .with_kind(ErrorKind::Timeout)
+                .with_recovery(Recovery::Retry),
+            None => Self::timeout(format!("gave up after {limit:?} without an answer")),
+        }
+    }
+
+    pub(crate) fn closed(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Closed, message)
     }
 
     pub(crate) fn application(doing: impl fmt::Display, cause: BoxError) -> Self {

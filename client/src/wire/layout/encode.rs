@@ -2,8 +2,8 @@
 
 use super::place::Place;
 use super::{Field, FieldType, Layout};
+use crate::primitive::put_unsigned_varint;
 use crate::wire::Value;
-use crate::wire::primitive::put_unsigned_varint;
 use crate::{Error, Result};
 
 impl Layout {

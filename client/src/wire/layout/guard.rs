@@ -1,8 +1,6 @@
 //! Checks a peer's bytes before `kafka-protocol` decodes them, as that crate allocates whatever an
 //! array's count asks for.
 
-#![allow(dead_code)]
-
 use std::ops::Range;
 use std::time::Duration;
 

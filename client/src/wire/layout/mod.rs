@@ -12,7 +12,6 @@ mod table;
 mod tests;
 mod walk;
 
-#[allow(unused_imports)]
 pub(crate) use guard::{api_name, check_data, check_response};
 pub use label::Label;
 pub use schema::{Api, Field, FieldType, Layout};

@@ -8,7 +8,8 @@ use std::ops::Range;
 
 use super::place::Place;
 use super::{Field, FieldType, Layout};
-use crate::wire::{Limits, primitive};
+use crate::primitive;
+use crate::wire::Limits;
 use crate::{Error, Result};
 
 /// Numbers are small once decoded, so this many in one array count as one element.

@@ -36,6 +36,15 @@ pub(crate) fn take_varint(input: &mut &[u8]) -> Option<i64> {
     Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
+/// Bytes after their varint length, where -1 stands for null.
+#[inline]
+pub(crate) fn take_nullable_bytes<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    match take_varint(input)? {
+        -1 => Some(None),
+        length => take(input, usize::try_from(length).ok()?).map(Some),
+    }
+}
+
 #[inline]
 pub(crate) fn put_unsigned_varint(output: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {

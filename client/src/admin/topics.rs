@@ -1,0 +1,235 @@
+//! Creating, describing and deleting topics.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
+use kafka_protocol::messages::{
+    BrokerId, CreateTopicsRequest, CreateTopicsResponse, DeleteTopicsRequest, DeleteTopicsResponse,
+};
+
+use super::Admin;
+use crate::cluster::{Target, check_topic_name};
+use crate::config::{Isolation, millis};
+use crate::error::{Error, ErrorCode, Recovery, Result};
+use crate::record::{Offset, TopicPartition};
+use crate::wire::call::{text, topic_name};
+
+/// A topic to create. What is not set is the broker's default.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct NewTopic {
+    name: String,
+    partitions: Option<i32>,
+    replicas: Option<i16>,
+    configs: Vec<(String, String)>,
+}
+
+impl NewTopic {
+    /// A topic with this name.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), partitions: None, replicas: None, configs: Vec::new() }
+    }
+
+    /// The number of partitions.
+    pub fn partitions(mut self, count: i32) -> Self {
+        self.partitions = Some(count);
+        self
+    }
+
+    /// The number of copies of each partition.
+    pub fn replicas(mut self, count: i16) -> Self {
+        self.replicas = Some(count);
+        self
+    }
+
+    /// One of the topic's settings, such as `cleanup.policy`.
+    pub fn config(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.configs.push((key.into(), value.into()));
+        self
+    }
+}
+
+/// A topic and where its partitions are.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TopicDescription {
+    /// Its name.
+    pub name: String,
+    /// The id that tells it from an earlier topic with the same name, or zero on an old broker.
+    pub id: u128,
+    /// Whether it is one of Kafka's own.
+    pub internal: bool,
+    /// Its partitions in order.
+    pub partitions: Vec<PartitionDescription>,
+}
+
+/// Where a partition is.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PartitionDescription {
+    /// Its number.
+    pub partition: i32,
+    /// The broker that leads it, if any does.
+    pub leader: Option<i32>,
+    /// How often its leader has changed, or -1 on an old broker.
+    pub leader_epoch: i32,
+    /// The brokers that should have a copy.
+    pub replicas: Vec<i32>,
+    /// Those whose copy is up to date.
+    pub in_sync_replicas: Vec<i32>,
+}
+
+impl TopicDescription {
+    /// The names of its partitions.
+    pub fn topic_partitions(&self) -> Vec<TopicPartition> {
+        let name = Arc::from(&*self.name);
+        self.partitions
+            .iter()
+            .map(|partition| TopicPartition::of(&name, partition.partition))
+            .collect()
+    }
+
+    fn read(topic: &MetadataResponseTopic) -> Result<Self> {
+        let name = topic.name.as_ref().map(|name| name.to_string()).unwrap_or_default();
+        Error::check(topic.error_code).map_err(|error| error.context(format!("topic {name}")))?;
+        let ids = |brokers: &[BrokerId]| brokers.iter().map(|broker| broker.0).collect();
+        let partitions = topic.partitions.iter().map(|partition| PartitionDescription {
+            partition: partition.partition_index,
+            leader: Some(partition.leader_id.0).filter(|leader| *leader >= 0),
+            leader_epoch: partition.leader_epoch,
+            replicas: ids(&partition.replica_nodes),
+            in_sync_replicas: ids(&partition.isr_nodes),
+        });
+        let mut partitions: Vec<_> = partitions.collect();
+        partitions.sort_by_key(|partition| partition.partition);
+        Ok(Self { name, id: topic.topic_id.as_u128(), internal: topic.is_internal, partitions })
+    }
+}
+
+impl Admin {
+    /// All topics, by name.
+    pub async fn list_topics(&self) -> Result<Vec<TopicDescription>> {
+        self.describe(None).await
+    }
+
+    /// One topic.
+    pub async fn describe_topic(&self, name: &str) -> Result<TopicDescription> {
+        let names = [name.into()];
+        self.cluster.require_topics(&names, false).await?;
+        self.describe(Some(&names))
+            .await?
+            .pop()
+            .ok_or_else(|| Error::protocol(format!("no metadata came for topic {name}")))
+    }
+
+    async fn describe(&self, names: Option<&[Arc<str>]>) -> Result<Vec<TopicDescription>> {
+        let attempt = || async {
+            let (_, reply) = self.cluster.refresh_from(&Target::Any, names, false).await?;
+            reply.topics.iter().map(TopicDescription::read).collect::<Result<Vec<_>>>()
+        };
+        let mut topics = self.cluster.retry(attempt).await?;
+        topics.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(topics)
+    }
+
+    /// Creates a topic, and returns once every partition can be written to. One that exists already
+    /// is an error with the code `TOPIC_ALREADY_EXISTS`.
+    pub async fn create_topic(&self, topic: NewTopic) -> Result<()> {
+        check_topic_name(&topic.name)?;
+        let configs = topic.configs.iter().map(|(key, value)| {
+            CreatableTopicConfig::default().with_name(text(key)).with_value(Some(text(value)))
+        });
+        let creatable = CreatableTopic::default()
+            .with_name(topic_name(&topic.name))
+            .with_num_partitions(topic.partitions.unwrap_or(-1))
+            .with_replication_factor(topic.replicas.unwrap_or(-1))
+            .with_configs(configs.collect());
+        let request = CreateTopicsRequest::default()
+            .with_topics(vec![creatable])
+            .with_timeout_ms(millis(self.lane.timeout));
+        let read = |reply: CreateTopicsResponse| {
+            reply.topics.iter().try_for_each(|topic| {
+                Error::check_explained(topic.error_code, topic.error_message.as_deref())
+            })
+        };
+        let create = || self.lane.call(&Target::Any, 4..=i16::MAX, |_| request.clone(), read);
+        self.change(ErrorCode::TOPIC_ALREADY_EXISTS, create)
+            .await
+            .map_err(|error| error.context(format!("topic {}", topic.name)))?;
+        self.wait_until_served(&topic.name, 1).await
+    }
+
+    /// Deletes a topic and its records.
+    pub async fn delete_topic(&self, name: &str) -> Result<()> {
+        check_topic_name(name)?;
+        let request = DeleteTopicsRequest::default()
+            .with_topic_names(vec![topic_name(name)])
+            .with_timeout_ms(millis(self.lane.timeout));
+        let read = |reply: DeleteTopicsResponse| {
+            reply.responses.iter().try_for_each(|topic| {
+                Error::check_explained(topic.error_code, topic.error_message.as_deref())
+            })
+        };
+        let delete = || self.lane.call(&Target::Any, 1..=5, |_| request.clone(), read);
+        self.change(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, delete)
+            .await
+            .map_err(|error| error.context(format!("topic {name}")))
+    }
+
+    /// Retries a change that the cluster refuses with `done` once it is made. After an attempt that
+    /// got no answer, that refusal means that the attempt worked.
+    pub(super) async fn change<F: Future<Output = Result<()>>>(
+        &self,
+        done: ErrorCode,
+        attempt: impl Fn() -> F,
+    ) -> Result<()> {
+        let in_doubt = AtomicBool::new(false);
+        let attempt = || async {
+            match attempt().await {
+                Err(error) if error.is(done) && in_doubt.load(Relaxed) => Ok(Ok(())),
+                Err(error) if error.is(done) => Ok(Err(error.with_recovery(Recovery::Fix))),
+                Err(error) => {
+                    in_doubt.fetch_or(
+                        error.maybe_written() || error.is(ErrorCode::REQUEST_TIMED_OUT),
+                        Relaxed,
+                    );
+                    Err(error)
+                }
+                Ok(()) => Ok(Ok(())),
+            }
+        };
+        self.cluster.retry(attempt).await?
+    }
+
+    /// The controller answers before the leaders have opened their logs.
+    pub(super) async fn wait_until_served(
+        &self,
+        name: &str,
+        least_partitions: usize,
+    ) -> Result<()> {
+        let names = [Arc::from(name)];
+        let attempt = || async {
+            let not_yet = || {
+                Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, None)
+                    .context(format!("topic {name}"))
+            };
+            let topic = self
+                .cluster
+                .refresh(Some(&names), false)
+                .await?
+                .remove(name)
+                .ok_or_else(not_yet)??;
+            if topic.partitions.len() < least_partitions {
+                return Err(not_yet());
+            }
+            let wanted: Vec<_> =
+                topic.partition_names().map(|partition| (partition, Offset::End)).collect();
+            let ends = self.lane.locate(&wanted, Isolation::ReadUncommitted).await;
+            // Whoever may create a topic need not be allowed to look at it.
+            ends.into_values().filter_map(Result::err).find(Error::is_transient).map_or(Ok(()), Err)
+        };
+        self.cluster.retry(attempt).await
+    }
+}

@@ -1,0 +1,180 @@
+//! The handle from which everything else is built.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::admin::Admin;
+use crate::cluster::Cluster;
+use crate::config::{Backoff, ClientConfig, ConsumerConfig, FOREVER, ProducerConfig, setters};
+use crate::consumer::ConsumerBuilder;
+use crate::error::Result;
+use crate::metrics::Metrics;
+use crate::net::{FrameEvent, FrameHook, Network};
+use crate::processor::ProcessorBuilder;
+use crate::producer::ProducerBuilder;
+use crate::wire::Limits;
+
+/// A cluster, and the settings for talking to it. Clones are cheap, and share what they know.
+///
+/// ```no_run
+/// # async fn example() -> klamm::Result<()> {
+/// let client = klamm::Client::connect("localhost:9092").await?;
+/// let producer = client.producer().build()?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Client {
+    cluster: Arc<Cluster>,
+    defaults: Arc<Defaults>,
+}
+
+/// The settings that producers and consumers start from.
+#[derive(Debug, Clone, Default)]
+struct Defaults {
+    producer: ProducerConfig,
+    consumer: ConsumerConfig,
+}
+
+impl Client {
+    /// Connects with the default settings; see [`ClientBuilder::connect`].
+    pub async fn connect(bootstrap: impl Into<String>) -> Result<Self> {
+        Self::builder().bootstrap(bootstrap).connect().await
+    }
+
+    /// Starts from the default settings.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder { config: ClientConfig::default(), defaults: Defaults::default(), hook: None }
+    }
+
+    /// Starts building a producer.
+    pub fn producer(&self) -> ProducerBuilder {
+        ProducerBuilder::new(self.cluster.clone(), self.defaults.producer.clone())
+    }
+
+    /// Starts building a consumer.
+    pub fn consumer(&self) -> ConsumerBuilder {
+        ConsumerBuilder::new(self.cluster.clone(), self.defaults.consumer.clone())
+    }
+
+    /// Starts building an exactly-once processor. All instances share the `group`. Each has its own
+    /// `transactional_id`, and the same one after a restart, so that it fences its predecessor.
+    pub fn processor(
+        &self,
+        group: impl Into<String>,
+        transactional_id: impl Into<String>,
+    ) -> ProcessorBuilder {
+        ProcessorBuilder::new(
+            group.into(),
+            transactional_id.into(),
+            self.producer(),
+            self.consumer(),
+        )
+    }
+
+    /// A handle for looking at the cluster and changing it.
+    pub fn admin(&self) -> Admin {
+        Admin::new(&self.cluster)
+    }
+
+    /// What this client, and everything built from it, has done so far.
+    pub fn metrics(&self) -> Metrics {
+        self.cluster.meters().snapshot()
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("bootstrap", &self.cluster.config().bootstrap)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A client's settings, from [`Client::builder`].
+#[derive(Clone)]
+#[must_use]
+pub struct ClientBuilder {
+    config: ClientConfig,
+    defaults: Defaults,
+    hook: Option<FrameHook>,
+}
+
+impl ClientBuilder {
+    /// The brokers to ask first, as `host:port,host:port` (`bootstrap.servers`). Required.
+    pub fn bootstrap(mut self, addresses: impl Into<String>) -> Self {
+        self.config.bootstrap = addresses.into();
+        self
+    }
+
+    /// The name that brokers log and apply quotas to (`client.id`). Default: `klamm`.
+    pub fn client_id(mut self, id: impl Into<String>) -> Self {
+        self.config.client_id = id.into();
+        self
+    }
+
+    setters! { config:
+        /// How long setting up one connection may take, from the name look-up to the login
+        /// (`socket.connection.setup.timeout.ms`). Default: 8 s.
+        connect_timeout: Duration;
+        /// How long one request waits for its reply before the connection is given up
+        /// (`request.timeout.ms`). Default: 30 s.
+        request_timeout: Duration;
+        /// How long an operation such as a commit, a look-up or an admin call is tried
+        /// (`default.api.timeout.ms`). Default: 60 s.
+        operation_timeout: Duration;
+        /// How long a topic may be denied before that is an error. Default: 3 s, as news of a new
+        /// topic takes a moment to reach every broker.
+        unknown_topic_timeout: Duration;
+        /// How often metadata is asked for when nothing is wrong (`metadata.max.age.ms`), which is
+        /// how late new partitions and topics may be noticed. Default: 60 s.
+        metadata_max_age: Duration;
+        /// Bounds on what a broker's replies may make the client allocate.
+        limits: Limits;
+    }
+
+    /// The wait after a first failure, which doubles up to `longest` (`retry.backoff.ms`,
+    /// `retry.backoff.max.ms`). Default: 50 ms and 1 s.
+    pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
+        self.config.backoff = Backoff { first: first.min(FOREVER), longest: longest.min(FOREVER) };
+        self
+    }
+
+    /// Shows every frame to a function. It runs in the connection's task, so it should be quick.
+    pub fn on_frame(mut self, hook: impl Fn(&FrameEvent<'_>) + Send + Sync + 'static) -> Self {
+        self.hook = Some(Arc::new(hook));
+        self
+    }
+
+    /// Checks the settings, and asks for the cluster's brokers. Each bootstrap address is tried once,
+    /// so a wrong one is a quick error. Dropping the future has no effect.
+    pub async fn connect(self) -> Result<Client> {
+        let client = self.build()?;
+        let first = client.cluster.refresh(Some(&[]), false).await;
+        first.map_err(|error| {
+            error.context(format!(
+                "no Kafka broker answers at {}",
+                client.cluster.config().bootstrap
+            ))
+        })?;
+        Ok(client)
+    }
+
+    /// Checks the settings, and leaves connecting to the first operation, which keeps trying for the
+    /// operation timeout. For a service that may start before its cluster does.
+    pub fn build(self) -> Result<Client> {
+        self.config.validate()?;
+        let cluster =
+            Cluster::new(Network { config: self.config, hook: self.hook, meters: Arc::default() })?;
+        Ok(Client { cluster, defaults: Arc::new(self.defaults) })
+    }
+}
+
+impl fmt::Debug for ClientBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientBuilder")
+            .field("config", &self.config)
+            .field("defaults", &self.defaults)
+            .finish_non_exhaustive()
+    }
+}

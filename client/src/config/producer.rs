@@ -1,0 +1,125 @@
+//! A producer's settings.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::require;
+use crate::error::Result;
+use crate::record::Compression;
+
+/// A broker remembers this many batches of a producer in each partition, to recognise a resend.
+const REMEMBERED_BATCHES: usize = 5;
+
+/// How many replicas must have a record before it counts as written.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Acks {
+    /// Every replica that is in sync.
+    #[default]
+    All,
+    /// The leader alone. The record is lost if the leader fails before it is copied.
+    Leader,
+    /// None: the broker does not answer, so neither offsets nor failures are known.
+    None,
+}
+
+/// How a record's key chooses its partition. Records with no key fill one batch after another,
+/// whichever this is.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub enum Partitioner {
+    /// murmur2, as the Java client does.
+    #[default]
+    Murmur2,
+    /// CRC-32, as librdkafka does by default. An empty key counts as none.
+    Crc32,
+    /// The application's own; see [`Partitioner::custom`].
+    #[non_exhaustive]
+    Custom(Arc<Choose>),
+}
+
+type Choose = dyn Fn(&str, &[u8], i32) -> i32 + Send + Sync;
+
+impl Partitioner {
+    /// Chooses by a function of the topic, the key and the number of partitions. It runs while the
+    /// producer's buffer is locked, so it should be quick and must not use the producer.
+    pub fn custom(choose: impl Fn(&str, &[u8], i32) -> i32 + Send + Sync + 'static) -> Self {
+        Self::Custom(Arc::new(choose))
+    }
+}
+
+impl fmt::Debug for Partitioner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Murmur2 => "Murmur2",
+            Self::Crc32 => "Crc32",
+            Self::Custom(_) => "Custom",
+        })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct ProducerConfig {
+    pub(crate) idempotence: bool,
+    pub(crate) acks: Acks,
+    pub(crate) max_in_flight: usize,
+    pub(crate) retries: u32,
+    pub(crate) linger: Duration,
+    pub(crate) batch_bytes: usize,
+    pub(crate) max_request_bytes: usize,
+    pub(crate) buffer_bytes: usize,
+    pub(crate) buffer_timeout: Duration,
+    pub(crate) delivery_timeout: Duration,
+    /// Its default differs between a producer and a processor.
+    pub(crate) transaction_timeout: Option<Duration>,
+    pub(crate) compression: Compression,
+    pub(crate) partitioner: Partitioner,
+    pub(crate) create_topics: bool,
+}
+
+impl Default for ProducerConfig {
+    fn default() -> Self {
+        Self {
+            idempotence: true,
+            acks: Acks::All,
+            max_in_flight: REMEMBERED_BATCHES,
+            retries: u32::MAX,
+            linger: Duration::from_millis(5),
+            batch_bytes: 256 << 10,
+            max_request_bytes: 1 << 20,
+            buffer_bytes: 32 << 20,
+            buffer_timeout: Duration::from_secs(60),
+            delivery_timeout: Duration::from_secs(120),
+            transaction_timeout: None,
+            compression: Compression::None,
+            partitioner: Partitioner::Murmur2,
+            create_topics: false,
+        }
+    }
+}
+
+impl ProducerConfig {
+    pub(crate) fn transaction_timeout(&self) -> Duration {
+        self.transaction_timeout.unwrap_or(Duration::from_secs(60))
+    }
+
+    pub(crate) fn validate(&self) -> Result<()> {
+        if self.idempotence {
+            require(self.acks == Acks::All, "enable.idempotence=true needs acks=all")?;
+            require(self.retries > 0, "enable.idempotence=true needs retries above 0")?;
+            require(
+                self.max_in_flight <= REMEMBERED_BATCHES,
+                "enable.idempotence=true needs max.in.flight.requests.per.connection of at most 5",
+            )?;
+        }
+        require(self.max_in_flight > 0, "max.in.flight.requests.per.connection must be above 0")?;
+        require(self.buffer_bytes > 0, "buffer.memory must be above 0")?;
+        require(
+            (1..=1 << 30).contains(&self.max_request_bytes),
+            "max.request.size must be above 0 and at most 1 GiB",
+        )?;
+        require(!self.transaction_timeout().is_zero(), "transaction.timeout.ms must be above 0")?;
+        require(self.delivery_timeout > self.linger, "delivery.timeout.ms must be above linger.ms")
+    }
+}

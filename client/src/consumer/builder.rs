@@ -1,0 +1,268 @@
+//! Choosing a consumer's settings and its partitions.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+use tracing::Instrument;
+
+use super::group::{self, Listener, Subscription};
+use super::progress::Stage;
+use super::shared::Shared;
+use super::tap::Tap;
+use super::{Consumer, ConsumerHandle, RebalanceListener, fetch};
+use crate::cluster::{Cluster, Lane, check_topic_name};
+use crate::config::{
+    AckMode, Assignor, ConsumerConfig, FOREVER, GroupProtocol, Isolation, OffsetReset, require,
+    setters,
+};
+use crate::error::{Error, Result};
+use crate::record::{GroupIdentity, Offset, TopicPartition};
+
+/// A consumer's settings, from [`Client::consumer`](crate::Client::consumer). Dropping the future of
+/// a method that starts the consumer leaves nothing running.
+#[must_use]
+pub struct ConsumerBuilder {
+    cluster: Arc<Cluster>,
+    pub(crate) config: ConsumerConfig,
+    listener: Option<Listener>,
+}
+
+impl ConsumerBuilder {
+    pub(crate) fn new(cluster: Arc<Cluster>, config: ConsumerConfig) -> Self {
+        Self { cluster, config, listener: None }
+    }
+
+    setters! { config:
+        /// Which records of transactions are seen (`isolation.level`). Default: committed ones.
+        isolation: Isolation;
+        /// Where to read without a valid offset (`auto.offset.reset`). Default: the oldest record.
+        offset_reset: OffsetReset;
+        /// Where each partition starts, the first time that this consumer gets it. Default: the
+        /// committed offset.
+        start_at: Offset;
+        /// How long a consumer with a [`stop_at`](Self::stop_at) waits for an open transaction that
+        /// is in its way. Then it gives one `OpenTransaction` error, and ends. Default: 5 s.
+        open_transaction_timeout: Duration;
+        /// Whether to check each batch's checksum (`check.crcs`). Default: yes.
+        check_crcs: bool;
+        /// The memory for fetched batches that wait for the application. Default: 32 MiB. A single
+        /// batch that is larger is still fetched.
+        buffer_bytes: usize;
+        /// How many bytes a broker waits for before it answers (`fetch.min.bytes`). Default: 1.
+        fetch_min_bytes: usize;
+        /// The most bytes in a reply (`fetch.max.bytes`). Default: as the buffer allows.
+        fetch_max_bytes: usize;
+        /// The most bytes of one partition in a reply (`max.partition.fetch.bytes`). Default: 1 MiB.
+        partition_fetch_bytes: usize;
+        /// How long a broker waits for those bytes (`fetch.max.wait.ms`). Default: 500 ms.
+        fetch_max_wait: Duration;
+        /// The most records from one call (`max.poll.records`). Default: 500.
+        max_poll_records: usize;
+        /// The size after which one call adds no more records. Default: 4 MiB.
+        max_poll_bytes: usize;
+        /// Whether a subscription waits for topics that do not exist. Default: no, so that a misspelt
+        /// name is an error.
+        allow_missing_topics: bool;
+        /// How the group agrees on its partitions (`group.protocol`). Default: classic.
+        group_protocol: GroupProtocol;
+        /// How long the group waits for a heartbeat before it moves this member's partitions
+        /// (`session.timeout.ms`). Default: 45 s. Under KIP-848 the broker sets that, and this only
+        /// says when a member that is cut off gives its partitions up.
+        session_timeout: Duration;
+        /// How long the application may go without asking for records before the member leaves the
+        /// group (`max.poll.interval.ms`). Default: 5 min. It joins again with the next call.
+        max_poll_interval: Duration;
+        /// How long a rebalance waits for records that are being worked on. Default: 30 s, and never
+        /// more than a third of `max_poll_interval`.
+        revoke_timeout: Duration;
+        /// When a record counts as processed. Default: when the application asks for more.
+        ack_mode: AckMode;
+        /// Whether what is acknowledged is committed at intervals (`enable.auto.commit`). Default:
+        /// yes. If not, and the mode is `OnNext`, nothing is committed unless the application asks.
+        auto_commit: bool;
+        /// That interval (`auto.commit.interval.ms`). Default: 5 s. After a crash, the records of up
+        /// to one interval come again.
+        auto_commit_interval: Duration;
+        /// Whether what is acknowledged is committed before a partition moves. Default: yes. If not,
+        /// its next owner repeats what came after the last commit.
+        commit_on_revoke: bool;
+    }
+
+    /// The group that stores the offsets and, with a subscription, shares out the partitions
+    /// (`group.id`). Default: none.
+    pub fn group(mut self, id: impl Into<String>) -> Self {
+        self.config.group = Some(id.into());
+        self
+    }
+
+    /// Makes the member static (`group.instance.id`): a successor with the same id takes over its
+    /// partitions without a rebalance, and fences it. Default: none.
+    pub fn instance_id(mut self, id: impl Into<String>) -> Self {
+        self.config.instance_id = Some(id.into());
+        self
+    }
+
+    /// Whether closing leaves the group. Default: yes, unless the member is static. Otherwise its
+    /// partitions wait for a successor until the session times out.
+    pub fn leave_on_close(mut self, leave: bool) -> Self {
+        self.config.leave_on_close = Some(leave);
+        self
+    }
+
+    /// The time between heartbeats in a classic group (`heartbeat.interval.ms`), which is also how
+    /// late a member may hear of a rebalance. Default: 3 s, or a third of a shorter session.
+    pub fn heartbeat_interval(mut self, interval: Duration) -> Self {
+        self.config.heartbeat_interval = Some(interval.min(FOREVER));
+        self
+    }
+
+    /// The assignors offered to a classic group, best first (`partition.assignment.strategy`).
+    /// Default: range, then cooperative-sticky.
+    pub fn assignors(mut self, assignors: impl IntoIterator<Item = Assignor>) -> Self {
+        self.config.assignors = assignors.into_iter().collect();
+        self
+    }
+
+    /// The broker's assignor under KIP-848 (`group.remote.assignor`). Default: the broker chooses.
+    pub fn remote_assignor(mut self, name: impl Into<String>) -> Self {
+        self.config.remote_assignor = Some(name.into());
+        self
+    }
+
+    /// The client's rack (`client.rack`), so that the cluster can send it to a replica nearby.
+    pub fn rack(mut self, rack: impl Into<String>) -> Self {
+        self.config.rack = Some(rack.into());
+        self
+    }
+
+    /// Ends reading before this place, as it stands when the consumer starts. [`Offset::End`] is the
+    /// high watermark, so records that arrive later are not read. Default: reading never ends.
+    pub fn stop_at(mut self, offset: Offset) -> Self {
+        self.config.stop_at = Some(offset);
+        self
+    }
+
+    /// Has the application told of every rebalance.
+    pub fn listener(mut self, listener: impl RebalanceListener) -> Self {
+        self.listener = Some(Listener::new(listener));
+        self
+    }
+
+    /// Starts reading these topics: as a member of the group, or, without one, all their partitions
+    /// as they are now.
+    pub async fn subscribe(
+        self,
+        topics: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Consumer> {
+        let names: BTreeSet<Arc<str>> =
+            topics.into_iter().map(|name| name.as_ref().into()).collect();
+        require(!names.is_empty(), "a subscription needs at least one topic")?;
+        names.iter().try_for_each(|name| check_topic_name(name))?;
+        self.follow(Subscription::Topics(names.into_iter().collect())).await
+    }
+
+    /// As [`subscribe`](Self::subscribe), for the topics whose whole name matches a regular
+    /// expression. A group finds new ones within the client's metadata age. Kafka's internal topics
+    /// never match.
+    pub async fn subscribe_pattern(self, pattern: &str) -> Result<Consumer> {
+        self.follow(Subscription::pattern(pattern)?).await
+    }
+
+    /// Starts reading exactly these partitions, without joining a group. With a group id it still
+    /// starts from, and commits to, that group's offsets.
+    pub async fn assign(
+        self,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
+    ) -> Result<Consumer> {
+        self.config.validate()?;
+        let partitions: BTreeSet<TopicPartition> = partitions.into_iter().map(Into::into).collect();
+        let partitions = Vec::from_iter(partitions);
+        require(!partitions.is_empty(), "there is no partition to read")?;
+        require(
+            self.listener.is_none(),
+            "a rebalance listener needs a group.id and a subscription",
+        )?;
+        self.cluster.require_partitions(&partitions).await?;
+
+        let consumer = self.start(&partitions, None).await?;
+        let shared = &consumer.shared;
+        shared.advance(&shared.acquire(&partitions), Stage::Flowing);
+        shared.state().settled = true;
+        // "The end" must mean the end as it is now, not whenever the look-up happens to run.
+        if !matches!(shared.config.start_at, Offset::Committed)
+            || shared.config.offset_reset == OffsetReset::Latest
+        {
+            for partition in partitions {
+                consumer.position(partition).await?;
+            }
+        }
+        Ok(consumer)
+    }
+
+    async fn follow(mut self, subscription: Subscription) -> Result<Consumer> {
+        self.config.validate()?;
+        let topics = match &subscription {
+            Subscription::Topics(names) if !self.config.allow_missing_topics => {
+                self.cluster.require_topics(names, false).await?
+            }
+            _ => {
+                self.config.allow_missing_topics = true;
+                let told = self
+                    .cluster
+                    .retry(|| self.cluster.refresh(subscription.names(), false))
+                    .await?;
+                told.into_values().flatten().filter(|topic| subscription.covers(topic)).collect()
+            }
+        };
+        let partitions: Vec<_> = topics.iter().flat_map(|topic| topic.partition_names()).collect();
+        if self.config.group.is_none() {
+            return self.assign(partitions).await;
+        }
+        let known = topics.iter().map(|topic| topic.name.clone()).collect();
+        self.start(&partitions, Some((subscription, known))).await
+    }
+
+    async fn start(
+        self,
+        partitions: &[TopicPartition],
+        subscription: Option<(Subscription, BTreeSet<Arc<str>>)>,
+    ) -> Result<Consumer> {
+        let lookups = self.cluster.lane();
+        let stops = match self.config.stop_at {
+            Some(stop) => Some(locate_stops(&lookups, partitions, stop).await?),
+            None => None,
+        };
+        let span = tracing::info_span!("consumer", group = self.config.group);
+        let shared = Shared::new(lookups, self.config, stops);
+        if subscription.is_none() {
+            shared.state().member = shared.config.group.as_ref().map(GroupIdentity::outside);
+        }
+        let (commands, receiver) = mpsc::unbounded_channel();
+        let handle = ConsumerHandle { shared: shared.clone(), commands };
+        tokio::spawn(fetch::run(shared.clone()).instrument(span.clone()));
+        tokio::spawn(
+            group::run(handle.clone(), receiver, subscription, self.listener).instrument(span),
+        );
+        Ok(Consumer { handle, tap: Tap::new(shared, None) })
+    }
+}
+
+async fn locate_stops(
+    lane: &Lane,
+    partitions: &[TopicPartition],
+    stop: Offset,
+) -> Result<BTreeMap<TopicPartition, i64>> {
+    let wanted: Vec<_> = partitions.iter().map(|name| (name.clone(), stop)).collect();
+    lane.locate_all(&wanted, Isolation::ReadUncommitted)
+        .await
+        .map_err(|error: Error| error.context("finding where to stop"))
+}
+
+impl fmt::Debug for ConsumerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.config.fmt(f)
+    }
+}

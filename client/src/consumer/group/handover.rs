@@ -1,0 +1,97 @@
+//! Carrying out a handover: the leases, the listener and the commit, in their order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::committer::Content;
+use super::listener::Listener;
+use super::ownership::Handover;
+use crate::consumer::ConsumerHandle;
+use crate::consumer::lease::Lease;
+use crate::consumer::progress::Stage;
+use crate::error::{Error, Result};
+use crate::task::until;
+
+/// Changes the leases at once. The future does the rest, and its error ends the consumer.
+pub(super) fn start(
+    consumer: ConsumerHandle,
+    listener: Option<Listener>,
+    handover: Handover,
+) -> impl Future<Output = Result<()>> {
+    tracing::info!(?handover, "rebalance");
+    let shared = consumer.shared.clone();
+    shared.signals.meters.handovers.add(1);
+    let leases = match &handover {
+        Handover::Assign(partitions) => shared.acquire(partitions),
+        Handover::Revoke(partitions) => {
+            let leases: Vec<_> = partitions.iter().filter_map(|name| shared.lease(name)).collect();
+            shared.advance(&leases, Stage::Draining);
+            leases
+        }
+        Handover::Lose(_) => Vec::new(),
+    };
+    async move {
+        let interval = shared.config.max_poll_interval;
+        let tell = |limit| tell(&consumer, listener.as_ref(), &handover, limit);
+        match handover {
+            Handover::Assign(_) => {
+                tell(interval).await?;
+                shared.advance(&leases, Stage::Flowing);
+            }
+            Handover::Revoke(_) => {
+                wait_for_application(&consumer, &leases).await;
+                // If they were lost meanwhile, the next handover says so.
+                if !leases.iter().any(|lease| lease.is_gone()) {
+                    tell(interval / 3).await.unwrap_or_else(|error| shared.keep_unreported(error));
+                    commit(&consumer, interval / 4).await;
+                }
+                shared.advance(&leases, Stage::Gone);
+            }
+            Handover::Lose(_) => {
+                tell(interval).await.unwrap_or_else(|error| shared.keep_unreported(error))
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn tell(
+    consumer: &ConsumerHandle,
+    listener: Option<&Listener>,
+    handover: &Handover,
+    limit: Duration,
+) -> Result<()> {
+    let Some(listener) = listener else { return Ok(()) };
+    let told = timeout(limit, listener.call(consumer, handover)).await;
+    let told = told.unwrap_or_else(|_| Err(format!("it did not return within {limit:?}").into()));
+    told.map_err(|cause| Error::application("the rebalance listener failed", cause))
+}
+
+async fn wait_for_application(consumer: &ConsumerHandle, leases: &[Arc<Lease>]) {
+    let (shared, limit) = (&consumer.shared, consumer.shared.config.revoke_timeout());
+    // An application that is closing the consumer may well hold records while it waits for that.
+    let is_done =
+        || (shared.state().closing || !leases.iter().any(|lease| lease.is_in_use())).then_some(());
+    if timeout(limit, until(&shared.signals.changed, is_done)).await.is_err() {
+        tracing::warn!(
+            ?limit,
+            "records are still being worked on, and will go to the next owner as well"
+        );
+    }
+}
+
+/// Earlier commits are always waited for: one that landed after the release could undo the next owner's.
+async fn commit(consumer: &ConsumerHandle, limit: Duration) {
+    let shared = &consumer.shared;
+    let wanted = shared.config.commits_unasked()
+        && (shared.config.commit_on_revoke || shared.state().closing);
+    let committed = timeout(
+        limit,
+        consumer.request(if wanted { Content::Acknowledged } else { Content::Barrier }),
+    )
+    .await;
+    let late = |_| Err(Error::gave_up(limit, None).context("the commit before a rebalance"));
+    committed.unwrap_or_else(late).unwrap_or_else(|error| shared.keep_unreported(error));
+}

@@ -1,0 +1,92 @@
+//! Telling the application of rebalances.
+
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+
+use super::ownership::Handover;
+use crate::consumer::ConsumerHandle;
+use crate::error::BoxError;
+use crate::record::TopicPartition;
+use crate::task::BoxFuture;
+
+/// Hears of the partitions that a member of a group gets and gives up.
+///
+/// The methods run one at a time in the consumer's background task, while heartbeats go on. They
+/// may commit, seek and pause through the handle, and wait for the result.
+pub trait RebalanceListener: Send + 'static {
+    /// Runs before the first record of these partitions is handed out, so it can seek.
+    ///
+    /// An error stops the consumer, which could otherwise start from the wrong place.
+    fn assigned(
+        &mut self,
+        consumer: &ConsumerHandle,
+        partitions: &[TopicPartition],
+    ) -> impl Future<Output = Result<(), BoxError>> + Send {
+        let _ = (consumer, partitions);
+        async { Ok(()) }
+    }
+
+    /// Runs when the records in hand are finished, while the member still owns these partitions and
+    /// before the commit on revoke. It has a third of `max_poll_interval`.
+    ///
+    /// An error is reported by the next awaited commit, or by `close`. The rebalance goes on.
+    fn revoked(
+        &mut self,
+        consumer: &ConsumerHandle,
+        partitions: &[TopicPartition],
+    ) -> impl Future<Output = Result<(), BoxError>> + Send {
+        let _ = (consumer, partitions);
+        async { Ok(()) }
+    }
+
+    /// Runs in place of [`revoked`](Self::revoked) when others may own the partitions already, so
+    /// that nothing can be committed for them.
+    fn lost(
+        &mut self,
+        consumer: &ConsumerHandle,
+        partitions: &[TopicPartition],
+    ) -> impl Future<Output = Result<(), BoxError>> + Send {
+        let _ = (consumer, partitions);
+        async { Ok(()) }
+    }
+}
+
+trait Erased: Send {
+    fn call<'a>(
+        &'a mut self,
+        consumer: &'a ConsumerHandle,
+        handover: &'a Handover,
+    ) -> BoxFuture<'a, Result<(), BoxError>>;
+}
+
+impl<L: RebalanceListener> Erased for L {
+    fn call<'a>(
+        &'a mut self,
+        consumer: &'a ConsumerHandle,
+        handover: &'a Handover,
+    ) -> BoxFuture<'a, Result<(), BoxError>> {
+        match handover {
+            Handover::Assign(partitions) => Box::pin(self.assigned(consumer, partitions)),
+            Handover::Revoke(partitions) => Box::pin(self.revoked(consumer, partitions)),
+            Handover::Lose(partitions) => Box::pin(self.lost(consumer, partitions)),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(in crate::consumer) struct Listener(Arc<Mutex<dyn Erased>>);
+
+impl Listener {
+    pub(in crate::consumer) fn new(listener: impl RebalanceListener) -> Self {
+        Self(Arc::new(Mutex::new(listener)))
+    }
+
+    pub(super) async fn call(
+        &self,
+        consumer: &ConsumerHandle,
+        handover: &Handover,
+    ) -> Result<(), BoxError> {
+        self.0.lock().await.call(consumer, handover).await
+    }
+}

@@ -1,0 +1,198 @@
+//! A membership machine's I/O: its requests, its handovers and the metadata that it watches.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::handover;
+use super::listener::Listener;
+use super::member::{Intent, Lanes, Membership};
+use super::subscription::{Catalog, Subscription};
+use crate::cluster::{MetadataWatch, Trouble};
+use crate::consumer::ConsumerHandle;
+use crate::consumer::progress::Stage;
+use crate::consumer::shared::Shared;
+use crate::error::{Error, ErrorKind, Result};
+use crate::task::{Underway, earliest};
+
+/// Beyond the time that the coordinator may hold a join.
+const JOIN_MARGIN: Duration = Duration::from_secs(5);
+
+enum Event<R> {
+    Reply(R),
+    Catalog(Result<Catalog>),
+    HandedOver(Result<()>),
+}
+
+pub(super) struct Driver<M: Membership> {
+    machine: M,
+    consumer: ConsumerHandle,
+    subscription: Subscription,
+    listener: Option<Listener>,
+    lanes: Lanes,
+    metadata: MetadataWatch,
+    underway: Underway<Event<M::Reply>>,
+    trouble: Trouble,
+}
+
+impl<M: Membership> Driver<M> {
+    pub(super) fn new(
+        machine: M,
+        consumer: ConsumerHandle,
+        subscription: Subscription,
+        listener: Option<Listener>,
+    ) -> Self {
+        let Shared { cluster, config, .. } = &*consumer.shared;
+        let request_timeout = cluster.config().request_timeout;
+        let lanes = Lanes {
+            heartbeats: cluster.lane().with_timeout(request_timeout.min(config.session_timeout)),
+            joins: cluster
+                .lane()
+                .with_timeout(request_timeout.max(config.max_poll_interval + JOIN_MARGIN)),
+            config: Arc::new(config.clone()),
+        };
+        let metadata = MetadataWatch::new(Instant::now(), cluster.config());
+        Self {
+            machine,
+            consumer,
+            subscription,
+            listener,
+            lanes,
+            metadata,
+            underway: Underway::default(),
+            trouble: Trouble::default(),
+        }
+    }
+
+    /// Starts what is due, and says when to look again. `on_loss` runs when the partitions are lost.
+    pub(super) fn advance(&mut self, now: Instant, on_loss: impl FnOnce()) -> Option<Instant> {
+        let silence_ends = self.choose_intent(now);
+        while let Some(request) = self.machine.poll_request(now) {
+            let reply = M::send(self.lanes.clone(), request);
+            self.underway.start(async move { Event::Reply(reply.await) });
+        }
+
+        let (shared, is_stable) = (&self.consumer.shared, self.machine.is_stable());
+        let member = self.machine.member();
+        shared.state().settled &= is_stable && member.ownership.is_settled();
+        // Leases end before the identity changes, so no commit pairs an old lease with a new generation.
+        if member.ownership.take_loss() {
+            shared.advance(&shared.leases(), Stage::Gone);
+            on_loss();
+        }
+        let mut state = shared.state();
+        state.member = Some(member.identity.clone()).filter(|identity| identity.generation >= 0);
+        if !state.settled
+            && is_stable
+            && member.ownership.is_settled()
+            && member.intent == Intent::Stay
+        {
+            state.settled = true;
+            shared.signals.changed.notify_waiters();
+        }
+        drop(state);
+        if let Some(handover) = member.ownership.poll_handover() {
+            let rest = handover::start(self.consumer.clone(), self.listener.clone(), handover);
+            self.underway.start(async move { Event::HandedOver(rest.await) });
+        }
+        self.watch_metadata(now);
+        earliest([self.machine.wake_at(now), self.metadata.wake_at(), silence_ends])
+    }
+
+    /// Says when the application's silence would make the member leave.
+    fn choose_intent(&mut self, now: Instant) -> Option<Instant> {
+        let (config, member) = (&self.consumer.shared.config, self.machine.member());
+        let state = self.consumer.shared.state();
+        if state.ended.is_some() {
+            let leaves = config.leave_on_close.unwrap_or(config.instance_id.is_none());
+            member.intent = if leaves { Intent::Leave } else { Intent::StepOut };
+            return None;
+        }
+        let silence_ends = state.last_asked + config.max_poll_interval;
+        if now < silence_ends {
+            member.intent = Intent::Stay;
+            return Some(silence_ends);
+        }
+        if std::mem::replace(&mut member.intent, Intent::Leave) == Intent::Stay {
+            tracing::warn!(max_poll_interval = ?config.max_poll_interval, "the application asks for no records, so the member leaves");
+            member.ownership.lose_all();
+        }
+        None
+    }
+
+    fn watch_metadata(&mut self, now: Instant) {
+        if self.machine.lacks_metadata() {
+            self.metadata.doubt();
+        }
+        if self.metadata.poll_refresh(now) {
+            let names = self.subscription.names().map(|names| {
+                let others =
+                    self.machine.watched_topics().into_iter().filter(|name| !names.contains(name));
+                names.iter().cloned().chain(others).collect::<Vec<_>>()
+            });
+            let cluster = self.consumer.shared.cluster.clone();
+            self.underway.start(async move {
+                let topics = cluster.refresh(names.as_deref(), false).await;
+                Event::Catalog(
+                    topics.map(|topics| Catalog { topics, is_complete: names.is_none() }),
+                )
+            });
+        }
+    }
+
+    pub(super) async fn next_event(&mut self) {
+        let (event, now) = (self.underway.next().await, Instant::now());
+        match event {
+            Event::Reply(reply) => match self.machine.handle_reply(now, reply) {
+                Ok(()) => self.trouble.clear(),
+                Err(error) if error.is_transient() => {
+                    let shared = &self.consumer.shared;
+                    shared.cluster.note_retry(&error);
+                    let lasting =
+                        self.trouble.note(now, shared.cluster.config().operation_timeout, error);
+                    lasting.into_iter().for_each(|error| shared.notify(self.blame(error)));
+                }
+                Err(error) => self.fail(error),
+            },
+            Event::Catalog(catalog) => {
+                self.metadata.handle_reply(now);
+                let Ok(catalog) = catalog else { return self.metadata.doubt() };
+                let existing = catalog
+                    .existing()
+                    .filter(|topic| self.subscription.covers(topic))
+                    .map(|topic| topic.name.clone());
+                self.machine.member().topics = self.subscription.resolve(existing.collect());
+                self.machine.handle_catalog(&catalog);
+            }
+            Event::HandedOver(result) => {
+                self.machine.member().ownership.handle_done();
+                result.unwrap_or_else(|error| self.fail(error));
+            }
+        }
+    }
+
+    fn fail(&mut self, mut error: Error) {
+        if error.kind() == ErrorKind::Fenced {
+            error = error.context("fenced by a newer member with the same group.instance.id");
+        }
+        let error = self.blame(error);
+        tracing::error!(%error, "the consumer has stopped");
+        self.consumer.shared.end(error);
+        self.machine.member().ownership.lose_all();
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        error
+            .context(format!("group {}", self.lanes.config.group.as_deref().unwrap_or_default()))
+            .with_maybe_written(false)
+    }
+
+    pub(super) fn hasten_heartbeat(&mut self) {
+        self.machine.member().next_heartbeat = Instant::now();
+    }
+
+    pub(super) fn has_left(&mut self) -> bool {
+        self.machine.member().ownership.is_settled() && self.machine.has_left()
+    }
+}

@@ -1,0 +1,140 @@
+//! The task that keeps a consumer in its group and commits its offsets.
+
+mod classic;
+mod commits;
+mod committer;
+mod handover;
+mod incremental;
+mod listener;
+mod member;
+mod membership;
+mod ownership;
+mod subscription;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+
+pub use listener::RebalanceListener;
+
+pub(super) use committer::Content;
+pub(super) use listener::Listener;
+pub(super) use subscription::Subscription;
+
+use super::ConsumerHandle;
+use super::progress::Stage;
+use super::shared::EndsConsumer;
+use crate::config::GroupProtocol;
+use crate::error::{Error, ErrorKind, Result};
+use crate::task::{alarm, earliest};
+use classic::Classic;
+use committer::Committer;
+use incremental::Incremental;
+use member::{Member, Membership};
+use membership::Driver;
+
+pub(super) enum Command {
+    Commit(Content, oneshot::Sender<Result<()>>),
+    Close(Duration, Option<oneshot::Sender<Result<()>>>),
+}
+
+struct Closing {
+    limit: Duration,
+    deadline: Instant,
+    reply: Option<oneshot::Sender<Result<()>>>,
+}
+
+/// Without a subscription there is no membership, and the task only commits.
+pub(super) async fn run(
+    consumer: ConsumerHandle,
+    commands: mpsc::UnboundedReceiver<Command>,
+    subscription: Option<(Subscription, BTreeSet<Arc<str>>)>,
+    listener: Option<Listener>,
+) {
+    let shared = consumer.shared.clone();
+    let Some((subscription, existing)) = subscription else {
+        return serve::<Classic>(consumer, commands, None).await;
+    };
+    let member = Member::new(
+        Instant::now(),
+        &shared.config,
+        shared.cluster.config().backoff,
+        subscription.resolve(existing),
+    );
+    match shared.config.group_protocol {
+        GroupProtocol::Classic => {
+            let driver = Driver::new(
+                Classic::new(member, &shared.config),
+                consumer.clone(),
+                subscription,
+                listener,
+            );
+            serve(consumer, commands, Some(driver)).await;
+        }
+        GroupProtocol::Consumer => {
+            let driver =
+                Driver::new(Incremental::new(member), consumer.clone(), subscription, listener);
+            serve(consumer, commands, Some(driver)).await;
+        }
+    }
+}
+
+async fn serve<M: Membership>(
+    consumer: ConsumerHandle,
+    mut commands: mpsc::UnboundedReceiver<Command>,
+    mut driver: Option<Driver<M>>,
+) {
+    let shared = consumer.shared;
+    let _guard = EndsConsumer(shared.clone());
+    let mut committer = Committer::new(Instant::now(), shared.clone(), driver.is_some());
+    let mut closing = None::<Closing>;
+    let result = loop {
+        let now = Instant::now();
+        let membership_wakes = driver.as_mut().and_then(|driver| {
+            driver.advance(now, || {
+                committer.cancel(&Error::new(ErrorKind::Rebalanced, "the partitions were lost"))
+            })
+        });
+        let commits_wake = committer.advance(now);
+        match &closing {
+            Some(_) if committer.is_idle() && driver.as_mut().is_none_or(Driver::has_left) => {
+                break Ok(());
+            }
+            Some(closing) if now >= closing.deadline => {
+                break Err(Error::gave_up(closing.limit, None).context("closing the consumer"));
+            }
+            _ => {}
+        }
+        tokio::select! {
+            biased;
+            Some(command) = commands.recv() => match command {
+                Command::Commit(content, reply) => committer.push(Instant::now(), content, Some(reply)),
+                Command::Close(limit, reply) => {
+                    closing = Some(Closing { limit, deadline: Instant::now() + limit, reply });
+                    if driver.is_none() && shared.config.group.is_some() && shared.config.commits_unasked() {
+                        // Nobody waits for it, so a failure is kept for the closer to find.
+                        committer.push(Instant::now(), Content::Acknowledged, Some(oneshot::channel().0));
+                    }
+                }
+            },
+            is_outdated = committer.next_reply() => driver.iter_mut().filter(|_| is_outdated).for_each(Driver::hasten_heartbeat),
+            () = next_event(&mut driver) => {}
+            () = shared.asked_again.notified() => {}
+            () = alarm(earliest([membership_wakes, commits_wake, closing.as_ref().map(|closing| closing.deadline)])) => {}
+        }
+    };
+    shared.advance(&shared.leases(), Stage::Gone);
+    if let Some(reply) = closing.and_then(|closing| closing.reply) {
+        let _ = reply.send(result);
+    }
+}
+
+async fn next_event<M: Membership>(driver: &mut Option<Driver<M>>) {
+    match driver {
+        Some(driver) => driver.next_event().await,
+        None => std::future::pending().await,
+    }
+}

@@ -1,0 +1,154 @@
+//! An open socket that carries Kafka frames.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+
+use super::reader::{FrameReader, lost};
+use super::{Direction, FrameEvent, Network};
+use crate::config::Address;
+use crate::error::Result;
+use crate::wire::call::{Call, reply_body};
+use crate::wire::layout;
+
+pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Socket for S {}
+
+/// What must be remembered of a request to read its reply.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Sent {
+    pub(super) api_key: i16,
+    pub(super) version: i16,
+    pub(super) correlation_id: i32,
+    pub(super) flexible_reply: Option<bool>,
+}
+
+pub(super) enum Progress {
+    Received(Bytes),
+    /// Everything queued has been written.
+    Flushed,
+}
+
+pub(super) struct Link {
+    pub(super) network: Arc<Network>,
+    broker: String,
+    number: u64,
+    reader: FrameReader<ReadHalf<Box<dyn Socket>>>,
+    writer: WriteHalf<Box<dyn Socket>>,
+    outbox: VecDeque<Bytes>,
+    unflushed: bool,
+    next_correlation_id: i32,
+}
+
+impl Link {
+    pub(super) fn new(socket: Box<dyn Socket>, address: &Address, network: Arc<Network>) -> Self {
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        let (reader, writer) = tokio::io::split(socket);
+        Self {
+            broker: address.to_string(),
+            number: OPENED.fetch_add(1, Ordering::Relaxed),
+            reader: FrameReader::new(reader, network.config.limits.frame_bytes),
+            writer,
+            outbox: VecDeque::new(),
+            unflushed: false,
+            next_correlation_id: 0,
+            network,
+        }
+    }
+
+    /// Frames a request for [`progress`](Self::progress) to write.
+    pub(super) fn queue(&mut self, call: Call) -> Sent {
+        let correlation_id = self.next_correlation_id;
+        self.next_correlation_id = correlation_id.checked_add(1).unwrap_or(0);
+        let Call { api_key, version, flexible_reply, .. } = call;
+        let sent = Sent { api_key, version, correlation_id, flexible_reply };
+        let head = call.head(correlation_id, &self.network.config.client_id);
+        self.show(Direction::Request, sent, || [&head[4..], &call.body.concat()].concat().into());
+        for piece in std::iter::once(head).chain(call.body).filter(|piece| !piece.is_empty()) {
+            self.network.meters.bytes_sent.add(piece.len());
+            self.outbox.push_back(piece);
+        }
+        self.unflushed = true;
+        sent
+    }
+
+    /// Reads and writes at once, as a broker whose replies are not read stops reading too.
+    /// Dropping the future loses no bytes.
+    pub(super) async fn progress(&mut self) -> Result<Progress> {
+        tokio::select! {
+            biased;
+            written = write_all(&mut self.writer, &mut self.outbox), if self.unflushed => {
+                written.map_err(|error| lost(&error))?;
+                self.unflushed = false;
+                Ok(Progress::Flushed)
+            }
+            frame = self.reader.next() => frame.map(Progress::Received),
+        }
+    }
+
+    /// The body of a reply, not yet checked.
+    pub(super) fn open_reply(&self, sent: Sent, frame: Bytes) -> Result<Bytes> {
+        self.network.meters.bytes_received.add(4 + frame.len());
+        self.show(Direction::Response, sent, || frame.clone());
+        reply_body(frame, sent.correlation_id, sent.flexible_reply == Some(true))
+    }
+
+    /// Makes sure that a body is safe to decode, and gives the pause that it asks for.
+    pub(super) fn check_reply(&self, sent: Sent, body: &[u8]) -> Result<Duration> {
+        layout::check_response(sent.api_key, sent.version, body, &self.network.config.limits)
+    }
+
+    /// One request and its unchecked reply, with nothing else in flight.
+    pub(super) async fn exchange(&mut self, call: Call) -> Result<(Sent, Bytes)> {
+        let sent = self.queue(call);
+        loop {
+            if let Progress::Received(frame) = self.progress().await? {
+                return Ok((sent, self.open_reply(sent, frame)?));
+            }
+        }
+    }
+
+    fn show(&self, direction: Direction, sent: Sent, frame: impl FnOnce() -> Bytes) {
+        if let Some(hook) = &self.network.hook {
+            hook(&FrameEvent {
+                broker: &self.broker,
+                connection: self.number,
+                direction,
+                api_key: sent.api_key,
+                version: sent.version,
+                correlation_id: sent.correlation_id,
+                frame: frame(),
+            });
+        }
+    }
+}
+
+async fn write_all(
+    writer: &mut (impl AsyncWrite + Unpin),
+    outbox: &mut VecDeque<Bytes>,
+) -> io::Result<()> {
+    while !outbox.is_empty() {
+        let mut slices = [IoSlice::new(&[]); 64];
+        slices.iter_mut().zip(&*outbox).for_each(|(slice, piece)| *slice = IoSlice::new(piece));
+        let count = slices.len().min(outbox.len());
+        let mut written = writer.write_vectored(&slices[..count]).await?;
+        if written == 0 {
+            return Err(io::ErrorKind::WriteZero.into());
+        }
+        while let Some(piece) = outbox.front_mut() {
+            if written < piece.len() {
+                piece.advance(written);
+                break;
+            }
+            written -= piece.len();
+            outbox.pop_front();
+        }
+    }
+    writer.flush().await
+}

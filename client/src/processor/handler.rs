@@ -1,0 +1,201 @@
+//! The form of a processor in which the application sees one record and no transaction.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::{Processor, Step, StepOutcome};
+use crate::consumer::ConsumedRecord;
+use crate::error::{BoxError, Error, Result};
+use crate::record::{Destination, Record, TopicPartition};
+use crate::wire::batch::{BatchBuilder, SizedRecord};
+
+/// The most bytes of an error's message that go into a dead letter's header.
+const ERROR_HEADER_BYTES: usize = 4_096;
+
+/// Turns one input record into any number of output records.
+///
+/// It may run more than once for a record, and only its output is exactly once. So whatever else it
+/// does, such as writing to a database, must be safe to repeat; see [`ConsumedRecord::id`].
+pub trait Handler: Send {
+    /// After an error, what was pushed for this record is discarded.
+    fn handle(
+        &mut self,
+        record: ConsumedRecord<'_>,
+        output: &mut Output,
+    ) -> impl Future<Output = Result<(), BoxError>> + Send;
+}
+
+/// A [`Handler`] from a function that does not need to wait.
+pub fn handler_fn<F>(handle: F) -> impl Handler
+where
+    F: FnMut(ConsumedRecord<'_>, &mut Output) -> Result<(), BoxError> + Send,
+{
+    struct Function<F>(F);
+
+    impl<F: FnMut(ConsumedRecord<'_>, &mut Output) -> Result<(), BoxError> + Send> Handler
+        for Function<F>
+    {
+        async fn handle(
+            &mut self,
+            record: ConsumedRecord<'_>,
+            output: &mut Output,
+        ) -> Result<(), BoxError> {
+            (self.0)(record, output)
+        }
+    }
+
+    Function(handle)
+}
+
+/// The output for one input record. It enters the transaction only if the handler succeeds, so a
+/// failure costs no abort and does not make the records before it run again.
+pub struct Output {
+    contents: BatchBuilder,
+    addresses: Vec<Address>,
+    topics: String,
+}
+
+struct Address {
+    topic: Range<usize>,
+    index_hint: Option<usize>,
+    partition: Option<i32>,
+    timestamp: Option<i64>,
+}
+
+impl Output {
+    /// Adds a record.
+    pub fn push(&mut self, record: Record<'_>) {
+        let start = self.topics.len();
+        self.topics.push_str(&record.topic.name);
+        let Record { partition, timestamp, topic: Destination { index_hint, .. }, .. } = record;
+        self.addresses.push(Address {
+            topic: start..self.topics.len(),
+            index_hint,
+            partition,
+            timestamp,
+        });
+        self.contents.push(&SizedRecord::new(&record), 0);
+    }
+
+    fn clear(&mut self) {
+        self.contents.clear();
+        self.addresses.clear();
+        self.topics.clear();
+    }
+
+    fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        self.contents.iter().zip(&self.addresses).map(|(content, address)| {
+            let topic = Destination {
+                name: self.topics[address.topic.clone()].into(),
+                index_hint: address.index_hint,
+            };
+            Record {
+                partition: address.partition,
+                timestamp: address.timestamp,
+                ..content.copy_to(topic)
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.records()).finish()
+    }
+}
+
+struct Runner<H> {
+    handler: H,
+    output: Output,
+    /// Each partition's latest record to fail, and how often it has.
+    failures: HashMap<TopicPartition, (i64, u32)>,
+}
+
+impl Processor {
+    /// Runs the handler on every input record until it is stopped or the input ends, then closes.
+    /// The future can be given to `tokio::spawn`.
+    ///
+    /// A failing record is tried again after a back-off, as often as
+    /// [`attempts`](super::ProcessorBuilder::attempts) says. Then it goes to the
+    /// [`dead_letter_topic`](super::ProcessorBuilder::dead_letter_topic); without one, the records
+    /// before it are committed and this returns its error.
+    ///
+    /// Dropping the future aborts the open step.
+    pub async fn run(mut self, handler: impl Handler) -> Result<()> {
+        let output = Output {
+            contents: BatchBuilder::default(),
+            addresses: Vec::new(),
+            topics: String::new(),
+        };
+        let mut runner = Runner { handler, output, failures: HashMap::new() };
+        let result = runner.run(&mut self).await;
+        result.and(self.close().await)
+    }
+}
+
+impl<H: Handler> Runner<H> {
+    async fn run(&mut self, processor: &mut Processor) -> Result<()> {
+        while let Some(step) = processor.next().await? {
+            let final_failure = self.handle_all(&step).await?;
+            match (step.commit().await, final_failure) {
+                (Ok(StepOutcome::Committed), Some(error)) => return Err(error),
+                (Err(error), _) if !error.maybe_written() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Handles records until one is put off. Gives the error that the processor must stop with, if any.
+    async fn handle_all(&mut self, step: &Step<'_>) -> Result<Option<Error>> {
+        let (settings, stopper) = (&step.processor.settings, &step.processor.stopper);
+        for (index, record) in step.records().enumerate() {
+            if index > 0
+                && (stopper.is_stopped() || step.started.elapsed() >= settings.time_per_transaction)
+            {
+                record.nack(Duration::ZERO);
+                break;
+            }
+            self.output.clear();
+            if let Err(cause) = self.handler.handle(record, &mut self.output).await {
+                let failures = self.count_failure(&record);
+                tracing::warn!(record = record.id(), failures, %cause, "the handler failed");
+                if failures < settings.attempts {
+                    record.nack(settings.backoff.after(failures));
+                    break;
+                }
+                let Some(topic) = &settings.dead_letter_topic else {
+                    record.nack(Duration::ZERO);
+                    let error =
+                        Error::application(format!("the handler failed {failures} times"), cause);
+                    return Ok(Some(
+                        record.topic_partition().blame(error).with_offset(record.offset()),
+                    ));
+                };
+                self.output.clear();
+                self.output.push(dead_letter(topic, &record, &cause));
+            }
+            for record in self.output.records() {
+                step.enqueue(record).await?;
+            }
+        }
+        Ok(None)
+    }
+
+    fn count_failure(&mut self, record: &ConsumedRecord<'_>) -> u32 {
+        let (offset, count) = self.failures.entry(record.topic_partition().clone()).or_default();
+        *count = if *offset == record.offset() { count.saturating_add(1) } else { 1 };
+        *offset = record.offset();
+        *count
+    }
+}
+
+/// It gets a new timestamp, or the topic's retention could delete an old record on arrival.
+fn dead_letter<'a>(topic: &'a str, record: &ConsumedRecord<'a>, cause: &BoxError) -> Record<'a> {
+    let message: String = cause.to_string().chars().take(ERROR_HEADER_BYTES / 4).collect();
+    Record { timestamp: None, ..record.forward(topic) }
+        .header("klamm.source", record.id())
+        .header("klamm.error", message)
+}

@@ -1,0 +1,299 @@
+//! The records that wait to be sent, already encoded into their partitions' batches.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use super::batch::{Claim, Draft};
+use super::clock::Clock;
+use super::delivery::{Ack, Delivery, Receipt, Unreported};
+use crate::cluster::TopicMetadata;
+use crate::config::ProducerConfig;
+use crate::error::{Error, ErrorKind, Result};
+use crate::metrics::Meters;
+use crate::record::{Destination, Record, Topic, TopicPartition};
+use crate::wire::batch::{BatchBuilder, HEADER_BYTES, SizedRecord};
+
+/// What a batch costs beside its records.
+const BATCH_OVERHEAD: usize = 384;
+
+/// A partition's place in the buffer: the index of its topic, and its number.
+pub(super) type Slot = (usize, usize);
+
+pub(super) enum Refusal {
+    /// The topic, or the chosen partition, must be looked up first.
+    Unknown,
+    Full,
+    Failed(Error),
+}
+
+struct TopicBuffer {
+    metadata: Arc<TopicMetadata>,
+    partitions: Vec<PartitionBuffer>,
+    /// Where records with no key go, until that batch is closed.
+    sticky: usize,
+}
+
+#[derive(Default)]
+struct PartitionBuffer {
+    /// Only the last one takes records.
+    drafts: VecDeque<Draft>,
+    /// The size of the previous batch, as a guess for the next.
+    size_hint: usize,
+}
+
+pub(super) struct Buffer {
+    config: Arc<ProducerConfig>,
+    meters: Arc<Meters>,
+    topics: Vec<TopicBuffer>,
+    by_name: HashMap<Arc<str>, usize>,
+    last_topic: usize,
+    clock: Clock,
+    memory: usize,
+    next_number: u64,
+    /// How many records of each batch are still unresolved, here or with the sender.
+    unresolved: BTreeMap<u64, usize>,
+    /// Batches numbered below this do not linger.
+    hurry_below: u64,
+    /// Why no record is taken, if that is so.
+    pub(super) shut: Option<Error>,
+    pub(super) unreported: Unreported,
+    /// The partitions that got a first batch since the sender last looked.
+    pub(super) woken: Vec<(Slot, TopicPartition)>,
+    /// Set by the sender when it will wake for a lingering batch, and so before any newer one is due.
+    pub(super) sender_has_alarm: bool,
+    pub(super) sender_is_needed: bool,
+}
+
+impl Buffer {
+    pub(super) fn new(config: Arc<ProducerConfig>, meters: Arc<Meters>) -> Self {
+        Self {
+            config,
+            meters,
+            topics: Vec::new(),
+            by_name: HashMap::new(),
+            last_topic: 0,
+            clock: Clock::default(),
+            memory: 0,
+            next_number: 0,
+            unresolved: BTreeMap::new(),
+            hurry_below: 0,
+            shut: None,
+            unreported: Unreported::default(),
+            woken: Vec::new(),
+            sender_has_alarm: false,
+            sender_is_needed: false,
+        }
+    }
+
+    /// Takes in a topic, or its newer metadata.
+    pub(super) fn learn(&mut self, metadata: Arc<TopicMetadata>) -> Topic {
+        let (name, count) = (metadata.name.clone(), metadata.partitions.len());
+        let index = *self.by_name.entry(name.clone()).or_insert_with(|| {
+            let sticky = fastrand::usize(..count);
+            self.topics.push(TopicBuffer {
+                metadata: metadata.clone(),
+                partitions: Vec::new(),
+                sticky,
+            });
+            self.topics.len() - 1
+        });
+        let topic = &mut self.topics[index];
+        topic.partitions.resize_with(count.max(topic.partitions.len()), PartitionBuffer::default);
+        topic.sticky %= count;
+        topic.metadata = metadata;
+        Topic { name, index }
+    }
+
+    pub(super) fn topic_names(&self) -> Vec<Arc<str>> {
+        self.by_name.keys().cloned().collect()
+    }
+
+    /// Encodes the record into a batch, or changes nothing.
+    #[inline]
+    pub(super) fn append(&mut self, sized: &SizedRecord<'_, '_>) -> Result<Delivery, Refusal> {
+        if let Some(error) = &self.shut {
+            return Err(Refusal::Failed(error.clone()));
+        }
+        let topic = self.find(&sized.record.topic).ok_or(Refusal::Unknown)?;
+        let partition = self.choose(topic, sized.record, sized.max_size())?;
+        let open = self.topics[topic].partitions[partition].drafts.back();
+        if open
+            .is_none_or(|draft| draft.builder.size() + sized.max_size() > draft.builder.capacity())
+        {
+            self.make_room((topic, partition), sized.max_size())?;
+        }
+        let timestamp = sized.record.timestamp.unwrap_or_else(|| self.clock.unix_millis());
+        let draft =
+            self.topics[topic].partitions[partition].drafts.back_mut().ok_or(Refusal::Full)?;
+        let index = draft.builder.count();
+        draft.builder.push(sized, timestamp);
+        Ok(Delivery::new(draft.claim.receipt.clone(), index, timestamp))
+    }
+
+    #[inline]
+    fn find(&mut self, destination: &Destination<'_>) -> Option<usize> {
+        let (guess, name) = (destination.index_hint.unwrap_or(self.last_topic), &*destination.name);
+        let is_it = |known: &str| std::ptr::eq(known, name) || known == name;
+        if self.topics.get(guess).is_some_and(|topic| is_it(&topic.metadata.name)) {
+            return Some(guess);
+        }
+        self.last_topic = *self.by_name.get(name)?;
+        Some(self.last_topic)
+    }
+
+    #[inline]
+    fn choose(&mut self, topic: usize, record: &Record<'_>, size: usize) -> Result<usize, Refusal> {
+        let limit = self.batch_limit();
+        let TopicBuffer { metadata, partitions, sticky } = &mut self.topics[topic];
+        let count = metadata.partitions.len();
+        if let Some(partition) = record.partition {
+            return usize::try_from(partition)
+                .ok()
+                .filter(|index| *index < count)
+                .ok_or(Refusal::Unknown);
+        }
+        let by_key = |key| self.config.partitioner.partition(&metadata.name, key, count as i32);
+        if let Some(partition) = record.key.bytes().and_then(by_key) {
+            return usize::try_from(partition).ok().filter(|index| *index < count).ok_or_else(
+                || {
+                    let problem =
+                        format!("the partitioner chose {partition} among {count} partitions");
+                    Refusal::Failed(
+                        Error::invalid_input(problem).with_partition(&metadata.name, partition),
+                    )
+                },
+            );
+        }
+        if partitions[*sticky].drafts.back().is_none_or(|draft| draft.builder.size() + size > limit)
+        {
+            let mut in_turn = (1..=count).map(|step| (*sticky + step) % count);
+            *sticky =
+                in_turn.find(|index| metadata.partitions[*index].broker >= 0).unwrap_or(*sticky);
+        }
+        Ok(*sticky)
+    }
+
+    /// The most bytes of records in a batch, unless it holds just one.
+    #[inline]
+    fn batch_limit(&self) -> usize {
+        self.config.batch_bytes.min(self.config.max_request_bytes).saturating_sub(HEADER_BYTES)
+    }
+
+    /// Grows the partition's open batch, or opens a new one. Memory is counted by what is allocated.
+    #[cold]
+    fn make_room(&mut self, (topic, index): Slot, size: usize) -> Result<(), Refusal> {
+        let (limit, free) =
+            (self.batch_limit(), self.config.buffer_bytes.saturating_sub(self.memory));
+        self.check_size(topic, index, size).map_err(Refusal::Failed)?;
+        let TopicBuffer { metadata, partitions, .. } = &mut self.topics[topic];
+        let partition = &mut partitions[index];
+
+        let cost =
+            match partition.drafts.back_mut().filter(|open| open.builder.size() + size <= limit) {
+                Some(open) => {
+                    let old = open.builder.capacity();
+                    let capacity = (2 * old).min(limit).max(open.builder.size() + size);
+                    if capacity - old > free {
+                        return Err(Refusal::Full);
+                    }
+                    open.builder.grow_to(capacity);
+                    open.claim.memory += capacity - old;
+                    capacity - old
+                }
+                None => {
+                    let guess =
+                        if partition.drafts.is_empty() { partition.size_hint } else { limit };
+                    let capacity = guess.min(limit).min(free / 4).max(size);
+                    let memory = capacity + BATCH_OVERHEAD;
+                    if memory > free && self.memory > 0 {
+                        return Err(Refusal::Full);
+                    }
+                    let name = TopicPartition::of(&metadata.name, index as i32);
+                    // With a batch before this one, that one has just become full.
+                    self.sender_is_needed |= !partition.drafts.is_empty() || !self.sender_has_alarm;
+                    if partition.drafts.is_empty() {
+                        self.woken.push(((topic, index), name.clone()));
+                    }
+                    let mut builder = BatchBuilder::default();
+                    builder.grow_to(capacity);
+                    let claim = Claim {
+                        number: self.next_number,
+                        receipt: Receipt::new(name),
+                        records: 0..0,
+                        memory,
+                    };
+                    partition.drafts.push_back(Draft { builder, opened: Instant::now(), claim });
+                    self.unresolved.insert(self.next_number, 0);
+                    self.next_number += 1;
+                    self.clock.expire();
+                    memory
+                }
+            };
+        self.memory += cost;
+        self.meters.producer_buffer_bytes.add(cost);
+        Ok(())
+    }
+
+    fn check_size(&self, topic: usize, partition: usize, size: usize) -> Result<()> {
+        let limits = [
+            (self.config.max_request_bytes, "max.request.size"),
+            (self.config.buffer_bytes, "buffer.memory"),
+        ];
+        let Some((limit, key)) = limits.into_iter().find(|(limit, _)| HEADER_BYTES + size > *limit)
+        else {
+            return Ok(());
+        };
+        let problem =
+            format!("a record needs {} bytes, more than {key}, {limit}", HEADER_BYTES + size);
+        let error = Error::new(ErrorKind::RecordTooLarge, problem);
+        Err(error.with_partition(&self.topics[topic].metadata.name, partition as i32))
+    }
+
+    /// Ends the lingering of every batch there is now, and gives the mark for [`Self::is_resolved_below`].
+    pub(super) fn hurry(&mut self) -> u64 {
+        self.sender_is_needed |= self.hurry_below < self.next_number;
+        self.hurry_below = self.next_number;
+        self.next_number
+    }
+
+    pub(super) fn is_resolved_below(&self, mark: u64) -> bool {
+        self.unresolved.first_key_value().is_none_or(|(number, _)| *number >= mark)
+    }
+
+    /// The partition's oldest batch, and from when it should be sent.
+    pub(super) fn oldest(&self, (topic, partition): Slot) -> Option<(&Draft, Instant)> {
+        let drafts = &self.topics[topic].partitions[partition].drafts;
+        let draft = drafts.front()?;
+        let is_closed = drafts.len() > 1 || draft.builder.size() >= self.batch_limit();
+        let lingers = !is_closed && draft.claim.number >= self.hurry_below;
+        Some((draft, if lingers { draft.opened + self.config.linger } else { draft.opened }))
+    }
+
+    pub(super) fn take(&mut self, (topic, partition): Slot) -> Option<Draft> {
+        let partition = &mut self.topics[topic].partitions[partition];
+        let mut draft = partition.drafts.pop_front()?;
+        partition.size_hint = draft.builder.size() + draft.builder.size() / 4;
+        draft.claim.records = 0..draft.builder.count();
+        self.unresolved.insert(draft.claim.number, draft.claim.records.len());
+        Some(draft)
+    }
+
+    /// Tells a batch's callers its outcome, and frees its memory.
+    pub(super) fn finish(&mut self, claim: Claim, outcome: Result<Ack>) {
+        let (count, failed) = (claim.records.len(), outcome.is_err());
+        claim.receipt.resolve(claim.records, outcome);
+        if failed {
+            self.meters.records_failed.add(count);
+            self.unreported.add(claim.receipt);
+        } else {
+            self.meters.records_produced.add(count);
+        }
+        self.memory -= claim.memory;
+        self.meters.producer_buffer_bytes.subtract(claim.memory);
+        if let Some(left) = self.unresolved.remove(&claim.number).filter(|left| *left > count) {
+            self.unresolved.insert(claim.number, left - count);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Choosing a producer's settings.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::intake::Intake;
+use super::{Producer, ProducerPool, TransactionalProducer};
+use crate::cluster::Cluster;
+use crate::config::{Acks, FOREVER, Partitioner, ProducerConfig, require, require_name, setters};
+use crate::error::{Error, Result};
+use crate::record::Compression;
+use crate::wire::batch::require_codec;
+
+/// A producer's settings, from [`Client::producer`](crate::Client::producer).
+#[derive(Clone)]
+#[must_use]
+pub struct ProducerBuilder {
+    pub(super) cluster: Arc<Cluster>,
+    pub(crate) config: ProducerConfig,
+}
+
+impl ProducerBuilder {
+    pub(crate) fn new(cluster: Arc<Cluster>, config: ProducerConfig) -> Self {
+        Self { cluster, config }
+    }
+
+    setters! { config:
+        /// Whether the broker can recognise a resend (`enable.idempotence`). Default: on. Without
+        /// it a retry can write records twice, or out of order.
+        idempotence: bool;
+        /// How many replicas must have a record (`acks`). Default: all. Anything less needs
+        /// idempotence turned off.
+        acks: Acks;
+        /// How many requests may await a reply from one broker
+        /// (`max.in.flight.requests.per.connection`). Default: 5, the most that idempotence allows.
+        max_in_flight: usize;
+        /// How often a batch is sent again (`retries`). Default: until the delivery timeout.
+        retries: u32;
+        /// How long a batch waits for more records (`linger.ms`). Default: 5 ms. A flush, a commit
+        /// and a full buffer end the wait.
+        linger: Duration;
+        /// The size at which a batch is full, before compression (`batch.size`). Default: 256 KiB.
+        /// A batch that the broker finds too large is split.
+        batch_bytes: usize;
+        /// The most bytes of batches in a request, and so the largest record
+        /// (`max.request.size`). Default: 1 MiB.
+        max_request_bytes: usize;
+        /// The memory for batches that are not yet acknowledged (`buffer.memory`). Default: 32 MiB.
+        buffer_bytes: usize;
+        /// How long a record waits for room in a full buffer (`max.block.ms`). Default: 60 s.
+        buffer_timeout: Duration;
+        /// How long a batch is tried, from its first record (`delivery.timeout.ms`). Default: 2 min.
+        delivery_timeout: Duration;
+        /// The codec for batches (`compression.type`). Default: none.
+        compression: Compression;
+        /// How keys choose partitions. Default: as the Java client. Producers of one topic must
+        /// agree on this, or a key's records lose their order.
+        partitioner: Partitioner;
+        /// Whether to ask the broker to create a missing topic (`allow.auto.create.topics`).
+        /// Default: no, so that a misspelt name is an error.
+        create_topics: bool;
+    }
+
+    /// How long a transaction may stay open (`transaction.timeout.ms`). Default: 60 s. If this
+    /// process dies, `read_committed` readers wait that long, or until its successor starts.
+    pub fn transaction_timeout(mut self, timeout: Duration) -> Self {
+        self.config.transaction_timeout = Some(timeout.min(FOREVER));
+        self
+    }
+
+    /// Starts a producer without transactions. It needs a tokio runtime, and connects when it has
+    /// something to send.
+    pub fn build(self) -> Result<Producer> {
+        tokio::runtime::Handle::try_current()
+            .map_err(|_| Error::config("a producer needs a tokio runtime"))?;
+        self.intake().map(Producer::start)
+    }
+
+    /// Starts a producer with this `transactional.id`. That fences older producers with the id, and
+    /// ends their open transaction. It may have done so even if the future is dropped.
+    pub async fn transactional(self, id: impl AsRef<str>) -> Result<TransactionalProducer> {
+        require_name("transactional.id", id.as_ref())?;
+        require(self.config.idempotence, "transactional.id needs enable.idempotence=true")?;
+        let id = Arc::from(id.as_ref());
+        TransactionalProducer::start(id, self.intake()?).await
+    }
+
+    /// Starts `size` transactional producers with the ids `prefix-0`, `prefix-1` and so on. Each has
+    /// its own buffer. Dropping the future is as for [`transactional`](Self::transactional).
+    pub async fn pool(self, prefix: &str, size: usize) -> Result<ProducerPool> {
+        require((1..=10_000).contains(&size), "a pool has 1 to 10000 producers")?;
+        ProducerPool::start(self, prefix, size).await
+    }
+
+    fn intake(self) -> Result<Arc<Intake>> {
+        self.config.validate()?;
+        require_codec(self.config.compression)?;
+        Ok(Intake::new(self.cluster, self.config))
+    }
+}
+
+impl fmt::Debug for ProducerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.config.fmt(f)
+    }
+}

@@ -1,0 +1,110 @@
+//! The callers' side of the buffer: waiting for metadata, for room and for a flush.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::buffer::{Buffer, Refusal};
+use super::delivery::Delivery;
+use crate::cluster::Cluster;
+use crate::config::ProducerConfig;
+use crate::error::{Error, Result};
+use crate::record::{Record, Topic};
+use crate::task::{lock, until};
+use crate::wire::batch::SizedRecord;
+
+/// What a producer's handles share with its sender.
+pub(super) struct Intake {
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) config: Arc<ProducerConfig>,
+    buffer: Mutex<Buffer>,
+    /// Wakes the sender.
+    pub(super) work: Notify,
+    /// Wakes the callers when a batch is finished or the buffer is shut.
+    pub(super) progress: Notify,
+}
+
+impl Intake {
+    pub(super) fn new(cluster: Arc<Cluster>, config: ProducerConfig) -> Arc<Self> {
+        let config = Arc::new(config);
+        let buffer = Mutex::new(Buffer::new(config.clone(), cluster.meters().clone()));
+        Arc::new(Self { cluster, config, buffer, work: Notify::new(), progress: Notify::new() })
+    }
+
+    #[inline]
+    pub(super) fn buffer(&self) -> MutexGuard<'_, Buffer> {
+        lock(&self.buffer)
+    }
+
+    /// Runs `change`, then wakes the sender if that made work for it.
+    #[inline]
+    fn change<T>(&self, change: impl FnOnce(&mut Buffer) -> T) -> T {
+        let mut buffer = self.buffer();
+        let result = change(&mut buffer);
+        if std::mem::take(&mut buffer.sender_is_needed) {
+            drop(buffer);
+            self.work.notify_one();
+        }
+        result
+    }
+
+    #[inline]
+    pub(super) async fn enqueue(&self, record: &Record<'_>) -> Result<Delivery> {
+        if let Some(timestamp) = record.timestamp.filter(|timestamp| *timestamp < -1) {
+            return Err(Error::invalid_input(format!(
+                "a record's timestamp cannot be {timestamp}"
+            )));
+        }
+        let sized = SizedRecord::new(record);
+        match self.change(|buffer| buffer.append(&sized)) {
+            Ok(delivery) => Ok(delivery),
+            // Boxed, to keep the future that nearly every record needs small.
+            Err(refusal) => Box::pin(self.enqueue_after(refusal, &sized)).await,
+        }
+    }
+
+    async fn enqueue_after(
+        &self,
+        refusal: Refusal,
+        sized: &SizedRecord<'_, '_>,
+    ) -> Result<Delivery> {
+        let topic = &sized.record.topic.name;
+        match refusal {
+            Refusal::Failed(error) => return Err(error),
+            Refusal::Unknown => drop(self.topic(topic).await?),
+            Refusal::Full => {}
+        }
+        let attempt = |buffer: &mut Buffer| match buffer.append(sized) {
+            Ok(delivery) => Some(Ok(delivery)),
+            Err(Refusal::Failed(error)) => Some(Err(error)),
+            Err(Refusal::Unknown) => {
+                let partition = sized.record.partition.unwrap_or(-1);
+                let problem = format!("topic {topic} has no partition {partition}");
+                Some(Err(Error::invalid_input(problem).with_partition(topic, partition)))
+            }
+            Err(Refusal::Full) => {
+                buffer.hurry();
+                None
+            }
+        };
+        let limit = self.config.buffer_timeout;
+        timeout(limit, until(&self.progress, || self.change(attempt))).await.unwrap_or_else(|_| {
+            Err(Error::timeout(format!(
+                "the producer's buffer stayed full for max.block.ms, {limit:?}"
+            )))
+        })
+    }
+
+    pub(super) async fn topic(&self, name: &str) -> Result<Topic> {
+        let found = self.cluster.require_topics(&[name.into()], self.config.create_topics).await?;
+        let topic = found.into_iter().map(|metadata| self.buffer().learn(metadata)).next();
+        topic.ok_or_else(|| Error::protocol(format!("no metadata came for topic {name}")))
+    }
+
+    /// Waits until every record that is in the buffer now is written or has failed.
+    pub(super) async fn drain(&self) {
+        let mark = self.change(Buffer::hurry);
+        until(&self.progress, || self.buffer().is_resolved_below(mark).then_some(())).await;
+    }
+}

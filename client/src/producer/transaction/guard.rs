@@ -1,0 +1,138 @@
+//! An open transaction, which aborts unless it is committed.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::TransactionalProducer;
+use super::driver::Order;
+use super::producer::Link;
+use crate::error::Result;
+use crate::producer::{Delivery, Written};
+use crate::record::{GroupIdentity, Offsets, Record};
+
+/// An open transaction. It borrows its producer, so there is no second one and no send outside it.
+/// Dropping it aborts, in the background.
+#[must_use = "a transaction that is dropped is aborted"]
+pub struct Transaction<'a> {
+    link: Arc<Link>,
+    offsets: Vec<(GroupIdentity, Offsets)>,
+    ended: bool,
+    producer: PhantomData<&'a mut TransactionalProducer>,
+}
+
+impl Transaction<'_> {
+    pub(super) fn new(link: Arc<Link>) -> Self {
+        Self { link, offsets: Vec::new(), ended: false, producer: PhantomData }
+    }
+
+    /// Adds a record, waiting only for room in the buffer. If its delivery fails, so does the commit.
+    ///
+    /// An error here means that the record is not part of the transaction, and neither is it if the
+    /// future is dropped before it is ready.
+    #[inline]
+    pub async fn enqueue(&self, record: Record<'_>) -> Result<Delivery> {
+        self.link.sender.intake.enqueue(&record).await
+    }
+
+    /// Adds a record and waits for the broker to have it. It counts only once the transaction commits.
+    ///
+    /// If the future is dropped, the record may be part of the transaction or not.
+    pub async fn send(&self, record: Record<'_>) -> Result<Written> {
+        self.link.sender.send(&record).await
+    }
+
+    /// Waits for the broker to have every record so far. A commit does this by itself. Dropping the
+    /// future only ends the wait.
+    pub async fn flush(&self) -> Result<()> {
+        let intake = &self.link.sender.intake;
+        intake.drain().await;
+        intake.buffer().shut.clone().map_or(Ok(()), Err)
+    }
+
+    /// Makes the commit store these offsets for the group, together with the records or not at all.
+    ///
+    /// After an abort the application must seek its consumer back itself. A
+    /// [`Processor`](crate::Processor) does all of this, and is the safer way.
+    pub fn add_offsets(&mut self, member: GroupIdentity, offsets: Offsets) {
+        self.offsets.push((member, offsets));
+    }
+
+    /// Sends what is still buffered, then commits. `Ok` means that it committed.
+    ///
+    /// An error that is not [`maybe_written`](crate::Error::maybe_written) means that it did not. One
+    /// that is means that no answer came in time: the producer keeps asking, and
+    /// [`settle`](TransactionalProducer::settle) gives the outcome.
+    ///
+    /// Once polled, the commit carries on if the future is dropped.
+    pub async fn commit(mut self) -> Result<()> {
+        self.ended = true;
+        self.link.commit_unheard.store(true, Relaxed);
+        let answer = self.link.order(Order::Commit(std::mem::take(&mut self.offsets))).await;
+        self.link.commit_unheard.store(false, Relaxed);
+        answer.map(drop)
+    }
+
+    /// Discards what is still buffered, aborts, and waits for the coordinator to confirm. Even after
+    /// an error, nothing of the transaction counts. The abort carries on if the future is dropped.
+    pub async fn abort(mut self) -> Result<()> {
+        self.ended = true;
+        self.link.order(Order::Abort).await.map(drop)
+    }
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        if !self.ended {
+            drop(self.link.order(Order::Abort));
+        }
+    }
+}
+
+impl fmt::Debug for Transaction<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction").finish_non_exhaustive()
+    }
+}
+
+/// A [`Transaction`] that owns its producer, and gives it back when it ends.
+#[derive(Debug)]
+#[must_use = "a transaction that is dropped is aborted"]
+pub struct OwnedTransaction {
+    transaction: Transaction<'static>,
+    producer: TransactionalProducer,
+}
+
+impl OwnedTransaction {
+    pub(super) fn new(transaction: Transaction<'static>, producer: TransactionalProducer) -> Self {
+        Self { transaction, producer }
+    }
+
+    /// See [`Transaction::add_offsets`].
+    pub fn add_offsets(&mut self, member: GroupIdentity, offsets: Offsets) {
+        self.transaction.add_offsets(member, offsets);
+    }
+
+    /// See [`Transaction::commit`]. If the future is dropped, so is the producer.
+    pub async fn commit(self) -> (TransactionalProducer, Result<()>) {
+        let result = self.transaction.commit().await;
+        (self.producer, result)
+    }
+
+    /// See [`Transaction::abort`]. If the future is dropped, so is the producer.
+    pub async fn abort(self) -> (TransactionalProducer, Result<()>) {
+        let result = self.transaction.abort().await;
+        (self.producer, result)
+    }
+}
+
+// No `DerefMut`: that would let a caller swap the transaction away from its producer.
+impl Deref for OwnedTransaction {
+    type Target = Transaction<'static>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.transaction
+    }
+}

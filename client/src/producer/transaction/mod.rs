@@ -1,0 +1,16 @@
+//! Transactions: the handles, the machine behind them, and its driver.
+
+mod driver;
+mod errors;
+mod guard;
+mod machine;
+mod pool;
+mod producer;
+mod requests;
+
+pub use driver::Outcome;
+pub use guard::{OwnedTransaction, Transaction};
+pub use pool::{PooledProducer, ProducerPool};
+pub use producer::TransactionalProducer;
+
+pub(super) use driver::{Answer, Driver, Event, Order};

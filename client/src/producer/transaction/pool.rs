@@ -1,0 +1,112 @@
+//! Several transactional producers under one id prefix.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+
+use super::TransactionalProducer;
+use crate::error::{Error, ErrorKind, Result};
+use crate::producer::ProducerBuilder;
+use crate::task::{Underway, lock};
+
+/// Producers with the ids `prefix-0`, `prefix-1` and so on, for a service that runs many
+/// transactions at once. Clones share the producers.
+///
+/// Each instance of the service needs its own prefix, and the same one after a restart.
+#[derive(Clone)]
+pub struct ProducerPool(Arc<Shelf>);
+
+struct Shelf {
+    builder: ProducerBuilder,
+    idle: Mutex<Vec<TransactionalProducer>>,
+    turns: Arc<Semaphore>,
+}
+
+impl ProducerPool {
+    /// Starts every id now, so that none leaves a predecessor's transaction open.
+    pub(in crate::producer) async fn start(
+        builder: ProducerBuilder,
+        prefix: &str,
+        size: usize,
+    ) -> Result<Self> {
+        let mut starts = Underway::default();
+        (0..size).for_each(|index| {
+            starts.start(builder.clone().transactional(format!("{prefix}-{index}")))
+        });
+        let mut idle = Vec::new();
+        while !starts.is_empty() {
+            idle.push(starts.next().await?);
+        }
+        Ok(Self(Arc::new(Shelf {
+            builder,
+            idle: Mutex::new(idle),
+            turns: Arc::new(Semaphore::new(size)),
+        })))
+    }
+
+    /// Waits for a free producer, in the order of asking and up to the client's operation timeout.
+    /// Dropping the future gives up the place in line.
+    ///
+    /// A producer that has stopped is started again, unless it was fenced: that means that another
+    /// instance has the prefix now.
+    pub async fn acquire(&self) -> Result<PooledProducer> {
+        let (shelf, limit) = (self.0.clone(), self.0.builder.cluster.config().operation_timeout);
+        let busy =
+            || Error::timeout(format!("no producer of the pool became free within {limit:?}"));
+        let turn = timeout(limit, shelf.turns.clone().acquire_owned())
+            .await
+            .map_err(|_| busy())?
+            .map_err(|_| busy())?;
+        let producer = lock(&shelf.idle).pop();
+        let mut pooled = PooledProducer { producer, shelf, _turn: turn };
+        if pooled.stopped.is_some_and(|kind| kind != ErrorKind::Fenced) {
+            *pooled = self.0.builder.clone().transactional(pooled.id()).await?;
+        }
+        pooled.disown_unheard_commit();
+        Ok(pooled)
+    }
+}
+
+impl fmt::Debug for ProducerPool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProducerPool").field("idle", &self.0.turns.available_permits()).finish()
+    }
+}
+
+/// A producer on loan from a [`ProducerPool`]. Dropping it gives it back.
+pub struct PooledProducer {
+    producer: Option<TransactionalProducer>,
+    shelf: Arc<Shelf>,
+    _turn: OwnedSemaphorePermit,
+}
+
+const ON_LOAN: &str = "each turn has a producer until the loan is dropped";
+
+impl Deref for PooledProducer {
+    type Target = TransactionalProducer;
+
+    fn deref(&self) -> &TransactionalProducer {
+        self.producer.as_ref().expect(ON_LOAN)
+    }
+}
+
+impl DerefMut for PooledProducer {
+    fn deref_mut(&mut self) -> &mut TransactionalProducer {
+        self.producer.as_mut().expect(ON_LOAN)
+    }
+}
+
+impl Drop for PooledProducer {
+    fn drop(&mut self) {
+        lock(&self.shelf.idle).extend(self.producer.take());
+    }
+}
+
+impl fmt::Debug for PooledProducer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PooledProducer").field(&**self).finish()
+    }
+}

@@ -1,0 +1,17 @@
+//! The vocabulary of records: what is written, where, and how far it has been read.
+
+mod compression;
+mod header;
+mod offset;
+mod outgoing;
+mod partition;
+mod payload;
+
+pub use compression::Compression;
+pub use header::{Header, HeaderIter, Headers};
+pub use offset::{CommittedOffset, GroupIdentity, Offset, Offsets};
+pub use outgoing::{Destination, Record, Topic};
+pub use partition::TopicPartition;
+pub use payload::Payload;
+
+pub(crate) use partition::by_topic;

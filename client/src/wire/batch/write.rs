@@ -1,0 +1,216 @@
+//! Building a batch, record by record.
+
+use bytes::{BufMut, Bytes};
+
+use super::{CRC_END, HEADER_BYTES, LENGTH_END, MAGIC, RecordViews, TRANSACTIONAL, codec};
+use crate::error::Result;
+use crate::primitive::{put_varint, varint_size};
+use crate::record::{Compression, Record};
+use crate::wire::Limits;
+
+/// Who is writing. A broker refuses an epoch once it has seen a later one of the same id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Identity {
+    pub(crate) producer_id: i64,
+    pub(crate) epoch: i16,
+}
+
+impl Identity {
+    pub(crate) const NONE: Self = Self { producer_id: -1, epoch: -1 };
+}
+
+/// What lets a broker recognise a batch that it already has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub(crate) identity: Identity,
+    pub(crate) sequence: i32,
+}
+
+/// A record with its size worked out, which is the same in any batch but for its two deltas.
+pub(crate) struct SizedRecord<'r, 'a> {
+    pub(crate) record: &'r Record<'a>,
+    header_count: i64,
+    content_size: usize,
+}
+
+impl<'r, 'a> SizedRecord<'r, 'a> {
+    #[inline]
+    pub(crate) fn new(record: &'r Record<'a>) -> Self {
+        let mut content_size = field_size(record.key.bytes()) + field_size(record.value.bytes());
+        let mut header_count = 0;
+        if !record.headers.is_empty() {
+            for header in record.headers.iter() {
+                content_size += field_size(Some(header.name_bytes())) + field_size(header.value());
+                header_count += 1;
+            }
+        }
+        Self { record, header_count, content_size: content_size + varint_size(header_count) }
+    }
+
+    /// The most that it can add to a batch.
+    #[inline]
+    pub(crate) fn max_size(&self) -> usize {
+        const LENGTH_ATTRIBUTES_AND_DELTAS: usize = 5 + 1 + 10 + 5;
+        self.content_size + LENGTH_ATTRIBUTES_AND_DELTAS
+    }
+}
+
+#[inline]
+fn field_size(field: Option<&[u8]>) -> usize {
+    field.map_or(1, |bytes| varint_size(bytes.len() as i64) + bytes.len())
+}
+
+#[inline]
+fn put_field(output: &mut Vec<u8>, field: Option<&[u8]>) {
+    put_varint(output, field.map_or(-1, |bytes| bytes.len() as i64));
+    output.extend_from_slice(field.unwrap_or_default());
+}
+
+/// A batch that still takes records.
+#[derive(Debug, Default)]
+pub(crate) struct BatchBuilder {
+    records: Vec<u8>,
+    count: u32,
+    base_timestamp: i64,
+    max_timestamp: i64,
+}
+
+impl BatchBuilder {
+    #[inline]
+    pub(crate) fn count(&self) -> u32 {
+        self.count
+    }
+
+    /// The size of the records so far.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.records.len()
+    }
+
+    #[inline]
+    pub(crate) fn capacity(&self) -> usize {
+        self.records.capacity()
+    }
+
+    pub(crate) fn grow_to(&mut self, capacity: usize) {
+        self.records.reserve_exact(capacity.saturating_sub(self.size()));
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.records.clear();
+        self.count = 0;
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, sized: &SizedRecord<'_, '_>, timestamp: i64) {
+        if self.count == 0 {
+            (self.base_timestamp, self.max_timestamp) = (timestamp, timestamp);
+        }
+        self.max_timestamp = self.max_timestamp.max(timestamp);
+        let timestamp_delta = timestamp.wrapping_sub(self.base_timestamp);
+        let offset_delta = i64::from(self.count);
+        let size =
+            1 + varint_size(timestamp_delta) + varint_size(offset_delta) + sized.content_size;
+
+        let (output, record) = (&mut self.records, sized.record);
+        put_varint(output, size as i64);
+        output.push(0);
+        put_varint(output, timestamp_delta);
+        put_varint(output, offset_delta);
+        put_field(output, record.key.bytes());
+        put_field(output, record.value.bytes());
+        put_varint(output, sized.header_count);
+        if sized.header_count > 0 {
+            for header in record.headers.iter() {
+                put_field(output, Some(header.name_bytes()));
+                put_field(output, header.value());
+            }
+        }
+        self.count += 1;
+    }
+
+    pub(crate) fn iter(&self) -> RecordViews<'_> {
+        RecordViews::trusted(&self.records, self.base_timestamp)
+    }
+
+    /// Records that compression would not shrink stay as they are, so a batch never outgrows the
+    /// size that was checked.
+    pub(crate) fn seal(self, compression: Compression) -> SealedBatch {
+        let compressed = codec::compress(compression, &self.records);
+        let (compression, records) = match compressed.filter(|bytes| bytes.len() < self.size()) {
+            Some(bytes) => (compression, bytes),
+            None => (Compression::None, self.records),
+        };
+        SealedBatch {
+            records: records.into(),
+            compression,
+            count: self.count,
+            base_timestamp: self.base_timestamp,
+            max_timestamp: self.max_timestamp,
+        }
+    }
+}
+
+/// A batch whose records no longer change. Its header is kept apart, as that depends on the stamp.
+#[derive(Debug, Clone)]
+pub(crate) struct SealedBatch {
+    records: Bytes,
+    compression: Compression,
+    count: u32,
+    base_timestamp: i64,
+    max_timestamp: i64,
+}
+
+impl SealedBatch {
+    pub(crate) fn count(&self) -> u32 {
+        self.count
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        HEADER_BYTES + self.records.len()
+    }
+
+    /// The bytes that follow the header.
+    pub(crate) fn records(&self) -> &Bytes {
+        &self.records
+    }
+
+    pub(crate) fn put_header(
+        &self,
+        output: &mut Vec<u8>,
+        stamp: Option<Stamp>,
+        transactional: bool,
+    ) {
+        let stamp = stamp.unwrap_or(Stamp { identity: Identity::NONE, sequence: -1 });
+        let start = output.len();
+        output.put_i64(0); // The broker sets the base offset and the leader epoch.
+        output.put_i32((self.size() - LENGTH_END) as i32);
+        output.put_i32(-1);
+        output.put_u8(MAGIC);
+        output.put_u32(0);
+        output.put_i16(self.compression as i16 | if transactional { TRANSACTIONAL } else { 0 });
+        output.put_i32(self.count as i32 - 1);
+        output.put_i64(self.base_timestamp);
+        output.put_i64(self.max_timestamp);
+        output.put_i64(stamp.identity.producer_id);
+        output.put_i16(stamp.identity.epoch);
+        output.put_i32(stamp.sequence);
+        output.put_u32(self.count);
+
+        let (head, checked) = output[start..].split_at_mut(CRC_END);
+        let crc = crc32c::crc32c_append(crc32c::crc32c(checked), &self.records);
+        head[CRC_END - 4..].copy_from_slice(&crc.to_be_bytes());
+    }
+
+    /// The same records as two batches, for when a broker finds this one too large.
+    pub(crate) fn halves(&self) -> Result<[Self; 2]> {
+        let unlimited = Limits::default().max_decompressed_bytes(usize::MAX);
+        let records = codec::decompress(self.compression, self.records.clone(), &unlimited)?;
+        let mut halves = [BatchBuilder::default(), BatchBuilder::default()];
+        for record in RecordViews::trusted(&records, self.base_timestamp) {
+            let half = usize::from(record.offset() >= i64::from(self.count / 2));
+            halves[half].push(&SizedRecord::new(&record.copy_to("")), record.timestamp());
+        }
+        Ok(halves.map(|half| half.seal(self.compression)))
+    }
+}
