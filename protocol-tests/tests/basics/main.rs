@@ -1,0 +1,6 @@
+//! The behaviour of the client when nothing goes wrong on the way.
+
+mod bad_input;
+mod fencing;
+mod idempotence;
+mod markers;
