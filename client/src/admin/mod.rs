@@ -2,12 +2,14 @@
 
 mod offsets;
 mod producers;
+mod raw;
 mod topics;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use producers::ProducerState;
+pub use raw::{RawReply, RawRequest, Recipient};
 pub use topics::{NewTopic, PartitionDescription, TopicDescription};
 
 use crate::cluster::{Cluster, Lane};

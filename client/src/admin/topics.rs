@@ -3,14 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{
-    BrokerId, CreateTopicsRequest, CreateTopicsResponse, DeleteTopicsRequest, DeleteTopicsResponse,
+    BrokerId, CreatePartitionsRequest, CreatePartitionsResponse, CreateTopicsRequest,
+    CreateTopicsResponse, DeleteTopicsRequest, DeleteTopicsResponse,
 };
 
 use super::Admin;
-use crate::cluster::{Target, check_topic_name};
+use crate::cluster::{ANY_VERSION, Target, check_topic_name};
 use crate::config::{Isolation, millis};
 use crate::error::{Error, ErrorCode, Recovery, Result};
 use crate::record::{Offset, TopicPartition};
@@ -159,6 +161,29 @@ impl Admin {
             .await
             .map_err(|error| error.context(format!("topic {}", topic.name)))?;
         self.wait_until_served(&topic.name, 1).await
+    }
+
+    /// Grows a topic to `total` partitions, and returns once each can be written to. A topic that
+    /// has as many already is an error with the code `INVALID_PARTITIONS`.
+    pub async fn create_partitions(&self, name: &str, total: i32) -> Result<()> {
+        self.cluster.require_topics(&[name.into()], false).await?;
+        let topic = CreatePartitionsTopic::default()
+            .with_name(topic_name(name))
+            .with_count(total)
+            .with_assignments(None);
+        let request = CreatePartitionsRequest::default()
+            .with_topics(vec![topic])
+            .with_timeout_ms(millis(self.lane.timeout));
+        let read = |reply: CreatePartitionsResponse| {
+            reply.results.iter().try_for_each(|topic| {
+                Error::check_explained(topic.error_code, topic.error_message.as_deref())
+            })
+        };
+        let grow = || self.lane.call(&Target::Any, ANY_VERSION, |_| request.clone(), read);
+        self.change(ErrorCode::INVALID_PARTITIONS, grow)
+            .await
+            .map_err(|error| error.context(format!("topic {name}")))?;
+        self.wait_until_served(name, total.try_into().unwrap_or(0)).await
     }
 
     /// Deletes a topic and its records.

@@ -64,6 +64,10 @@ impl Cluster {
         Lane { cluster: self.clone(), timeout, pool: self.directory.clone() }
     }
 
+    pub(crate) fn forget_coordinator(&self, coordinator: &Coordinator) {
+        lock(&self.coordinators).remove(coordinator);
+    }
+
     pub(crate) async fn coordinator(
         self: &Arc<Self>,
         coordinator: &Coordinator,
@@ -133,7 +137,7 @@ impl Lane {
         if let (Target::Coordinator(coordinator), Err(error)) = (target, &result)
             && may_have_moved(error)
         {
-            lock(&self.cluster.coordinators).remove(coordinator);
+            self.cluster.forget_coordinator(coordinator);
         }
         result
     }

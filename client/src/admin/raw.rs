@@ -1,0 +1,169 @@
+//! Any request of the layout table.
+
+use super::Admin;
+use crate::cluster::{Coordinator, Target};
+use crate::error::{Error, Result};
+use crate::net::Connection;
+use crate::record::TopicPartition;
+use crate::wire::call::{Call, Versions};
+use crate::wire::{Api, Value};
+
+/// The broker that a [`RawRequest`] goes to.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Recipient {
+    /// Whichever answers first.
+    #[default]
+    Any,
+    /// The one with this id.
+    Broker(i32),
+    /// The leader of this partition.
+    Leader(TopicPartition),
+    /// The coordinator of this group.
+    GroupCoordinator(String),
+    /// The coordinator of this transactional id.
+    TransactionCoordinator(String),
+}
+
+/// A request for [`Admin::request`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct RawRequest {
+    api: &'static Api,
+    body: Value,
+    version: Option<i16>,
+    recipient: Recipient,
+}
+
+impl RawRequest {
+    /// A request to any broker. Fields that the body lacks take their defaults.
+    pub fn new(api: &'static Api, body: Value) -> Self {
+        Self { api, body, version: None, recipient: Recipient::Any }
+    }
+
+    /// The version to send. Default: the newest that the broker speaks and that the body fits.
+    pub fn version(mut self, version: i16) -> Self {
+        self.version = Some(version);
+        self
+    }
+
+    /// The broker to send it to.
+    pub fn to(mut self, recipient: Recipient) -> Self {
+        self.recipient = recipient;
+        self
+    }
+
+    fn call(&self, offered: &Versions) -> Result<Call> {
+        let Self { api, body, .. } = self;
+        let usable = self.version.map_or(api.versions(), |version| version..=version);
+        let encode = |version| {
+            let bytes = api.request().encode(body, version)?;
+            offered.choose_for(api.key(), version..=version)?;
+            let is_unanswered = api.name() == "Produce"
+                && body.get("Acks").is_none_or(|acks| acks.as_int() == Some(0));
+            Ok(Call {
+                api_key: api.key(),
+                version,
+                flexible: api.request().is_flexible(version),
+                flexible_reply: (!is_unanswered).then(|| api.response_header_version(version) >= 1),
+                body: vec![bytes.into()],
+            })
+        };
+        let newest =
+            self.version.map_or_else(|| offered.choose_for(api.key(), usable.clone()), Ok)?;
+        encode(newest).or_else(|error| {
+            (*usable.start()..newest).rev().find_map(|older| encode(older).ok()).ok_or(error)
+        })
+    }
+}
+
+/// A broker's reply to a [`RawRequest`].
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct RawReply {
+    /// The version of the request and the reply.
+    pub version: i16,
+    /// The address of the broker.
+    pub broker: String,
+    /// The reply, or null after a Produce with no acks, which gets none.
+    pub body: Value,
+}
+
+impl Admin {
+    /// Sends any request, once. Finding and reaching the broker is retried, but error codes in the
+    /// reply are left for the caller to read.
+    ///
+    /// ```no_run
+    /// # async fn example(admin: klamm::admin::Admin) -> klamm::Result<()> {
+    /// use klamm::admin::{RawRequest, Recipient};
+    /// use klamm::wire::{Api, Value};
+    ///
+    /// let api = Api::from_name("DescribeLogDirs").unwrap();
+    /// let request = RawRequest::new(api, Value::empty().with("Topics", Value::Null));
+    /// let reply = admin.request(request.to(Recipient::Broker(1))).await?;
+    /// println!("{:?}", reply.body["Results[0].LogDir"]);
+    /// # Ok(()) }
+    /// ```
+    pub async fn request(&self, request: RawRequest) -> Result<RawReply> {
+        if let Recipient::Leader(partition) = &request.recipient
+            && self.cluster.metadata().leader(partition).is_none()
+        {
+            self.cluster.require_partitions(std::slice::from_ref(partition)).await?;
+        }
+        let connect = || async {
+            let connection =
+                self.lane.connection_for(&self.find(&request.recipient).await?).await?;
+            Ok((connection.ready().await?, connection))
+        };
+        let (offered, connection) = self.cluster.retry(connect).await?;
+        self.exchange(&request, &offered, &connection)
+            .await
+            .map_err(|error| error.with_api(request.api.name()).with_broker(connection.address()))
+    }
+
+    async fn exchange(
+        &self,
+        request: &RawRequest,
+        offered: &Versions,
+        connection: &Connection,
+    ) -> Result<RawReply> {
+        let call = request.call(offered)?;
+        let (version, is_answered) = (call.version, call.flexible_reply.is_some());
+        let bytes = connection.submit(call, self.lane.timeout).await?;
+        let body = if is_answered {
+            let body =
+                request.api.response().decode(&bytes, version, &self.cluster.config().limits);
+            body.map_err(|error| error.with_maybe_written(true))?
+        } else {
+            Value::Null
+        };
+        Ok(RawReply { version, broker: connection.address().to_string(), body })
+    }
+
+    /// One attempt. It asks anew, as nothing here reads the codes that tell of a move.
+    pub(super) async fn find(&self, recipient: &Recipient) -> Result<Target> {
+        let coordinator = match recipient {
+            Recipient::Any => return Ok(Target::Any),
+            Recipient::Broker(id) => return self.find_broker(*id).await,
+            Recipient::Leader(name) => {
+                return self.cluster.find_leader(name).await.map_err(|error| name.blame(error));
+            }
+            Recipient::GroupCoordinator(id) => Coordinator::Group(id.as_str().into()),
+            Recipient::TransactionCoordinator(id) => Coordinator::Transaction(id.as_str().into()),
+        };
+        self.cluster.forget_coordinator(&coordinator);
+        Ok(Target::Coordinator(coordinator))
+    }
+
+    async fn find_broker(&self, id: i32) -> Result<Target> {
+        self.cluster.refresh(Some(&[]), false).await?;
+        let metadata = self.cluster.metadata();
+        metadata.broker(id).cloned().map(Target::Broker).ok_or_else(|| {
+            let known: Vec<_> = metadata.brokers().map(|(id, _)| id.to_string()).collect();
+            Error::invalid_input(format!(
+                "no live broker has the id {id}, only {}",
+                known.join(", ")
+            ))
+        })
+    }
+}
