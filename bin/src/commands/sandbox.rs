@@ -1,0 +1,85 @@
+//! `klamm sandbox`
+
+use klamm_fixtures::{Sandbox, SandboxBuilder};
+use serde_json::json;
+
+use crate::failure::Result;
+use crate::globals::Globals;
+use crate::interrupt::Interrupt;
+use crate::parse;
+use crate::ui::{self, Progress, Stdout};
+
+const EXAMPLES: &str = "\
+Examples:
+  klamm sandbox --port 9092                     Where the other commands look by default
+  klamm sandbox --brokers 3 --kafka 4.0.1
+  klamm sandbox --set auto.create.topics.enable=false
+
+It prints bootstrap.servers=... when it is ready, and removes everything on Ctrl-C or SIGTERM.";
+
+/// Run real Apache Kafka on loopback
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The port of the first broker; the others take the next ones [default: free ports]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// The number of brokers
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..=32))]
+    brokers: u8,
+    /// The Kafka release, such as 4.0.1
+    #[arg(long, value_name = "VERSION")]
+    kafka: Option<String>,
+    /// The transaction protocol: 1 (KIP-98) or 2 (KIP-890) [default: the release's own]
+    #[arg(long, value_name = "1|2", value_parser = clap::value_parser!(u8).range(1..=2))]
+    transaction_version: Option<u8>,
+    /// A server property; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse::Setting)]
+    set: Vec<(String, String)>,
+    /// Keep Kafka's own timeouts and thread pools, as benchmarks should
+    #[arg(long)]
+    stock_timings: bool,
+}
+
+impl Args {
+    pub(crate) async fn run(self, globals: &Globals) -> Result {
+        let interrupt = Interrupt::catch()?;
+        let Some(sandbox) = interrupt.unless(start(self.builder())).await.transpose()? else {
+            return Ok(());
+        };
+        let (bootstrap, version) = (sandbox.bootstrap(), sandbox.kafka().version());
+        let mut out = Stdout::new();
+        if globals.json {
+            out.json(&json!({ "bootstrap.servers": bootstrap, "kafka": version }))?;
+        } else {
+            out.line(format_args!("bootstrap.servers={bootstrap}"))?;
+        }
+        out.flush()?;
+        ui::note(format_args!("Kafka {version} is running. Ctrl-C stops it and removes its data."));
+        interrupt.wait().await;
+        Ok(())
+    }
+
+    fn builder(&self) -> SandboxBuilder {
+        let mut builder =
+            Sandbox::builder().brokers(self.brokers.into()).stock_timings(self.stock_timings);
+        if let Some(port) = self.port {
+            builder = builder.port(port);
+        }
+        if let Some(version) = &self.kafka {
+            builder = builder.kafka_version(version);
+        }
+        if let Some(version) = self.transaction_version {
+            builder = builder.transaction_version(version);
+        }
+        self.set.iter().fold(builder, |builder, (key, value)| builder.set(key, value))
+    }
+}
+
+/// Starts a sandbox, with progress on standard error.
+pub(crate) async fn start(builder: SandboxBuilder) -> Result<Sandbox> {
+    let _spinner = Progress::spinner("Starting Apache Kafka");
+    let builder = builder.on_progress(|line| ui::note(line));
+    Ok(tokio::task::spawn_blocking(|| builder.start()).await??)
+}

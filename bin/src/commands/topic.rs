@@ -1,0 +1,195 @@
+//! `klamm topic`
+
+use klamm::admin::{Admin, NewTopic, TopicDescription};
+use klamm::{ErrorCode, Isolation, Offset, TopicPartition};
+use serde_json::json;
+
+use crate::failure::{Result, for_each};
+use crate::globals::Globals;
+use crate::parse;
+use crate::ui::{self, Stdout, Table};
+
+const EXAMPLES: &str = "\
+Examples:
+  klamm topic list
+  klamm topic create orders --partitions 12 --config cleanup.policy=compact
+  klamm topic describe orders
+  klamm topic delete orders --yes";
+
+/// List, describe, create and delete topics
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the topics
+    List {
+        /// Include Kafka's own topics
+        #[arg(short, long)]
+        all: bool,
+    },
+    /// Show each partition's leader, replicas and offsets
+    Describe {
+        /// The topics
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+    },
+    /// Create topics, and return once they can be written to
+    Create(Create),
+    /// Delete topics and their records
+    Delete {
+        /// The topics
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Create {
+    /// The topics
+    #[arg(required = true, value_name = "NAME")]
+    names: Vec<String>,
+    /// The number of partitions [default: the broker's]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
+    partitions: Option<i32>,
+    /// The number of copies of each partition [default: the broker's]
+    #[arg(long, alias = "replication-factor", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(i16).range(1..))]
+    replicas: Option<i16>,
+    /// A topic setting; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse::Setting)]
+    config: Vec<(String, String)>,
+    /// Leave a topic that exists as it is, with no error
+    #[arg(long)]
+    if_not_exists: bool,
+}
+
+impl Args {
+    pub(crate) async fn run(self, globals: &Globals) -> Result {
+        let admin = globals.connect().await?.admin();
+        match self.action {
+            Action::List { all } => list(&admin, all, globals.json).await,
+            Action::Describe { names } => describe(&admin, &names, globals.json).await,
+            Action::Create(create) => {
+                for_each(&create.names, async |name| create.one(&admin, name, globals.json).await)
+                    .await
+            }
+            Action::Delete { names, yes } => {
+                ui::confirm(format!("Delete {} and every record there?", names.join(", ")), yes)?;
+                for_each(&names, async |name| {
+                    admin.delete_topic(name).await?;
+                    report(name, "deleted", globals.json)
+                })
+                .await
+            }
+        }
+    }
+}
+
+impl Create {
+    async fn one(&self, admin: &Admin, name: &str, json: bool) -> Result {
+        let configure = |topic: NewTopic, (key, value): &(String, String)| topic.config(key, value);
+        let mut topic = self.config.iter().fold(NewTopic::new(name), configure);
+        if let Some(count) = self.partitions {
+            topic = topic.partitions(count);
+        }
+        if let Some(count) = self.replicas {
+            topic = topic.replicas(count);
+        }
+        let exists = |error: &klamm::Error| error.code() == Some(ErrorCode::TOPIC_ALREADY_EXISTS);
+        match admin.create_topic(topic).await {
+            Ok(()) => report(name, "created", json),
+            Err(error) if self.if_not_exists && exists(&error) => report(name, "unchanged", json),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+fn report(name: &str, result: &str, json: bool) -> Result {
+    if !json {
+        ui::note(format_args!("topic {name} {result}"));
+        return Ok(());
+    }
+    let mut out = Stdout::new();
+    out.json(&json!({ "topic": name, "result": result }))?;
+    out.flush()
+}
+
+async fn list(admin: &Admin, all: bool, json: bool) -> Result {
+    let mut out = Stdout::new();
+    let mut table = Table::new(&["TOPIC", "PARTITIONS", "REPLICAS"]);
+    for topic in admin.list_topics().await?.iter().filter(|topic| all || !topic.internal) {
+        let partitions = topic.partitions.len();
+        let replicas = topic.partitions.iter().map(|it| it.replicas.len()).max().unwrap_or(0);
+        if json {
+            out.json(&json!({
+                "topic": topic.name,
+                "partitions": partitions,
+                "replicas": replicas,
+                "internal": topic.internal,
+            }))?;
+        }
+        table.row(&[&topic.name, &partitions, &replicas]);
+    }
+    if json { out.flush() } else { table.print(&mut out) }
+}
+
+async fn describe(admin: &Admin, names: &[String], json: bool) -> Result {
+    let mut out = Stdout::new();
+    let header = ["TOPIC", "PARTITION", "LEADER", "REPLICAS", "IN SYNC", "START", "STABLE", "END"];
+    let mut table = Table::new(&header);
+    let mut found = false;
+    let outcome = for_each(names, async |name| {
+        let topic = admin.describe_topic(name).await?;
+        found = true;
+        for (partition, [start, stable, end]) in
+            topic.partitions.iter().zip(offsets(admin, &topic).await?)
+        {
+            if json {
+                out.json(&json!({
+                    "topic": name,
+                    "partition": partition.partition,
+                    "leader": partition.leader,
+                    "replicas": partition.replicas,
+                    "in_sync_replicas": partition.in_sync_replicas,
+                    "log_start_offset": start,
+                    "last_stable_offset": stable,
+                    "high_watermark": end,
+                }))?;
+            }
+            table.row(&[
+                name,
+                &partition.partition,
+                &ui::list(partition.leader),
+                &ui::list(&partition.replicas),
+                &ui::list(&partition.in_sync_replicas),
+                &ui::list(start),
+                &ui::list(stable),
+                &ui::list(end),
+            ]);
+        }
+        Ok(())
+    })
+    .await;
+    outcome.and(if found && !json { table.print(&mut out) } else { out.flush() })
+}
+
+/// Each partition's first offset, last stable offset and high watermark, if it has a leader to ask.
+async fn offsets(admin: &Admin, topic: &TopicDescription) -> Result<Vec<[Option<i64>; 3]>> {
+    let led = topic.partitions.iter().filter(|partition| partition.leader.is_some());
+    let led: Vec<_> = led.map(|it| TopicPartition::new(&topic.name, it.partition)).collect();
+    let places = [
+        admin.list_offsets(&led, Offset::Beginning, Isolation::ReadUncommitted).await?,
+        admin.list_offsets(&led, Offset::End, Isolation::ReadCommitted).await?,
+        admin.list_offsets(&led, Offset::End, Isolation::ReadUncommitted).await?,
+    ];
+    let of = |name: &TopicPartition| places.each_ref().map(|offsets| offsets.get(name).copied());
+    Ok(topic.topic_partitions().iter().map(of).collect())
+}

@@ -1,0 +1,58 @@
+//! What a command shows. Data goes through [`Stdout`], and all else to standard error.
+//!
+//! Colour comes from `console::style`, which is plain unless the stream is a terminal and
+//! `NO_COLOR` is unset.
+
+mod progress;
+mod stdout;
+mod table;
+mod text;
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::bail;
+use console::style;
+pub(crate) use progress::Progress;
+pub(crate) use stdout::Stdout;
+pub(crate) use table::Table;
+pub(crate) use text::{counted, list, safe, safe_lines, thousands, time};
+
+use crate::failure::{Result, usage};
+
+/// A line on standard error.
+pub(crate) fn note(message: impl Display) {
+    say("", message);
+}
+
+pub(crate) fn warning(message: impl Display) {
+    say(style("warning: ").for_stderr().yellow().bold(), message);
+}
+
+pub(crate) fn error(message: impl Display) {
+    say(style("error: ").for_stderr().red().bold(), message);
+}
+
+fn say(label: impl Display, message: impl Display) {
+    let line = format!("{label}{}\n", safe_lines(&message.to_string()));
+    // With standard error gone there is nobody left to tell.
+    let _ = progress::suspended(|| io::stderr().write_all(line.as_bytes()));
+}
+
+/// Fails unless `--yes` was given, or the user agrees to the question on a terminal.
+pub(crate) fn confirm(question: impl Display, yes: bool) -> Result {
+    if yes {
+        return Ok(());
+    }
+    let question = question.to_string();
+    if !io::stdin().is_terminal() {
+        return Err(usage(format!("{question} There is no terminal to ask on; add --yes")));
+    }
+    write!(io::stderr(), "{} [y/N] ", safe(&question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+        bail!("not confirmed, so nothing was changed");
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! The commands, through the built binary, on real Apache Kafka. One module for each.
+#![cfg(unix)]
+#![allow(dead_code, reason = "shared by tests that are being added")]
+
+mod globals;
+mod harness;
+mod sandbox;
+mod topic;
