@@ -6,6 +6,8 @@
 pub(crate) mod batch;
 pub(crate) mod call;
 mod frame;
+#[cfg(fuzzing)]
+pub mod fuzz;
 pub(crate) mod layout;
 mod limits;
 pub(crate) mod produce;
