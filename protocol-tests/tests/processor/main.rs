@@ -1,0 +1,8 @@
+//! Consume, transform, produce.
+
+mod database;
+mod handler;
+mod pipeline;
+mod processes;
+mod rebalance;
+mod steps;
