@@ -1,18 +1,34 @@
 //! Looking at a cluster and changing it.
 
+mod brokers;
+mod configs;
+mod group_offsets;
+mod groups;
+mod hanging;
 mod offsets;
 mod producers;
 mod raw;
 mod topics;
+mod transactions;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use brokers::{BrokerDescription, BrokerVersions, ClusterDescription, Feature};
+pub use configs::{ConfigEntry, ConfigResource, ConfigSource};
+pub use group_offsets::PartitionLag;
+pub use groups::{GroupDescription, GroupListing, MemberDescription};
+pub use hanging::OpenTransaction;
+use kafka_protocol::protocol::Request;
+pub use offsets::Watermarks;
 pub use producers::ProducerState;
 pub use raw::{RawReply, RawRequest, Recipient};
 pub use topics::{NewTopic, PartitionDescription, TopicDescription};
+pub use transactions::{TransactionDescription, TransactionListing};
 
-use crate::cluster::{Cluster, Lane};
+use crate::cluster::{ANY_VERSION, Cluster, Lane};
+use crate::error::{Error, Result};
+use crate::record::TopicPartition;
 
 /// Looks at a cluster and changes it, from [`Client::admin`](crate::Client::admin).
 ///
@@ -28,10 +44,34 @@ impl Admin {
     pub(crate) fn new(cluster: &Arc<Cluster>) -> Self {
         Self { cluster: cluster.clone(), lane: cluster.lane() }
     }
+
+    /// Repeats a request that is the same in every version, and that does no harm twice.
+    async fn ask<R: Request + Clone, T>(
+        &self,
+        recipient: &Recipient,
+        request: R,
+        read: impl Fn(R::Response) -> Result<T>,
+    ) -> Result<T> {
+        let attempt = || async {
+            let target = self.find(recipient).await?;
+            self.lane.call(&target, ANY_VERSION, |_| request.clone(), &read).await
+        };
+        self.cluster.retry(attempt).await
+    }
 }
 
 impl fmt::Debug for Admin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Admin").finish_non_exhaustive()
     }
+}
+
+/// The result in a reply to a request about one thing.
+fn only<T>(results: impl IntoIterator<Item = T>) -> Result<T> {
+    results.into_iter().next().ok_or_else(|| Error::protocol("the reply has no result"))
+}
+
+fn partitions_of(topic: &str, numbers: &[i32]) -> impl Iterator<Item = TopicPartition> {
+    let topic = Arc::from(topic);
+    numbers.iter().map(move |number| TopicPartition::of(&topic, *number))
 }

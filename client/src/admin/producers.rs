@@ -3,8 +3,7 @@
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersResponse};
 
-use super::Admin;
-use crate::cluster::ANY_VERSION;
+use super::{Admin, Recipient};
 use crate::error::{Error, Result};
 use crate::record::TopicPartition;
 use crate::wire::call::topic_name;
@@ -38,12 +37,10 @@ impl Admin {
             .with_name(topic_name(name.topic()))
             .with_partition_indexes(vec![name.partition]);
         let request = DescribeProducersRequest::default().with_topics(vec![topic]);
-        let attempt = || async {
-            let leader = self.cluster.find_leader(&name).await?;
-            self.lane.call(&leader, ANY_VERSION, |_| request.clone(), read).await
-        };
         self.cluster.require_partitions(std::slice::from_ref(&name)).await?;
-        self.cluster.retry(attempt).await.map_err(|error| name.blame(error))
+        self.ask(&Recipient::Leader(name.clone()), request, read)
+            .await
+            .map_err(|error| name.blame(error))
     }
 }
 

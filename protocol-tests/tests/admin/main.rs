@@ -1,4 +1,9 @@
 //! Looking at a cluster and changing it, and what the client tells of itself.
 
+mod cluster;
+mod events;
+mod groups;
+mod metrics;
 mod raw;
 mod topics;
+mod transactions;

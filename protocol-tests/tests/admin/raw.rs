@@ -1,12 +1,14 @@
 use klamm::admin::{RawRequest, Recipient};
 use klamm::wire::{Api, Value};
-use klamm::{ErrorCode, ErrorKind, TopicPartition};
+use klamm::{Client, ErrorCode, ErrorKind, TopicPartition};
 use protocol_tests::{Kafka, on_kafka, unique};
 
 on_kafka!(
     the_version_is_the_newest_that_the_body_fits,
     an_error_code_is_part_of_the_reply,
     a_coordinator_is_found_by_its_key,
+    an_election_and_a_reassignment_reach_the_controller,
+    a_request_whose_reply_is_lost_is_not_repeated,
     a_produce_with_no_acks_gives_null,
     a_bad_request_is_refused_with_its_cause,
 );
@@ -67,4 +69,28 @@ async fn a_bad_request_is_refused_with_its_cause(kafka: &Kafka) {
     }
     let for_controllers = admin.request(request("Vote", Value::empty())).await.unwrap_err();
     assert_eq!(for_controllers.kind(), ErrorKind::Unsupported);
+}
+
+async fn an_election_and_a_reassignment_reach_the_controller(kafka: &Kafka) {
+    let (admin, topic) = (kafka.client().await.admin(), kafka.topic(1).await);
+    let wanted = Value::empty().with("Topic", &*topic).with("Partitions", Value::from_iter([0]));
+    let elect = request("ElectLeaders", Value::empty().with("TopicPartitions", vec![wanted]));
+    let reply = admin.request(elect).await.unwrap().body;
+    assert!(reply.contains("ErrorCode", ErrorCode::ELECTION_NOT_NEEDED.number()), "{reply:?}");
+
+    let moved = Value::empty().with("PartitionIndex", 0).with("Replicas", Value::from_iter([9]));
+    let topics = vec![Value::empty().with("Name", &*topic).with("Partitions", vec![moved])];
+    let reassign = request("AlterPartitionReassignments", Value::empty().with("Topics", topics));
+    let reply = admin.request(reassign).await.unwrap().body;
+    let no_such_broker = ErrorCode::INVALID_REPLICA_ASSIGNMENT.number();
+    assert!(reply.contains("ErrorCode", no_such_broker), "{reply:?}");
+}
+
+async fn a_request_whose_reply_is_lost_is_not_repeated(kafka: &Kafka) {
+    let proxy = kafka.proxy().await;
+    proxy.on("ListGroups").cut_reply();
+    let admin = Client::connect(proxy.bootstrap()).await.unwrap().admin();
+    let error = admin.request(request("ListGroups", Value::empty())).await.unwrap_err();
+    assert_eq!((error.kind(), error.maybe_written()), (ErrorKind::Connection, true));
+    assert_eq!(proxy.exchanges_of("ListGroups").len(), 1);
 }

@@ -1,7 +1,15 @@
-use klamm::ErrorCode;
-use protocol_tests::{Kafka, on_kafka};
+use klamm::admin::{ConfigResource, ConfigSource};
+use klamm::{Client, ErrorCode, ErrorKind, Offset};
+use protocol_tests::{Kafka, eventually, on_kafka};
 
-on_kafka!(new_partitions_can_be_written_at_once);
+on_kafka!(
+    new_partitions_can_be_written_at_once,
+    growing_a_topic_survives_a_lost_reply,
+    a_setting_is_changed_and_reset,
+    one_bad_setting_changes_nothing,
+    records_are_deleted_up_to_a_place,
+    a_negative_offset_deletes_nothing,
+);
 
 async fn new_partitions_can_be_written_at_once(kafka: &Kafka) {
     let (admin, topic) = (kafka.client().await.admin(), kafka.topic(1).await);
@@ -12,4 +20,61 @@ async fn new_partitions_can_be_written_at_once(kafka: &Kafka) {
 
     let error = admin.create_partitions(&topic, 2).await.unwrap_err();
     assert_eq!(error.code(), Some(ErrorCode::INVALID_PARTITIONS));
+}
+
+async fn growing_a_topic_survives_a_lost_reply(kafka: &Kafka) {
+    let (proxy, topic) = (kafka.proxy().await, kafka.topic(1).await);
+    let lost = proxy.on("CreatePartitions").cut_reply();
+    let admin = Client::connect(proxy.bootstrap()).await.unwrap().admin();
+    admin.create_partitions(&topic, 2).await.unwrap();
+    lost.wait().await.unwrap();
+    assert_eq!(admin.describe_topic(&topic).await.unwrap().partitions.len(), 2);
+}
+
+async fn a_setting_is_changed_and_reset(kafka: &Kafka) {
+    let admin = kafka.client().await.admin();
+    let topic = ConfigResource::Topic(kafka.topic_with(1, &[("segment.ms", "7000")]).await);
+    for (change, value, source) in
+        [(Some("5000"), "5000", ConfigSource::Topic), (None, "604800000", ConfigSource::Default)]
+    {
+        admin.alter_configs(topic.clone(), [("retention.ms", change)]).await.unwrap();
+        eventually("the change shows", async || {
+            let configs = admin.describe_configs(topic.clone()).await.unwrap();
+            assert_eq!(configs["segment.ms"].value.as_deref(), Some("7000"));
+            let entry = &configs["retention.ms"];
+            (entry.value.as_deref(), entry.source) == (Some(value), source)
+        })
+        .await;
+    }
+}
+
+async fn one_bad_setting_changes_nothing(kafka: &Kafka) {
+    let (admin, topic) =
+        (kafka.client().await.admin(), ConfigResource::Topic(kafka.topic(1).await));
+    let changes = [("retention.ms", Some("5000")), ("cleanup.policy", Some("shred"))];
+    let error = admin.alter_configs(topic.clone(), changes).await.unwrap_err();
+    assert_eq!(error.code(), Some(ErrorCode::INVALID_CONFIG));
+    assert!(error.to_string().contains("shred"), "{error}");
+    let configs = admin.describe_configs(topic).await.unwrap();
+    assert_eq!(configs["retention.ms"].source, ConfigSource::Default);
+}
+
+async fn records_are_deleted_up_to_a_place(kafka: &Kafka) {
+    let (admin, topic) = (kafka.client().await.admin(), kafka.topic(1).await);
+    kafka.write(&topic, 0, 0..5).await;
+    assert_eq!(admin.delete_records((&topic, 0), Offset::At(2)).await.unwrap(), 2);
+    assert_eq!(kafka.all_values(&topic).await, ["2", "3", "4"]);
+    assert_eq!(admin.delete_records((&topic, 0), Offset::BeforeEnd(1)).await.unwrap(), 4);
+
+    let error = admin.delete_records((&topic, 0), Offset::At(6)).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OffsetOutOfRange);
+    assert_eq!(kafka.all_values(&topic).await, ["4"]);
+}
+
+async fn a_negative_offset_deletes_nothing(kafka: &Kafka) {
+    let (admin, topic) = (kafka.client().await.admin(), kafka.topic(1).await);
+    kafka.write(&topic, 0, ["kept"]).await;
+    let error = admin.delete_records((&topic, 0), Offset::At(-1)).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidInput);
+    assert_eq!(kafka.all_values(&topic).await, ["kept"]);
 }
