@@ -183,7 +183,7 @@ impl Frame {
     /// of the header's fields start with `Header`.
     pub fn label(&self, limits: &Limits, mut each: impl FnMut(Label)) -> Result<()> {
         let meaning = format!("{} bytes follow", self.header.len() + self.body.len());
-        each(Label { range: 0..4, path: "Size".to_owned(), meaning });
+        each(Label::new(0..4, "Size".to_owned(), meaning));
         let mut moved = |label: Label, by: usize| {
             each(Label { range: label.range.start + by..label.range.end + by, ..label });
         };

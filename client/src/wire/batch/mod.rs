@@ -9,6 +9,7 @@
 //! ```
 
 mod codec;
+mod label;
 mod read;
 mod records;
 #[cfg(test)]

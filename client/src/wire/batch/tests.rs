@@ -131,3 +131,24 @@ fn damaged_bytes_give_errors_and_no_panic() {
     }
     assert!(errors > 0);
 }
+
+#[test]
+fn labels_cover_a_batch_and_its_records_without_gaps() {
+    let batch = first(stored(&sealed(2, Compression::None)));
+    let records = batch.records(&Limits::default()).unwrap();
+    let record = records.iter().last().unwrap();
+    let (mut outer, mut inner) = (Vec::new(), Vec::new());
+    batch.label(|label| outer.push(label));
+    record.label(|label| inner.push(label));
+    for (labels, size) in [(&outer, batch.bytes().len()), (&inner, record.bytes().len())] {
+        let follow = |at, label: &crate::wire::Label| {
+            (label.range().start == at).then_some(label.range().end)
+        };
+        assert_eq!(labels.iter().try_fold(0, follow), Some(size));
+    }
+    assert_eq!((outer[5].range(), outer[5].meaning()), (21..23, "codec none, transactional"));
+    assert_eq!((outer[11].range(), outer[11].meaning()), (53..57, "40"));
+    assert_eq!((inner[2].path(), inner[2].meaning()), ("TimestampDelta", "zigzag 1 = -1 ms"));
+    assert_eq!((inner[6].range().len(), inner[6].meaning()), (2, "zigzag 240 = 120 bytes"));
+    assert_eq!(inner.last().unwrap().meaning(), "zigzag 1 = -1, null");
+}

@@ -14,9 +14,14 @@ pub struct Label {
     pub(crate) range: Range<usize>,
     pub(crate) path: String,
     pub(crate) meaning: String,
+    pub(crate) holds_batches: bool,
 }
 
 impl Label {
+    pub(crate) fn new(range: Range<usize>, path: String, meaning: String) -> Self {
+        Self { range, path, meaning, holds_batches: false }
+    }
+
     /// Which bytes.
     pub fn range(&self) -> Range<usize> {
         self.range.clone()
@@ -30,6 +35,12 @@ impl Label {
     /// Their meaning, such as `compact length 7 - 1 = 6 bytes`. Control characters are escaped.
     pub fn meaning(&self) -> &str {
         &self.meaning
+    }
+
+    /// Whether the bytes are record [`Batches`](crate::wire::Batches), which have labels of their
+    /// own.
+    pub fn holds_batches(&self) -> bool {
+        self.holds_batches
     }
 }
 
@@ -46,7 +57,8 @@ impl Layout {
     ) -> Result<()> {
         let mut labeller = Labeller { each, end: 0 };
         self.walk(bytes, version, limits, &mut labeller)?;
-        labeller.emit(&Place::Root, labeller.end..bytes.len(), "after the last field".to_owned());
+        let rest = labeller.end..bytes.len();
+        labeller.emit(Label::new(rest, String::new(), "after the last field".to_owned()));
         Ok(())
     }
 }
@@ -57,10 +69,10 @@ struct Labeller<F> {
 }
 
 impl<F: FnMut(Label)> Labeller<F> {
-    fn emit(&mut self, place: &Place, range: Range<usize>, meaning: String) {
-        if !range.is_empty() {
-            self.end = range.end;
-            (self.each)(Label { range, path: place.to_string(), meaning });
+    fn emit(&mut self, label: Label) {
+        if !label.range.is_empty() {
+            self.end = label.range.end;
+            (self.each)(label);
         }
     }
 }
@@ -87,7 +99,8 @@ impl<F: FnMut(Label)> Visitor for Labeller<F> {
             Event::TagSize(size) => format!("tagged field of {}", counted(size, "byte")),
             Event::UnknownTag(tag, _) => format!("data of unknown tag {tag}"),
         };
-        self.emit(place, range, meaning);
+        let holds_batches = matches!((place, event), (Place::Field(_, "Records"), Event::Bytes(_)));
+        self.emit(Label { holds_batches, ..Label::new(range, place.to_string(), meaning) });
     }
 }
 
@@ -102,6 +115,6 @@ fn length(count: usize, compact: bool, unit: &str) -> String {
     format!("{sum} {}", counted(count, unit))
 }
 
-fn counted(count: usize, unit: &str) -> String {
+pub(in crate::wire) fn counted(count: usize, unit: &str) -> String {
     format!("{count} {unit}{}", if count == 1 { "" } else { "s" })
 }

@@ -14,4 +14,5 @@ mod walk;
 
 pub(crate) use guard::{api_name, check_data, check_response};
 pub use label::Label;
+pub(super) use label::counted;
 pub use schema::{Api, Field, FieldType, Layout};
