@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use crate::admin::Admin;
 use crate::cluster::Cluster;
-use crate::config::{Backoff, ClientConfig, ConsumerConfig, FOREVER, ProducerConfig, setters};
+use crate::config::{
+    Backoff, Configs, FOREVER, Properties, Sasl, Secret, Tls, Token, require, setters,
+};
 use crate::consumer::ConsumerBuilder;
-use crate::error::Result;
+use crate::error::{BoxError, Result};
 use crate::metrics::Metrics;
 use crate::net::{FrameEvent, FrameHook, Network};
 use crate::processor::ProcessorBuilder;
@@ -26,14 +28,7 @@ use crate::wire::Limits;
 #[derive(Clone)]
 pub struct Client {
     cluster: Arc<Cluster>,
-    defaults: Arc<Defaults>,
-}
-
-/// The settings that producers and consumers start from.
-#[derive(Debug, Clone, Default)]
-struct Defaults {
-    producer: ProducerConfig,
-    consumer: ConsumerConfig,
+    defaults: Arc<Configs>,
 }
 
 impl Client {
@@ -44,7 +39,7 @@ impl Client {
 
     /// Starts from the default settings.
     pub fn builder() -> ClientBuilder {
-        ClientBuilder { config: ClientConfig::default(), defaults: Defaults::default(), hook: None }
+        ClientBuilder { configs: Configs::default(), hook: None }
     }
 
     /// Starts building a producer.
@@ -95,25 +90,35 @@ impl fmt::Debug for Client {
 #[derive(Clone)]
 #[must_use]
 pub struct ClientBuilder {
-    config: ClientConfig,
-    defaults: Defaults,
+    configs: Configs,
     hook: Option<FrameHook>,
 }
 
 impl ClientBuilder {
+    /// Takes over what the properties give, also as the settings that producers, consumers and
+    /// processors start from. A bad value or a contradiction is an error that names its line. The
+    /// [warnings](Properties::warnings) are logged, with the target `klamm::properties`.
+    pub fn properties(mut self, properties: &Properties) -> Result<Self> {
+        properties.apply(&mut self.configs)?;
+        for warning in properties.warnings() {
+            tracing::warn!(target: "klamm::properties", "{warning}");
+        }
+        Ok(self)
+    }
+
     /// The brokers to ask first, as `host:port,host:port` (`bootstrap.servers`). Required.
     pub fn bootstrap(mut self, addresses: impl Into<String>) -> Self {
-        self.config.bootstrap = addresses.into();
+        self.configs.client.bootstrap = addresses.into();
         self
     }
 
     /// The name that brokers log and apply quotas to (`client.id`). Default: `klamm`.
     pub fn client_id(mut self, id: impl Into<String>) -> Self {
-        self.config.client_id = id.into();
+        self.configs.client.client_id = id.into();
         self
     }
 
-    setters! { config:
+    setters! { configs.client:
         /// How long setting up one connection may take, from the name look-up to the login
         /// (`socket.connection.setup.timeout.ms`). Default: 8 s.
         connect_timeout: Duration;
@@ -136,7 +141,30 @@ impl ClientBuilder {
     /// The wait after a first failure, which doubles up to `longest` (`retry.backoff.ms`,
     /// `retry.backoff.max.ms`). Default: 50 ms and 1 s.
     pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
-        self.config.backoff = Backoff { first: first.min(FOREVER), longest: longest.min(FOREVER) };
+        self.configs.client.backoff =
+            Backoff { first: first.min(FOREVER), longest: longest.min(FOREVER) };
+        self
+    }
+
+    /// Connects over TLS (`security.protocol` `SSL`, or `SASL_SSL` with [`sasl`](Self::sasl)).
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.configs.client.tls = Some(tls);
+        self
+    }
+
+    /// Logs in on every connection, and again before the broker ends the session (KIP-368).
+    pub fn sasl(mut self, sasl: Sasl) -> Self {
+        self.configs.client.sasl = Some(sasl);
+        self
+    }
+
+    /// Where OAUTHBEARER gets its tokens. All connections share a token, and the first login after
+    /// four fifths of its life asks for the next. The time it takes counts against `connect_timeout`.
+    pub fn token_source<F>(mut self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Token, BoxError>> + Send + 'static,
+    {
+        self.configs.client.token_source = Some(Secret(Arc::new(move || Box::pin(fetch()))));
         self
     }
 
@@ -163,18 +191,22 @@ impl ClientBuilder {
     /// Checks the settings, and leaves connecting to the first operation, which keeps trying for the
     /// operation timeout. For a service that may start before its cluster does.
     pub fn build(self) -> Result<Client> {
-        self.config.validate()?;
-        let cluster =
-            Cluster::new(Network { config: self.config, hook: self.hook, meters: Arc::default() })?;
-        Ok(Client { cluster, defaults: Arc::new(self.defaults) })
+        self.configs.client.validate()?;
+        require(
+            self.configs.client.tls.is_none() && self.configs.client.sasl.is_none(),
+            "this build of klamm cannot honour a security.protocol other than PLAINTEXT",
+        )?;
+        let cluster = Cluster::new(Network {
+            config: self.configs.client.clone(),
+            hook: self.hook,
+            meters: Arc::default(),
+        })?;
+        Ok(Client { cluster, defaults: Arc::new(self.configs) })
     }
 }
 
 impl fmt::Debug for ClientBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ClientBuilder")
-            .field("config", &self.config)
-            .field("defaults", &self.defaults)
-            .finish_non_exhaustive()
+        f.debug_struct("ClientBuilder").field("configs", &self.configs).finish_non_exhaustive()
     }
 }

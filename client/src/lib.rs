@@ -42,7 +42,10 @@ mod task;
 pub mod wire;
 
 pub use client::{Client, ClientBuilder};
-pub use config::{AckMode, Acks, Assignor, GroupProtocol, Isolation, OffsetReset, Partitioner};
+pub use config::{
+    AckMode, Acks, Assignor, EffectiveSetting, GroupProtocol, Isolation, KeyStore, OffsetReset,
+    Partitioner, Properties, Sasl, Setting, Tls, Token,
+};
 pub use consumer::{
     Acknowledgment, ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, OwnedRecord,
     PartitionStream, Partitions, PendingCommit, RebalanceListener, RecordIter, RecordStream,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{require, require_name};
+use super::{Sasl, Tls, TokenSource, require, require_name};
 use crate::error::Result;
 use crate::wire::Limits;
 
@@ -17,6 +17,9 @@ pub(crate) struct ClientConfig {
     pub(crate) metadata_max_age: Duration,
     pub(crate) backoff: Backoff,
     pub(crate) limits: Limits,
+    pub(crate) tls: Option<Tls>,
+    pub(crate) sasl: Option<Sasl>,
+    pub(crate) token_source: Option<TokenSource>,
 }
 
 impl Default for ClientConfig {
@@ -31,6 +34,9 @@ impl Default for ClientConfig {
             metadata_max_age: Duration::from_secs(60),
             backoff: Backoff::default(),
             limits: Limits::default(),
+            tls: None,
+            sasl: None,
+            token_source: None,
         }
     }
 }
@@ -38,6 +44,7 @@ impl Default for ClientConfig {
 impl ClientConfig {
     pub(crate) fn validate(&self) -> Result<()> {
         require_name("client.id", &self.client_id)?;
+        self.sasl.iter().try_for_each(Sasl::validate)?;
         require(
             !self.connect_timeout.is_zero(),
             "socket.connection.setup.timeout.ms must be above 0",

@@ -1,0 +1,149 @@
+//! From the TLS and SASL keys of either client to the typed settings.
+
+use std::time::Duration;
+
+use super::value::{Parsed, Value, choose, list};
+use super::{Entry, JAAS, Login, Properties, foreign};
+use crate::config::sasl::{Credentials, check_extension};
+use crate::config::{ClientConfig, KeyStore, Sasl, Tls};
+use crate::error::Result;
+
+impl Properties {
+    /// Whether `security.protocol` asks for TLS, and for SASL.
+    pub(super) fn protocol(&self) -> Result<Option<(bool, bool)>> {
+        let protocols = [
+            ("PLAINTEXT", (false, false)),
+            ("SSL", (true, false)),
+            ("SASL_PLAINTEXT", (false, true)),
+            ("SASL_SSL", (true, true)),
+        ];
+        self.read("security.protocol", |text| choose(text, &protocols))
+    }
+
+    pub(super) fn apply_security(&self, config: &mut ClientConfig) -> Result<()> {
+        let protocol = self.protocol()?;
+        let (tls, sasl) = protocol.unwrap_or((config.tls.is_some(), false));
+        let is_refused = |entry: &&Entry| foreign::is_refused(&entry.key, &entry.value, tls, sasl);
+        if let Some(entry) = self.entries.iter().find(is_refused) {
+            return Err(entry.error(format_args!("klamm cannot honour {}", entry.key)));
+        }
+        config.tls = tls.then(|| self.tls(config.tls.take().unwrap_or_default())).transpose()?;
+        if let Some(protocol) = self.given("security.protocol") {
+            config.sasl = sasl.then(|| self.sasl(protocol)).transpose()?;
+        }
+        Ok(())
+    }
+
+    fn tls(&self, mut tls: Tls) -> Result<Tls> {
+        let trust = ["ssl.truststore.location", "ssl.truststore.certificates"];
+        // That is librdkafka's word for the system's roots.
+        if let Some(entry) = self.latest(&trust).filter(|entry| entry.value != "probe") {
+            tls.roots = vec![self.store(entry, "ssl.truststore.password")];
+        }
+        let identity = |file, text| {
+            let entry = self.latest(&["ssl.keystore.location", file, text])?;
+            let store = self.store(entry, "ssl.keystore.password");
+            Some(self.get("ssl.key.password").into_iter().fold(store, KeyStore::key_password))
+        };
+        let certificate = identity("ssl.certificate.location", "ssl.keystore.certificate.chain");
+        tls.certificate = certificate.or(tls.certificate);
+        tls.key = identity("ssl.key.location", "ssl.keystore.key").or(tls.key);
+
+        let algorithm = |text: &str| choose(text, &[("https", true), ("none", false)]);
+        let checks_name = self.read("ssl.endpoint.identification.algorithm", algorithm)?;
+        tls.checks_host_name = checks_name.unwrap_or(tls.checks_host_name);
+        let checks_certificate = self.read("enable.ssl.certificate.verification", bool::read)?;
+        tls.checks_certificate = checks_certificate.unwrap_or(tls.checks_certificate);
+        tls.versions = self.read("ssl.enabled.protocols", versions)?.unwrap_or(tls.versions);
+        let suites = self.read("ssl.cipher.suites", Value::read)?;
+        tls.cipher_suites = suites.unwrap_or(tls.cipher_suites);
+        Ok(tls)
+    }
+
+    fn store(&self, entry: &Entry, password: &str) -> KeyStore {
+        // PEM text in place of a path would otherwise be quoted as a file that is missing.
+        let is_path = entry.key.ends_with(".location") && !entry.value.contains("-----BEGIN");
+        let store =
+            if is_path { KeyStore::file(&entry.value) } else { KeyStore::bytes(&*entry.value) };
+        let store = store.given_at(format!("{}: {}", entry.origin, entry.key));
+        self.get(password).into_iter().fold(store, KeyStore::password)
+    }
+
+    fn sasl(&self, protocol: &Entry) -> Result<Sasl> {
+        type WithPassword = fn(String, String) -> Sasl;
+        let mechanisms: [(_, Option<WithPassword>); 4] = [
+            ("PLAIN", Some(Sasl::plain)),
+            ("SCRAM-SHA-256", Some(Sasl::scram_sha_256)),
+            ("SCRAM-SHA-512", Some(Sasl::scram_sha_512)),
+            ("OAUTHBEARER", None),
+        ];
+        let Some(mechanism) = self.given("sasl.mechanism") else {
+            return Err(protocol.error(
+                "SASL needs a sasl.mechanism; klamm cannot honour the usual default, GSSAPI",
+            ));
+        };
+        let with_password = mechanism.read(|text| choose(text, &mechanisms))?;
+        self.read(JAAS, |text| Ok(Login::parse(text)?.check()?))?;
+        let Some(with_password) = with_password else { return self.oauth_bearer() };
+        let needed = |key, option| {
+            self.get(key).map(str::to_owned).ok_or_else(|| {
+                let name = &mechanism.value;
+                mechanism.error(format_args!("{name} needs {key}, or a {option} in {JAAS}"))
+            })
+        };
+        Ok(with_password(
+            needed("sasl.username", "username")?,
+            needed("sasl.password", "password")?,
+        ))
+    }
+
+    fn oauth_bearer(&self) -> Result<Sasl> {
+        let mut sasl = Sasl::oauth_bearer();
+        let extensions = self.read("sasl.oauthbearer.extensions", |text| {
+            list(text).map(|pair| extension(split_pair(pair)?)).collect()
+        })?;
+        sasl.extensions = extensions.unwrap_or_default();
+        if self.given("sasl.oauthbearer.token.endpoint.url").is_none() {
+            self.read("sasl.oauthbearer.config", |text| unsigned_token(text, &mut sasl))?;
+        }
+        Ok(sasl)
+    }
+}
+
+/// Whether TLS 1.2 is listed, and 1.3. Older ones are never offered.
+fn versions(text: &str) -> Parsed<[bool; 2]> {
+    let lists = |version| list(text).any(|listed| listed.eq_ignore_ascii_case(version));
+    match [lists("TLSv1.2"), lists("TLSv1.3")] {
+        [false, false] => Err("klamm has only TLSv1.2 and TLSv1.3".into()),
+        versions => Ok(versions),
+    }
+}
+
+fn unsigned_token(text: &str, sasl: &mut Sasl) -> Parsed<()> {
+    let (mut principal, mut lifetime) = (None, Duration::from_secs(3600));
+    for pair in text.split_whitespace() {
+        match split_pair(pair)? {
+            ("principal", name) => principal = Some(name.to_owned()),
+            ("lifeSeconds", seconds) => lifetime = Duration::from_secs(u32::read(seconds)?.into()),
+            (name, value) => {
+                let name = name.strip_prefix("extension_").ok_or(
+                    "klamm cannot honour more than principal, lifeSeconds and extension_NAME",
+                )?;
+                sasl.extensions.push(extension((name, value))?);
+            }
+        }
+    }
+    let principal = principal.ok_or("an unsigned token needs principal=NAME")?;
+    sasl.credentials = Credentials::UnsignedToken { principal, lifetime };
+    Ok(())
+}
+
+fn split_pair(pair: &str) -> Parsed<(&str, &str)> {
+    let (name, value) = pair.split_once('=').ok_or("each item must be name=value")?;
+    Ok((name.trim(), value.trim()))
+}
+
+fn extension((name, value): (&str, &str)) -> Parsed<(String, String)> {
+    check_extension(name, value).map_err(|error| error.to_string())?;
+    Ok((name.to_owned(), value.to_owned()))
+}

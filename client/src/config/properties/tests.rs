@@ -1,0 +1,255 @@
+use std::time::Duration;
+
+use super::*;
+use crate::config::{Acks, Assignor, OffsetReset};
+
+const LOGIN: &str = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n";
+const MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
+
+fn configs(text: impl AsRef<[u8]>) -> Configs {
+    let mut configs = Configs::default();
+    Properties::parse(text).unwrap().apply(&mut configs).unwrap();
+    configs
+}
+
+fn refusal(text: &str) -> String {
+    Properties::parse(text).and_then(|properties| properties.check()).unwrap_err().to_string()
+}
+
+fn account(text: impl AsRef<[u8]>) -> (String, String) {
+    let account = configs(text).client.sasl.unwrap().account().unwrap().clone();
+    (account.user, account.password.0)
+}
+
+fn random_text(random: &mut fastrand::Rng, pieces: &[&str]) -> String {
+    (0..random.usize(..12)).map(|_| *random.choice(pieces).unwrap()).collect()
+}
+
+fn random_password(random: &mut fastrand::Rng) -> String {
+    let pieces =
+        ["a", "n", "u", "7", "=", ";", "#", "!", " ", ":", "\\", "\"", "'", "$", "é", "🔑"];
+    format!("p{}{}", random_text(random, &pieces), random.choice(["w", "\\", "="]).unwrap())
+}
+
+/// The same lines as some editor on some system might save them.
+fn saved(random: &mut fastrand::Rng, pairs: &[(&str, &str)]) -> Vec<u8> {
+    let mut text = String::new();
+    for (key, value) in pairs {
+        let mut any = |choices: &[&'static str]| *random.choice(choices).unwrap();
+        text += any(&["", "", "\n", "# a=b \\\n", " ! note\n"]);
+        let (before, after) = (any(&["", " ", "\t"]), any(&["", " ", "\u{a0}"]));
+        text += &format!("{before}{key}{}{value}{after}\n", any(&["=", " = ", ":", ": ", " "]));
+    }
+    let text = text.replace('\n', random.choice(["\n", "\r\n", "\r"]).unwrap());
+    let marked = format!("\u{feff}{text}");
+    match random.usize(..4) {
+        0 => marked.into_bytes(),
+        1 => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        2 => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        _ => text.into_bytes(),
+    }
+}
+
+#[test]
+fn the_defaults_in_the_table_are_those_of_the_builders() {
+    let mut properties = Properties::new();
+    for setting in Setting::all() {
+        properties.set(setting.name, setting.default, "the table");
+    }
+    let mut stated = Configs::default();
+    properties.apply(&mut stated).unwrap();
+    assert_eq!(format!("{stated:#?}"), format!("{:#?}", Configs::default()));
+}
+
+#[test]
+fn each_name_belongs_to_one_setting() {
+    for setting in Setting::all() {
+        for name in setting.aliases.iter().chain([&setting.name]) {
+            assert!(std::ptr::eq(Setting::find(name).unwrap(), setting), "{name}");
+            assert!(!foreign::is_known(name), "{name}");
+        }
+    }
+}
+
+#[test]
+fn both_dialects_say_the_same() {
+    let java = configs(
+        "bootstrap.servers=a:1\nacks=all\nbuffer.memory=2097152\ncompression.type=lz4\n\
+         fetch.max.wait.ms=7\nauto.offset.reset=latest\npartition.assignment.strategy=\
+         org.apache.kafka.clients.consumer.RoundRobinAssignor, RangeAssignor",
+    );
+    let librdkafka = configs(
+        "metadata.broker.list=a:1\nrequest.required.acks=-1\nqueue.buffering.max.kbytes=2048\n\
+         compression.codec=LZ4\nfetch.wait.max.ms=7\ntopic.auto.offset.reset=largest\n\
+         partition.assignment.strategy=roundrobin,range",
+    );
+    assert_eq!(format!("{java:?}"), format!("{librdkafka:?}"));
+    assert_eq!(java.producer.buffer_bytes, 2 << 20);
+    assert_eq!(java.consumer.fetch_max_wait, Duration::from_millis(7));
+    assert_eq!(java.consumer.offset_reset, OffsetReset::Latest);
+    assert_eq!(java.consumer.assignors, [Assignor::RoundRobin, Assignor::Range]);
+}
+
+#[test]
+fn the_later_value_wins_under_any_name() {
+    let jaas = format!("sasl.jaas.config={MODULE} required username='u' password='old';");
+    let mut properties = Properties::parse(format!("linger.ms=1\n{jaas}")).unwrap();
+    properties.set("queue.buffering.max.ms", "0.5", "-X").set("sasl.password", "new", "KLAMM_PW");
+    assert_eq!(properties.get("linger.ms"), Some("0.5"));
+    assert_eq!(properties.get("sasl.password"), Some("new"));
+    let effective = properties.effective();
+    let state = |name| {
+        let found = effective.iter().find(|state| state.setting().name == name).unwrap();
+        (found.value(), found.origin())
+    };
+    assert_eq!(state("linger.ms"), (Some("0.5"), Some("-X")));
+    assert_eq!(state("sasl.username"), (Some("u"), Some("properties, line 2")));
+    assert_eq!(state("sasl.password"), (Some("[hidden]"), Some("KLAMM_PW")));
+    assert_eq!(state("acks"), (Some("all"), None));
+}
+
+#[test]
+fn any_password_survives_librdkafkas_dialect_however_it_is_saved() {
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..500 {
+        let password = random_password(&mut random);
+        let pairs = [
+            ("security.protocol", "sasl_ssl"),
+            ("sasl.password", &password),
+            ("sasl.username", "$ConnectionString"),
+            ("sasl.mechanisms", "plain"),
+        ];
+        assert_eq!(account(saved(&mut random, &pairs)), ("$ConnectionString".into(), password));
+    }
+}
+
+#[test]
+fn any_password_survives_jaas_however_it_is_saved() {
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..500 {
+        let (password, quote) = (random_password(&mut random), random.choice(['"', '\'']).unwrap());
+        let quoted = password.replace('\\', r"\\").replace(quote, &format!("\\{quote}"));
+        let escaped = quoted.replace('\\', r"\\").replace('🔑', r"\uD83D\udd11");
+        let gap = random.choice([" ", " \\\n    ", " \\ \n", " /* x */ "]).unwrap();
+        let jaas =
+            format!("{MODULE} required{gap}username=u{gap}password={quote}{escaped}{quote};");
+        let pairs = [
+            ("sasl.jaas.config", &*jaas),
+            ("security.protocol", "SASL_SSL"),
+            ("sasl.mechanism", "SCRAM-SHA-512"),
+        ];
+        assert_eq!(account(saved(&mut random, &pairs)), ("u".into(), password));
+    }
+}
+
+#[test]
+fn a_broken_login_is_refused_with_its_line_and_never_quoted() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let pieces = ["hunter2", "\"", "'", "\\", "\\u", "\\\\7", "=", ";", " ", "/*", "//", "\n", "é"];
+    let mut refused = 0;
+    for _ in 0..1_000 {
+        let noise = random_text(&mut random, &pieces);
+        let text = format!("{LOGIN}sasl.jaas.config={MODULE} required username=u password={noise}");
+        let checked = Properties::parse(&text).and_then(|properties| {
+            let shown = format!("{properties:?} {:?}", properties.effective());
+            assert!(!shown.contains("hunter2"), "{shown}");
+            properties.check()
+        });
+        if let Err(error) = checked {
+            refused += 1;
+            let error = error.to_string();
+            assert!(error.contains(", line ") && !error.contains("hunter2"), "{error}");
+        }
+    }
+    assert!((500..1_000).contains(&refused), "{refused}");
+}
+
+#[test]
+fn a_key_of_both_clients_follows_the_dialect_of_its_file() {
+    let password = |other: &str| {
+        let properties = Properties::parse(format!("ssl.key.password=a\\tb\n{other}=x")).unwrap();
+        properties.get("ssl.key.password").unwrap().to_owned()
+    };
+    assert_eq!(password("ssl.ca.location"), r"a\tb");
+    assert_eq!(password("ssl.truststore.location"), "a\tb");
+}
+
+#[test]
+fn a_windows_path_is_read_with_or_without_escapes() {
+    for written in [r"C:\users\new.jks", r"C:\\users\\new.jks", r"C\:\\users\\new.jks"] {
+        let properties = Properties::parse(format!("ssl.truststore.location={written}")).unwrap();
+        assert_eq!(properties.get("ssl.truststore.location"), Some(r"C:\users\new.jks"));
+    }
+}
+
+#[test]
+fn latin_1_is_read_as_java_reads_it() {
+    assert_eq!(configs(b"client.id=caf\xe9").client.client_id, "café");
+}
+
+#[test]
+fn only_unknown_keys_are_warned_of() {
+    let text = "lingre.ms=5\nkey.serializer=x\nschema.registry.url=x\nsocket.keepalive.enable=true\n\
+        colour=blue\nMIIEvQIBADANBgkq==";
+    assert_eq!(
+        Properties::parse(text).unwrap().warnings(),
+        [
+            r#"properties, line 1: unknown setting "lingre.ms"; did you mean linger.ms?"#,
+            r#"properties, line 5: unknown setting "colour""#,
+            "properties, line 6: this is not a known key=value, and is passed over",
+        ]
+    );
+}
+
+#[test]
+fn weaker_acks_turn_idempotence_off_aloud() {
+    let producer = configs("acks=1").producer;
+    assert_eq!((producer.acks, producer.idempotence), (Acks::Leader, false));
+    let warnings = Properties::parse("acks=1").unwrap().warnings();
+    assert!(warnings[0].contains("acks=1 turns enable.idempotence off"), "{warnings:?}");
+    assert!(Properties::parse("acks=1\nenable.idempotence=false").unwrap().warnings().is_empty());
+}
+
+#[test]
+fn an_error_names_the_line_and_the_remedy() {
+    let cases = [
+        ("\nacks=2", r#"line 2: acks cannot be "2"; use one of all, 1, 0"#),
+        ("linger.ms=5s", "line 1: linger.ms cannot be \"5s\"; use a number of milliseconds"),
+        ("session.timeout.ms=30.000", "no unit or grouping"),
+        ("batch.size=-1", "line 1: batch.size cannot be"),
+        ("client.id=\\u12", "line 1: \\u needs four"),
+        ("\nbootstrap.servers=a:b", "is from properties, line 2"),
+        ("acks=1\nenable.idempotence=true", "needs acks=all; acks=1 is from properties, line 1"),
+        ("acks=1\ntransactional.id=t", "transactional.id=t is from properties, line 2"),
+        ("enable.idempotence=false\ntransactional.id=t", "transactional.id needs enable.idem"),
+    ];
+    for (text, expected) in cases {
+        assert!(refusal(text).contains(expected), "{}", refusal(text));
+    }
+}
+
+#[test]
+fn security_that_cannot_be_honoured_is_an_error() {
+    let cases = [
+        ("security.protocl=SSL", "line 1: unknown setting \"security.protocl\"; did you mean"),
+        ("security.protocol=TLS", "use one of PLAINTEXT, SSL"),
+        ("security.protocol=SSL\nssl.crl.location=a", "line 2: klamm cannot honour ssl.crl"),
+        ("security.protocol=SSL\nssl.enabled.protocols=TLSv1.1", "line 2"),
+        ("security.protocol=SASL_SSL", "line 1: SASL needs a sasl.mechanism"),
+        ("security.protocol=SASL_SSL\nsasl.mechanism=GSSAPI", "line 2: sasl.mechanism cannot be"),
+        (LOGIN, "line 2: PLAIN needs sasl.username"),
+        (&format!("{LOGIN}sasl.jaas.config=a.Krb5LoginModule required;"), "cannot honour"),
+        (&format!("{LOGIN}sasl.client.callback.handler.class=a.Iam"), "line 3: klamm cannot"),
+    ];
+    for (text, expected) in cases {
+        assert!(refusal(text).contains(expected), "{}", refusal(text));
+    }
+}
+
+#[test]
+fn host_names_are_checked_unless_the_file_says_otherwise() {
+    let checks = |line| configs(format!("security.protocol=SSL\n{line}")).client.tls.unwrap();
+    assert!(checks("").checks_host_name);
+    assert!(!checks("ssl.endpoint.identification.algorithm=").checks_host_name);
+    assert!(!checks("ssl.endpoint.identification.algorithm=none").checks_host_name);
+}

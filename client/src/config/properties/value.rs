@@ -1,0 +1,147 @@
+//! Values as either client spells them. An error says what would have been right.
+
+use std::time::Duration;
+
+use crate::config::{
+    AckMode, Acks, Assignor, FOREVER, GroupProtocol, Isolation, OffsetReset, Partitioner,
+};
+use crate::record::{Compression, Offset};
+
+pub(super) type Parsed<T> = Result<T, String>;
+
+pub(super) trait Value: Sized {
+    fn read(text: &str) -> Parsed<Self>;
+}
+
+/// Each choice has its usual name first, then its other spellings.
+pub(super) fn choose<T: Clone>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
+    let is_named = |names: &str| names.split(' ').any(|name| name.eq_ignore_ascii_case(text));
+    let chosen = choices.iter().find(|(names, _)| is_named(names));
+    chosen.map(|(_, choice)| choice.clone()).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().flat_map(|(names, _)| names.split(' ').next()).collect();
+        format!("use one of {}", names.join(", "))
+    })
+}
+
+pub(super) fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// A Java class without its package.
+pub(super) fn class_name(text: &str) -> &str {
+    text.rsplit('.').next().unwrap_or(text)
+}
+
+macro_rules! choices {
+    ($($type:ty: $name:path { $($names:literal => $choice:expr),+ $(,)? })+) => {$(
+        impl Value for $type {
+            fn read(text: &str) -> Parsed<Self> {
+                choose($name(text), &[$(($names, $choice)),+])
+            }
+        }
+    )+};
+}
+
+choices! {
+    bool: str::trim { "true t 1" => true, "false f 0" => false }
+    Acks: str::trim { "all -1" => Self::All, "1" => Self::Leader, "0" => Self::None }
+    Compression: str::trim {
+        "none" => Self::None,
+        "gzip" => Self::Gzip,
+        "snappy" => Self::Snappy,
+        "lz4" => Self::Lz4,
+        "zstd" => Self::Zstd,
+    }
+    Partitioner: class_name {
+        "murmur2_random murmur2 DefaultPartitioner" => Self::Murmur2,
+        "consistent_random consistent crc32" => Self::Crc32,
+    }
+    Isolation: str::trim {
+        "read_committed" => Self::ReadCommitted,
+        "read_uncommitted" => Self::ReadUncommitted,
+    }
+    OffsetReset: str::trim {
+        "earliest smallest beginning" => Self::Earliest,
+        "latest largest end" => Self::Latest,
+        "none error" => Self::Fail,
+    }
+    GroupProtocol: str::trim { "classic" => Self::Classic, "consumer" => Self::Consumer }
+    Assignor: class_name {
+        "range RangeAssignor" => Self::Range,
+        "roundrobin RoundRobinAssignor" => Self::RoundRobin,
+        "cooperative-sticky CooperativeStickyAssignor" => Self::CooperativeSticky,
+    }
+    AckMode: str::trim {
+        "on_next" => Self::OnNext,
+        "in_order" => Self::InOrder,
+        "out_of_order" => Self::OutOfOrder,
+    }
+}
+
+impl Value for String {
+    fn read(text: &str) -> Parsed<Self> {
+        Ok(text.to_owned())
+    }
+}
+
+impl Value for usize {
+    fn read(text: &str) -> Parsed<Self> {
+        text.parse().map_err(|_| "use a whole number, 0 or more, with no unit".into())
+    }
+}
+
+impl Value for u32 {
+    fn read(text: &str) -> Parsed<Self> {
+        usize::read(text).map(|number| number.try_into().unwrap_or(Self::MAX))
+    }
+}
+
+impl Value for Duration {
+    fn read(text: &str) -> Parsed<Self> {
+        // librdkafka takes fractions, as in `linger.ms=0.5`. But `30.000` is likelier thirty thousand.
+        let is_grouped = text.split_once('.').is_some_and(|(whole, fraction)| {
+            fraction.len() == 3 && !whole.is_empty() && !whole.starts_with('0')
+        });
+        match text.parse::<f64>() {
+            Ok(millis @ 0.0..=f64::MAX) if !is_grouped => {
+                Ok(Self::from_micros((millis * 1e3).round() as u64).min(FOREVER))
+            }
+            _ => Err("use a number of milliseconds, 0 or more, with no unit or grouping".into()),
+        }
+    }
+}
+
+impl Value for Offset {
+    fn read(text: &str) -> Parsed<Self> {
+        let named =
+            [("stored", Self::Committed), ("beginning", Self::Beginning), ("end", Self::End)];
+        match (text.parse::<i64>(), text.strip_prefix("s@").map(str::parse)) {
+            (Ok(offset @ 0..), _) => Ok(Self::At(offset)),
+            (Ok(back), _) => Ok(Self::BeforeEnd(back.unsigned_abs())),
+            (_, Some(Ok(time))) => Ok(Self::Time(time)),
+            _ => choose(text, &named).map_err(|named| named + ", N, -N, s@MILLISECONDS"),
+        }
+    }
+}
+
+impl<T: Value> Value for Option<T> {
+    fn read(text: &str) -> Parsed<Self> {
+        T::read(text).map(Some)
+    }
+}
+
+impl<T: Value> Value for Vec<T> {
+    fn read(text: &str) -> Parsed<Self> {
+        list(text).map(T::read).collect()
+    }
+}
+
+/// For the times where librdkafka takes 0 or -1 as no limit.
+pub(super) fn or_forever(text: &str) -> Parsed<Duration> {
+    if matches!(text, "0" | "-1") { Ok(FOREVER) } else { Duration::read(text) }
+}
+
+/// Without librdkafka's automatic store, the application says which records are done.
+pub(super) fn offset_store(text: &str) -> Parsed<AckMode> {
+    Ok(if bool::read(text)? { AckMode::OnNext } else { AckMode::InOrder })
+}

@@ -1,0 +1,131 @@
+//! How a client logs in.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Secret, require};
+use crate::error::{BoxError, Result};
+use crate::task::BoxFuture;
+
+pub(crate) type TokenSource =
+    Secret<Arc<dyn Fn() -> BoxFuture<'static, Result<Token, BoxError>> + Send + Sync>>;
+
+/// The settings for [`ClientBuilder::sasl`](crate::ClientBuilder::sasl). Logging in needs the cargo
+/// feature `sasl`. Without TLS, PLAIN and OAUTHBEARER show their secret to the network.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Sasl {
+    pub(crate) credentials: Credentials,
+    pub(crate) extensions: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Credentials {
+    Plain(Account),
+    ScramSha256(Account),
+    ScramSha512(Account),
+    /// From the client's token source.
+    Token,
+    UnsignedToken {
+        principal: String,
+        lifetime: Duration,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Account {
+    pub(crate) user: String,
+    pub(crate) password: Secret,
+}
+
+impl Account {
+    fn new(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { user: user.into(), password: Secret(password.into()) }
+    }
+}
+
+impl Sasl {
+    /// PLAIN.
+    pub fn plain(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self::new(Credentials::Plain(Account::new(user, password)))
+    }
+
+    /// SCRAM-SHA-256.
+    pub fn scram_sha_256(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self::new(Credentials::ScramSha256(Account::new(user, password)))
+    }
+
+    /// SCRAM-SHA-512.
+    pub fn scram_sha_512(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self::new(Credentials::ScramSha512(Account::new(user, password)))
+    }
+
+    /// OAUTHBEARER, with tokens from [`ClientBuilder::token_source`](crate::ClientBuilder::token_source).
+    pub fn oauth_bearer() -> Self {
+        Self::new(Credentials::Token)
+    }
+
+    /// Adds an extension to an OAUTHBEARER login, such as `logicalCluster` (KIP-342).
+    pub fn extension(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.extensions.push((name.into(), value.into()));
+        self
+    }
+
+    fn new(credentials: Credentials) -> Self {
+        Self { credentials, extensions: Vec::new() }
+    }
+
+    pub(crate) fn mechanism(&self) -> &'static str {
+        match self.credentials {
+            Credentials::Plain(_) => "PLAIN",
+            Credentials::ScramSha256(_) => "SCRAM-SHA-256",
+            Credentials::ScramSha512(_) => "SCRAM-SHA-512",
+            Credentials::Token | Credentials::UnsignedToken { .. } => "OAUTHBEARER",
+        }
+    }
+
+    pub(crate) fn account(&self) -> Option<&Account> {
+        match &self.credentials {
+            Credentials::Plain(account)
+            | Credentials::ScramSha256(account)
+            | Credentials::ScramSha512(account) => Some(account),
+            Credentials::Token | Credentials::UnsignedToken { .. } => None,
+        }
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        if let Some(Account { user, password }) = self.account() {
+            let is_usable = |text: &str| !text.is_empty() && !text.contains('\0');
+            require(is_usable(user), "sasl.username must not be empty or hold a NUL")?;
+            require(is_usable(&password.0), "sasl.password must not be empty or hold a NUL")?;
+            require(self.extensions.is_empty(), "only OAUTHBEARER has SASL extensions")?;
+        }
+        self.extensions.iter().try_for_each(|(name, value)| check_extension(name, value))
+    }
+}
+
+/// The grammar is that of RFC 7628, section 3.1.
+pub(super) fn check_extension(name: &str, value: &str) -> Result<()> {
+    require(
+        !name.is_empty() && name != "auth" && name.bytes().all(|byte| byte.is_ascii_alphabetic()),
+        "a SASL extension's name must be ASCII letters, and not auth",
+    )?;
+    require(
+        !value.is_empty() && value.bytes().all(|byte| matches!(byte, b' '..=b'~')),
+        "a SASL extension's value must be printable ASCII",
+    )
+}
+
+/// A bearer token, as a [token source](crate::ClientBuilder::token_source) gives it.
+#[derive(Debug, Clone)]
+pub struct Token {
+    pub(crate) value: Secret,
+    pub(crate) lifetime: Duration,
+}
+
+impl Token {
+    /// A token that is good for `lifetime` from now.
+    pub fn new(value: impl Into<String>, lifetime: Duration) -> Self {
+        Self { value: Secret(value.into()), lifetime: lifetime.min(super::FOREVER) }
+    }
+}

@@ -1,0 +1,153 @@
+//! Whom a client trusts, and what it shows of itself.
+
+use std::path::PathBuf;
+#[cfg(feature = "tls")]
+use std::sync::Arc;
+
+use super::Secret;
+
+/// The settings for [`ClientBuilder::tls`](crate::ClientBuilder::tls). Connecting with them needs
+/// the cargo feature `ring`, or `tls` and a provider of your own.
+///
+/// ```
+/// use klamm::{KeyStore, Tls};
+///
+/// let tls = Tls::new()
+///     .trust(KeyStore::file("ca.pem"))
+///     .client_certificate(KeyStore::file("client.p12").password("changeit"));
+/// ```
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Tls {
+    pub(crate) roots: Vec<KeyStore>,
+    pub(crate) certificate: Option<KeyStore>,
+    pub(crate) key: Option<KeyStore>,
+    pub(crate) checks_host_name: bool,
+    pub(crate) checks_certificate: bool,
+    /// Whether TLS 1.2 is offered, and 1.3.
+    pub(crate) versions: [bool; 2],
+    /// If empty, all of the provider's.
+    pub(crate) cipher_suites: Vec<String>,
+    #[cfg(feature = "tls")]
+    pub(crate) provider: Option<Arc<rustls::crypto::CryptoProvider>>,
+    #[cfg(feature = "tls")]
+    pub(crate) ready_made: Option<Secret<Arc<rustls::ClientConfig>>>,
+}
+
+impl Default for Tls {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Tls {
+    /// Trusts the system's roots, checks host names, and shows no certificate.
+    pub fn new() -> Self {
+        Self {
+            roots: Vec::new(),
+            certificate: None,
+            key: None,
+            checks_host_name: true,
+            checks_certificate: true,
+            versions: [true; 2],
+            cipher_suites: Vec::new(),
+            #[cfg(feature = "tls")]
+            provider: None,
+            #[cfg(feature = "tls")]
+            ready_made: None,
+        }
+    }
+
+    /// Leaves everything to a rustls configuration. No other setting can be added to it.
+    #[cfg(feature = "tls")]
+    pub fn from_rustls(config: impl Into<Arc<rustls::ClientConfig>>) -> Self {
+        Self { ready_made: Some(Secret(config.into())), ..Self::new() }
+    }
+
+    /// Trusts these CAs in place of the system's (`ssl.truststore.location`). Each call adds more.
+    pub fn trust(mut self, authorities: KeyStore) -> Self {
+        self.roots.push(authorities);
+        self
+    }
+
+    /// The certificate chain to show, and its key unless [`client_key`](Self::client_key) has that
+    /// (`ssl.keystore.location`).
+    pub fn client_certificate(mut self, store: KeyStore) -> Self {
+        self.certificate = Some(store);
+        self
+    }
+
+    /// The key of the client certificate, if it is kept apart (`ssl.key.location`).
+    pub fn client_key(mut self, store: KeyStore) -> Self {
+        self.key = Some(store);
+        self
+    }
+
+    /// Whether a broker's certificate must name its host (`ssl.endpoint.identification.algorithm`).
+    /// Default: yes. If not, whoever has any certificate from a trusted CA can pose as a broker.
+    pub fn check_host_name(mut self, check: bool) -> Self {
+        self.checks_host_name = check;
+        self
+    }
+
+    /// The cryptography to use. Default: the process's default provider if one is installed, or else
+    /// `ring` if that feature is on.
+    #[cfg(feature = "tls")]
+    pub fn crypto_provider(
+        mut self,
+        provider: impl Into<Arc<rustls::crypto::CryptoProvider>>,
+    ) -> Self {
+        self.provider = Some(provider.into());
+        self
+    }
+}
+
+/// Certificates, a key, or both: PEM, DER, JKS or PKCS#12, told apart by content. It is read when the
+/// client is built. JKS, PKCS#12 and encrypted keys need the cargo feature `key-stores`.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct KeyStore {
+    pub(crate) source: Source,
+    pub(crate) password: Option<Secret>,
+    pub(crate) key_password: Option<Secret>,
+    /// The line and the key that named it.
+    pub(crate) origin: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Source {
+    File(PathBuf),
+    Bytes(Secret<Vec<u8>>),
+}
+
+impl KeyStore {
+    /// A file, or a folder of certificate files.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self::new(Source::File(path.into()))
+    }
+
+    /// What such a file would hold.
+    pub fn bytes(content: impl Into<Vec<u8>>) -> Self {
+        Self::new(Source::Bytes(Secret(content.into())))
+    }
+
+    /// The password of the store, and of the key in it.
+    pub fn password(mut self, password: impl Into<String>) -> Self {
+        self.password = Some(Secret(password.into()));
+        self
+    }
+
+    /// The password of the key, if it differs from the store's.
+    pub fn key_password(mut self, password: impl Into<String>) -> Self {
+        self.key_password = Some(Secret(password.into()));
+        self
+    }
+
+    pub(super) fn given_at(self, origin: String) -> Self {
+        Self { origin: Some(origin), ..self }
+    }
+
+    fn new(source: Source) -> Self {
+        Self { source, password: None, key_password: None, origin: None }
+    }
+}
