@@ -9,6 +9,7 @@ mod interrupt;
 mod json;
 mod parse;
 mod position;
+mod stored;
 mod ui;
 
 use std::process::ExitCode;

@@ -3,7 +3,9 @@
 //! Colour comes from `console::style`, which is plain unless the stream is a terminal and
 //! `NO_COLOR` is unset.
 
+mod clock;
 mod progress;
+mod rows;
 mod stdout;
 mod table;
 mod text;
@@ -12,8 +14,10 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::bail;
+pub(crate) use clock::{age, duration};
 use console::style;
 pub(crate) use progress::Progress;
+pub(crate) use rows::{Rows, report};
 pub(crate) use stdout::Stdout;
 pub(crate) use table::Table;
 pub(crate) use text::{counted, list, safe, safe_lines, thousands, time};

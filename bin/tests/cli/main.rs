@@ -2,7 +2,12 @@
 #![cfg(unix)]
 #![allow(dead_code, reason = "shared by tests that are being added")]
 
+mod cluster;
 mod globals;
+mod group;
 mod harness;
+mod log;
 mod sandbox;
+mod staging;
 mod topic;
+mod txn;

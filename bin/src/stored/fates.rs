@@ -1,0 +1,111 @@
+//! Tying each transactional batch to its marker, by reading ahead.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+
+use klamm::TopicPartition;
+use klamm::admin::{Admin, Watermarks};
+use klamm::wire::{Batch, Limits, Marker};
+
+use super::{Fate, Scan};
+use crate::failure::Result;
+
+/// Past this many markers, the search for a long transaction's end forgets those that it passes.
+const MOST_REMEMBERED: usize = 1000;
+
+/// A [`Scan`] that gives each batch with its fate as of the high watermark.
+pub(crate) struct Fates {
+    shown: Scan,
+    ahead: Scan,
+    high_watermark: i64,
+    /// Every marker between the two scans, by producer id and offset.
+    markers: BTreeMap<(i64, i64), Marker>,
+    /// The transactions that `shown` is inside of, by producer id.
+    current: HashMap<i64, Fate>,
+    /// Where the leader's open transactions start, which saves reading to the end for them.
+    open_from: HashMap<i64, i64>,
+}
+
+impl Fates {
+    pub(crate) async fn new(
+        admin: &Admin,
+        partition: &TopicPartition,
+        offsets: Range<i64>,
+        marks: Watermarks,
+    ) -> Self {
+        let mut open_from = HashMap::new();
+        if marks.last_stable < offsets.end {
+            let producers = admin.describe_producers(partition).await.unwrap_or_default();
+            let open = producers.iter();
+            open_from
+                .extend(open.filter_map(|it| Some((it.producer_id, it.open_transaction_offset?))));
+        }
+        let shown = Scan::new(admin, partition, offsets);
+        Self {
+            ahead: shown.clone(),
+            shown,
+            high_watermark: marks.high,
+            markers: BTreeMap::new(),
+            current: HashMap::new(),
+            open_from,
+        }
+    }
+
+    /// Markers, and batches that compaction has emptied, are [`Fate::Plain`].
+    pub(crate) async fn next(&mut self) -> Result<Option<(Batch, Fate)>> {
+        let Some(batch) = self.shown.next().await? else { return Ok(None) };
+        let (producer, offset) = (batch.producer_id(), batch.base_offset());
+        if batch.is_control() {
+            self.markers.remove(&(producer, offset));
+            self.current.remove(&producer);
+        }
+        if batch.is_control() || !batch.is_transactional() || batch.record_count() == 0 {
+            return Ok(Some((batch, Fate::Plain)));
+        }
+        let fate = match self.current.get(&producer) {
+            Some(fate) => *fate,
+            None => self.find_end(producer, offset).await?,
+        };
+        self.current.insert(producer, fate);
+        Ok(Some((batch, fate)))
+    }
+
+    async fn find_end(&mut self, producer: i64, offset: i64) -> Result<Fate> {
+        if self.open_from.get(&producer).is_some_and(|first| *first <= offset) {
+            return Ok(Fate::Open);
+        }
+        let mut seen = self.markers.range((producer, offset)..=(producer, i64::MAX));
+        if let Some((&(_, at), &marker)) = seen.next() {
+            return Ok(Fate::Ended(marker, at));
+        }
+        if self.ahead.position() <= self.shown.position() {
+            self.ahead = self.shown.clone().until(self.high_watermark);
+        }
+        while self.markers.len() < MOST_REMEMBERED {
+            let Some((owner, at, marker)) = next_marker(&mut self.ahead).await? else {
+                return Ok(Fate::Open);
+            };
+            self.markers.insert((owner, at), marker);
+            if owner == producer {
+                return Ok(Fate::Ended(marker, at));
+            }
+        }
+        let mut scout = self.ahead.clone();
+        while let Some((owner, at, marker)) = next_marker(&mut scout).await? {
+            if owner == producer {
+                return Ok(Fate::Ended(marker, at));
+            }
+        }
+        Ok(Fate::Open)
+    }
+}
+
+/// With its producer id and its offset.
+async fn next_marker(scan: &mut Scan) -> Result<Option<(i64, i64, Marker)>> {
+    while let Some(batch) = scan.next().await? {
+        if let Some(marker) = batch.marker(&Limits::default())? {
+            return Ok(Some((batch.producer_id(), batch.base_offset(), marker)));
+        }
+    }
+    Ok(None)
+}
