@@ -6,13 +6,11 @@ use std::time::Duration;
 
 use crate::admin::Admin;
 use crate::cluster::Cluster;
-use crate::config::{
-    Backoff, Configs, FOREVER, Properties, Sasl, Secret, Tls, Token, require, setters,
-};
+use crate::config::{Backoff, Configs, FOREVER, Properties, Sasl, Secret, Tls, Token, setters};
 use crate::consumer::ConsumerBuilder;
 use crate::error::{BoxError, Result};
 use crate::metrics::Metrics;
-use crate::net::{FrameEvent, FrameHook, Network};
+use crate::net::{BrokerStream, DialStep, FrameEvent, FrameHook, Network};
 use crate::processor::ProcessorBuilder;
 use crate::producer::ProducerBuilder;
 use crate::wire::Limits;
@@ -70,6 +68,14 @@ impl Client {
     /// A handle for looking at the cluster and changing it.
     pub fn admin(&self) -> Admin {
         Admin::new(&self.cluster)
+    }
+
+    /// Opens a connection to `host:port` with this client's TLS and SASL done, for frames of the
+    /// caller's own. Its login is not renewed. `on_step` hears of each step as it begins, and after
+    /// an error the last that it heard of is the one that failed. That can be `Tls` a second time, as
+    /// TLS 1.3 tells of a refused client certificate only in place of the first reply.
+    pub async fn dial(&self, address: &str, on_step: impl FnMut(DialStep)) -> Result<BrokerStream> {
+        BrokerStream::dial(address, self.cluster.network(), on_step).await
     }
 
     /// What this client, and everything built from it, has done so far.
@@ -192,15 +198,7 @@ impl ClientBuilder {
     /// operation timeout. For a service that may start before its cluster does.
     pub fn build(self) -> Result<Client> {
         self.configs.client.validate()?;
-        require(
-            self.configs.client.tls.is_none() && self.configs.client.sasl.is_none(),
-            "this build of klamm cannot honour a security.protocol other than PLAINTEXT",
-        )?;
-        let cluster = Cluster::new(Network {
-            config: self.configs.client.clone(),
-            hook: self.hook,
-            meters: Arc::default(),
-        })?;
+        let cluster = Cluster::new(Network::new(self.configs.client.clone(), self.hook)?)?;
         Ok(Client { cluster, defaults: Arc::new(self.configs) })
     }
 }

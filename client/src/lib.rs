@@ -53,7 +53,7 @@ pub use consumer::{
 };
 pub use error::{BoxError, Error, ErrorCode, ErrorKind, Recovery, Result};
 pub use metrics::{Latency, Metrics};
-pub use net::{Direction, FrameEvent};
+pub use net::{BrokerStream, DialStep, Direction, FrameEvent};
 pub use processor::{
     Handler, Output, Processor, ProcessorBuilder, Step, StepOutcome, Stopper, handler_fn,
 };

@@ -53,6 +53,10 @@ impl Cluster {
         &self.network.config
     }
 
+    pub(crate) fn network(&self) -> &Arc<Network> {
+        &self.network
+    }
+
     pub(crate) fn meters(&self) -> &Arc<Meters> {
         &self.network.meters
     }

@@ -32,7 +32,7 @@ impl Address {
         Ok(addresses)
     }
 
-    fn parse(entry: &str) -> Result<Self> {
+    pub(crate) fn parse(entry: &str) -> Result<Self> {
         let invalid =
             || Error::config(format!("{entry:?} in bootstrap.servers is not a host:port"));
         let address = entry.split_once("://").map_or(entry, |(_listener, address)| address);

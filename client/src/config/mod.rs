@@ -8,7 +8,7 @@ mod properties;
 #[cfg_attr(not(feature = "sasl"), allow(dead_code))]
 mod sasl;
 mod secret;
-#[cfg_attr(not(feature = "tls"), allow(dead_code))]
+#[cfg_attr(not(feature = "key-stores"), allow(dead_code))]
 mod tls;
 
 use std::time::Duration;
@@ -24,7 +24,11 @@ pub(crate) use client::{Backoff, ClientConfig};
 pub(crate) use consumer::ConsumerConfig;
 pub(crate) use producer::ProducerConfig;
 pub(crate) use sasl::TokenSource;
+#[cfg(feature = "sasl")]
+pub(crate) use sasl::{Account, Credentials};
 pub(crate) use secret::{HIDDEN, Secret};
+#[cfg(feature = "tls")]
+pub(crate) use tls::Source;
 
 use crate::error::{Error, Result};
 

@@ -100,6 +100,14 @@ impl Tls {
         self.provider = Some(provider.into());
         self
     }
+
+    #[cfg(feature = "tls")]
+    pub(crate) fn adds_nothing(&self) -> bool {
+        let has_stores = !self.roots.is_empty() || self.certificate.is_some() || self.key.is_some();
+        let narrows = self.versions != [true; 2] || !self.cipher_suites.is_empty();
+        let relaxes = !self.checks_host_name || !self.checks_certificate;
+        !(has_stores || narrows || relaxes || self.provider.is_some())
+    }
 }
 
 /// Certificates, a key, or both: PEM, DER, JKS or PKCS#12, told apart by content. It is read when the

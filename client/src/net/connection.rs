@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tracing::Instrument;
 
 use super::pipeline::{Pipeline, Submission};
-use super::{Network, handshake};
+use super::{DialStep, Network, handshake};
 use crate::config::Address;
 use crate::error::{Error, ErrorKind, Result};
 use crate::wire::call::{Call, Versions};
@@ -80,23 +80,28 @@ async fn serve(
     announce: watch::Sender<Option<Result<Arc<Versions>>>>,
     mut submissions: mpsc::UnboundedReceiver<Submission>,
 ) {
+    let mut reached = DialStep::Name;
     let established = tokio::select! {
-        established = handshake::establish(&address, &network) => established,
+        established = handshake::establish(&address, &network, |step| reached = step) => established,
         () = announce.closed() => return,
     };
     let error = match established {
-        Ok((link, versions)) => {
+        Ok(established) => {
             tracing::debug!("connected");
             network.meters.connections.add(1);
-            announce.send_replace(Some(Ok(Arc::new(versions))));
-            let mut pipeline = Pipeline::new(link);
+            announce.send_replace(Some(Ok(established.versions.clone())));
+            let mut pipeline = Pipeline::new(established);
             let Err(error) = pipeline.run(&mut submissions).await else { return };
             // Whoever hears of the failure must already find the connection failed.
             submissions.close();
             pipeline.fail(&error);
             error
         }
-        Err(error) => {
+        Err(mut error) => {
+            let given = Address::parse_list(&network.config.bootstrap).unwrap_or_default();
+            if reached <= DialStep::Tcp && !given.contains(&address) {
+                error = error.hint("is the broker down, or its advertised.listeners wrong?");
+            }
             submissions.close();
             announce.send_replace(Some(Err(error.clone())));
             error

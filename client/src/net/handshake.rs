@@ -5,41 +5,86 @@ use std::sync::Arc;
 use bytes::Buf;
 use kafka_protocol::messages::ApiVersionsRequest;
 use kafka_protocol::protocol::Message;
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use super::Network;
 use super::link::Link;
+use super::session::Session;
+use super::{DialStep, Network};
 use crate::config::Address;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::wire::call::{Call, Versions, decode_checked};
 
-/// One deadline covers every step, as a peer can fall silent at any of them.
+pub(super) struct Established {
+    pub(super) link: Link,
+    pub(super) versions: Arc<Versions>,
+    pub(super) session: Option<Session>,
+}
+
+/// One deadline covers every step, as a peer can fall silent at any of them. The step that `on_step`
+/// heard of last is the one to blame for a failure.
 pub(super) async fn establish(
     address: &Address,
     network: &Arc<Network>,
-) -> Result<(Link, Versions)> {
-    let mut step = "the TCP connection";
-    let steps = async {
-        let socket = connect(address).await?;
-        let mut link = Link::new(Box::new(socket), address, network.clone());
-        step = "an answer to ApiVersions; is the peer a Kafka broker?";
-        let versions = negotiate(&mut link).await.map_err(|error| match error.kind() {
-            ErrorKind::Connection => error.hint("does security.protocol match this port?"),
-            _ => error,
-        })?;
-        Ok((link, versions))
-    };
-    let limit = network.config.connect_timeout;
+    mut on_step: impl FnMut(DialStep),
+) -> Result<Established> {
+    let (limit, mut current) = (network.config.connect_timeout, DialStep::Name);
+    let steps = take_steps(address, network, |step| {
+        current = step;
+        on_step(step);
+    });
     let established = timeout(limit, steps).await;
-    established.unwrap_or_else(|_| Err(Error::timeout(format!("waited {limit:?} for {step}"))))
+    established.unwrap_or_else(|_| {
+        let error = Error::timeout(format!("waited {limit:?} for {current}"));
+        Err(match current {
+            DialStep::Tls | DialStep::ApiVersions => error.hint("is the peer a Kafka broker?"),
+            _ => error,
+        })
+    })
 }
 
-async fn connect(address: &Address) -> Result<TcpStream> {
-    let failed = |error| Error::new(ErrorKind::Connection, format!("cannot connect: {error}"));
-    let socket = TcpStream::connect((&*address.host, address.port)).await.map_err(failed)?;
-    socket.set_nodelay(true).map_err(failed)?;
-    Ok(socket)
+async fn take_steps(
+    address: &Address,
+    network: &Arc<Network>,
+    mut begin: impl FnMut(DialStep),
+) -> Result<Established> {
+    let failed = |doing, error| Error::new(ErrorKind::Connection, format!("{doing}: {error}"));
+    begin(DialStep::Name);
+    let found = lookup_host((&*address.host, address.port)).await;
+    let found: Vec<_> = found.map_err(|error| failed("cannot look up the host", error))?.collect();
+
+    begin(DialStep::Tcp);
+    let socket = TcpStream::connect(&found[..]).await;
+    let socket = socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket));
+    let socket = socket.map_err(|error| failed("cannot connect", error))?;
+
+    let socket = match &network.tls {
+        Some(tls) => {
+            begin(DialStep::Tls);
+            tls.connect(&address.host, socket).await?
+        }
+        None => Box::new(socket),
+    };
+
+    begin(DialStep::ApiVersions);
+    let mut link = Link::new(socket, address, network.clone());
+    let versions = negotiate(&mut link).await.map_err(|error| match error.kind() {
+        ErrorKind::Authentication => {
+            begin(DialStep::Tls);
+            error
+        }
+        ErrorKind::Connection if network.tls.is_some() => {
+            error.hint("does this port want a client certificate?")
+        }
+        ErrorKind::Connection => error.hint("does security.protocol match this port?"),
+        _ => error,
+    })?;
+
+    if network.sasl.is_some() {
+        begin(DialStep::Sasl);
+    }
+    let session = Session::start(&mut link, &versions).await?;
+    Ok(Established { link, versions: Arc::new(versions), session })
 }
 
 async fn negotiate(link: &mut Link) -> Result<Versions> {

@@ -10,7 +10,7 @@ use bytes::{Buf, Bytes};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 
 use super::reader::{FrameReader, lost};
-use super::{Direction, FrameEvent, Network};
+use super::{Direction, FrameEvent, Network, hook};
 use crate::config::Address;
 use crate::error::Result;
 use crate::wire::call::{Call, reply_body};
@@ -69,7 +69,9 @@ impl Link {
         let Call { api_key, version, flexible_reply, .. } = call;
         let sent = Sent { api_key, version, correlation_id, flexible_reply };
         let head = call.head(correlation_id, &self.network.config.client_id);
-        self.show(Direction::Request, sent, || [&head[4..], &call.body.concat()].concat().into());
+        self.show(Direction::Request, sent, || {
+            hook::shown_request(&call, correlation_id, &self.network.config.client_id)
+        });
         for piece in std::iter::once(head).chain(call.body).filter(|piece| !piece.is_empty()) {
             self.network.meters.bytes_sent.add(piece.len());
             self.outbox.push_back(piece);
@@ -95,7 +97,9 @@ impl Link {
     /// The body of a reply, not yet checked.
     pub(super) fn open_reply(&self, sent: Sent, frame: Bytes) -> Result<Bytes> {
         self.network.meters.bytes_received.add(4 + frame.len());
-        self.show(Direction::Response, sent, || frame.clone());
+        self.show(Direction::Response, sent, || {
+            hook::shown_reply(sent, &frame, &self.network.config.limits)
+        });
         reply_body(frame, sent.correlation_id, sent.flexible_reply == Some(true))
     }
 
@@ -112,6 +116,11 @@ impl Link {
                 return Ok((sent, self.open_reply(sent, frame)?));
             }
         }
+    }
+
+    /// For a link with nothing in flight.
+    pub(super) fn into_socket(self) -> Box<dyn Socket> {
+        self.reader.into_inner().unsplit(self.writer)
     }
 
     fn show(&self, direction: Direction, sent: Sent, frame: impl FnOnce() -> Bytes) {

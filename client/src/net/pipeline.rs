@@ -1,17 +1,20 @@
 //! The task behind a connection: it keeps several requests in flight and pairs up their replies.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
+use super::handshake::Established;
 use super::link::{Link, Progress, Sent};
+use super::session::Session;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::{alarm, earliest};
-use crate::wire::call::Call;
+use crate::wire::call::{Call, Versions};
 use crate::wire::layout::api_name;
 
 pub(super) struct Submission {
@@ -32,11 +35,25 @@ pub(super) struct Pipeline {
     /// A broker answers in order, so the next reply belongs to the first of these that gets one.
     in_flight: VecDeque<InFlight>,
     throttled_until: Option<Instant>,
+    versions: Arc<Versions>,
+    session: Option<Session>,
+    /// A request that found the session stale. It and all later ones wait until those in flight are
+    /// answered and the session is renewed.
+    held: Option<Submission>,
+    has_answered: bool,
 }
 
 impl Pipeline {
-    pub(super) fn new(link: Link) -> Self {
-        Self { link, in_flight: VecDeque::new(), throttled_until: None }
+    pub(super) fn new(Established { link, versions, session }: Established) -> Self {
+        Self {
+            link,
+            in_flight: VecDeque::new(),
+            throttled_until: None,
+            versions,
+            session,
+            held: None,
+            has_answered: false,
+        }
     }
 
     /// Runs until the connection fails, or nobody holds it any more.
@@ -46,18 +63,24 @@ impl Pipeline {
     ) -> Result<()> {
         loop {
             let deadline = self.in_flight.front().map(|oldest| oldest.started + oldest.timeout);
+            let is_open = self.throttled_until.is_none() && self.held.is_none();
+            let renewal = self.renewal_time();
             tokio::select! {
                 biased;
-                submission = submissions.recv(), if self.throttled_until.is_none() => {
-                    let Some(Submission { call, timeout, reply }) = submission else { return Ok(()) };
-                    let sent = self.link.queue(call);
-                    self.in_flight.push_back(InFlight { sent, started: Instant::now(), timeout, reply });
+                submission = submissions.recv(), if is_open => {
+                    let Some(submission) = submission else { return Ok(()) };
+                    if self.session.is_some_and(|session| session.stale_at <= Instant::now()) {
+                        self.held = Some(submission);
+                    } else {
+                        self.send(submission);
+                    }
                 }
-                progress = self.link.progress() => match progress? {
+                progress = self.link.progress() => match progress.map_err(|error| self.explain(error))? {
                     Progress::Received(frame) => self.receive(frame)?,
                     Progress::Flushed => self.finish_those_without_reply(),
                 },
                 () = alarm(earliest([deadline, self.throttled_until])) => self.check_time()?,
+                () = alarm(renewal) => self.renew_session().await?,
             }
         }
     }
@@ -67,9 +90,43 @@ impl Pipeline {
         for request in self.in_flight {
             let _ = request.reply.send(Err(error.clone().with_maybe_written(true)));
         }
+        if let Some(unsent) = self.held {
+            let _ = unsent.reply.send(Err(error.clone()));
+        }
+    }
+
+    fn send(&mut self, Submission { call, timeout, reply }: Submission) {
+        let sent = self.link.queue(call);
+        self.in_flight.push_back(InFlight { sent, started: Instant::now(), timeout, reply });
+    }
+
+    fn renewal_time(&self) -> Option<Instant> {
+        let is_quiet = self.in_flight.is_empty() && self.throttled_until.is_none();
+        self.session.filter(|_| is_quiet && self.held.is_some()).map(|session| session.renewable_at)
+    }
+
+    async fn renew_session(&mut self) -> Result<()> {
+        let limit = self.link.network.config.connect_timeout;
+        let renewed = timeout(limit, Session::start(&mut self.link, &self.versions)).await;
+        let late = |_| Error::timeout(format!("waited {limit:?} for a new SASL login"));
+        self.session = renewed.map_err(late)??;
+        tracing::debug!("logged in again");
+        if let Some(submission) = self.held.take() {
+            self.send(submission);
+        }
+        Ok(())
+    }
+
+    /// A port with SASL answers ApiVersions, and hangs up at any other request before the login.
+    fn explain(&self, error: Error) -> Error {
+        if self.has_answered || self.link.network.sasl.is_some() || !error.is_transient() {
+            return error;
+        }
+        error.hint("if that happens every time, does this port want SASL in security.protocol?")
     }
 
     fn receive(&mut self, frame: Bytes) -> Result<()> {
+        self.has_answered = true;
         let due = self.in_flight.iter().position(|request| request.sent.flexible_reply.is_some());
         let Some(request) = due.and_then(|index| self.in_flight.remove(index)) else {
             return Err(Error::protocol("the broker sent a reply to no request"));

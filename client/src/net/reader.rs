@@ -53,6 +53,10 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
         }
     }
 
+    pub(super) fn into_inner(self) -> R {
+        self.stream
+    }
+
     fn check_length(&self, length: [u8; 4]) -> Result<usize> {
         let (size, limit) = (u32::from_be_bytes(length) as usize, self.max_frame_bytes);
         match length {
@@ -72,7 +76,9 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
 }
 
 pub(super) fn lost(error: &io::Error) -> Error {
-    Error::new(ErrorKind::Connection, format!("the connection was lost: {error}"))
+    super::tls::refusal(error).unwrap_or_else(|| {
+        Error::new(ErrorKind::Connection, format!("the connection was lost: {error}"))
+    })
 }
 
 #[cfg(test)]

@@ -1,0 +1,179 @@
+//! The client's side of SCRAM (RFC 5802). As in Kafka, passwords are not normalised.
+
+use std::ops::RangeInclusive;
+
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use hmac::{EagerHash, Hmac, KeyInit, Mac};
+use sha2::{Sha256, Sha512};
+use tokio::sync::Mutex;
+
+use crate::config::Account;
+use crate::error::{Error, ErrorKind, Result};
+
+/// With fewer, a false broker could guess the password cheaply. Kafka allows at most 16,384.
+const ITERATIONS: RangeInclusive<u32> = 4096..=1_000_000;
+
+#[derive(Clone, Copy)]
+pub(super) struct Hash {
+    digest: fn(&[u8]) -> Vec<u8>,
+    mac: fn(&[u8], &[u8]) -> Vec<u8>,
+    stretch: fn(&[u8], &[u8], u32) -> Vec<u8>,
+}
+
+impl Hash {
+    pub(super) const SHA_256: Self = Self::of::<Sha256>();
+    pub(super) const SHA_512: Self = Self::of::<Sha512>();
+
+    const fn of<H: EagerHash>() -> Self {
+        Self {
+            digest: |bytes| H::digest(bytes).to_vec(),
+            mac: |key, bytes| {
+                let mac = Hmac::<H>::new_from_slice(key).expect("HMAC takes a key of any length");
+                mac.chain_update(bytes).finalize().into_bytes().to_vec()
+            },
+            stretch: |password, salt, iterations| {
+                let mut salted = vec![0; <H as sha2::Digest>::output_size()];
+                pbkdf2::pbkdf2_hmac::<H>(password, salt, iterations, &mut salted);
+                salted
+            },
+        }
+    }
+}
+
+pub(super) struct Scram {
+    hash: Hash,
+    account: Account,
+    /// Every broker asks for the same one, and it is slow on purpose.
+    salted: Mutex<Option<(Salting, Vec<u8>)>>,
+}
+
+/// The salt and the number of iterations.
+type Salting = (Vec<u8>, u32);
+
+pub(super) fn nonce() -> Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).map_err(|error| failed(format!("no random numbers: {error}")))?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
+}
+
+impl Scram {
+    pub(super) fn new(hash: Hash, account: Account) -> Self {
+        Self { hash, account, salted: Mutex::default() }
+    }
+
+    pub(super) fn first_message(&self, nonce: &str) -> String {
+        format!("n,,{}", self.greeting(nonce))
+    }
+
+    /// The final message, and the signature by which the broker must prove that it knows the password.
+    pub(super) async fn answer(&self, nonce: &str, challenge: &[u8]) -> Result<(String, Vec<u8>)> {
+        let malformed = || failed("the broker's challenge is malformed");
+        let challenge = str::from_utf8(challenge).map_err(|_| malformed())?;
+        let (joint_nonce, salting) = read_challenge(challenge).ok_or_else(malformed)?;
+        if joint_nonce.strip_prefix(nonce).is_none_or(str::is_empty) {
+            return Err(failed("the broker's nonce does not extend ours"));
+        }
+        if !ITERATIONS.contains(&salting.1) {
+            let asked = salting.1;
+            return Err(failed(format!(
+                "the broker asks for {asked} iterations, not {ITERATIONS:?}"
+            )));
+        }
+        let (salted, Hash { digest, mac, .. }) = (self.salted_password(salting).await?, self.hash);
+        let unproven = format!("c=biws,r={joint_nonce}");
+        let transcript = format!("{},{challenge},{unproven}", self.greeting(nonce));
+        let key = mac(&salted, b"Client Key");
+        let signature = mac(&digest(&key), transcript.as_bytes());
+        let proof: Vec<u8> = key.iter().zip(signature).map(|(key, mask)| key ^ mask).collect();
+        let expected = mac(&mac(&salted, b"Server Key"), transcript.as_bytes());
+        Ok((format!("{unproven},p={}", BASE64_STANDARD.encode(proof)), expected))
+    }
+
+    fn greeting(&self, nonce: &str) -> String {
+        format!("n={},r={nonce}", self.account.user.replace('=', "=3D").replace(',', "=2C"))
+    }
+
+    async fn salted_password(&self, salting: Salting) -> Result<Vec<u8>> {
+        let mut kept = self.salted.lock().await;
+        if let Some((_, salted)) = kept.as_ref().filter(|(known, _)| *known == salting) {
+            return Ok(salted.clone());
+        }
+        let (stretch, password) = (self.hash.stretch, self.account.password.0.clone());
+        let work = tokio::task::spawn_blocking(move || {
+            let salted = stretch(password.as_bytes(), &salting.0, salting.1);
+            (salting, salted)
+        });
+        let done = work.await.map_err(|_| Error::closed("the runtime is shutting down"))?;
+        Ok(kept.insert(done).1.clone())
+    }
+}
+
+fn read_challenge(challenge: &str) -> Option<(&str, Salting)> {
+    let mut parts = challenge.split(',');
+    let mut next = |name| parts.next()?.strip_prefix(name);
+    let (nonce, salt, iterations) = (next("r=")?, next("s=")?, next("i=")?);
+    Some((nonce, (BASE64_STANDARD.decode(salt).ok()?, iterations.parse().ok()?)))
+}
+
+/// A signature holds for one nonce, so the time that this comparison takes gives nothing away.
+pub(super) fn verify(last_message: &[u8], expected: &[u8]) -> Result<()> {
+    let first_part = last_message.split(|byte| *byte == b',').next().unwrap_or_default();
+    match first_part.strip_prefix(b"v=").map(|signature| BASE64_STANDARD.decode(signature)) {
+        Some(Ok(signature)) if signature == expected => Ok(()),
+        _ => Err(failed("the broker's signature is wrong, so it does not know the password")),
+    }
+}
+
+fn failed(problem: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Authentication, problem)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Secret;
+
+    // The example of RFC 7677, section 3.
+    const NONCE: &str = "rOprNGfwEbeRWgbNEkqO";
+    const JOINT_NONCE: &str = "rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0";
+    const SALT: &str = "W22ZaJ0SNY7soEsUEjb6gQ==";
+
+    fn scram(user: &str) -> Scram {
+        Scram::new(Hash::SHA_256, Account { user: user.into(), password: Secret("pencil".into()) })
+    }
+
+    #[tokio::test]
+    async fn the_exchange_is_that_of_the_rfc() {
+        let (scram, challenge) = (scram("user"), format!("r={JOINT_NONCE},s={SALT},i=4096"));
+        assert_eq!(scram.first_message(NONCE), format!("n,,n=user,r={NONCE}"));
+        let (proof, expected) = scram.answer(NONCE, challenge.as_bytes()).await.unwrap();
+        let published = "dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=";
+        assert_eq!(proof, format!("c=biws,r={JOINT_NONCE},p={published}"));
+        verify(b"v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=", &expected).unwrap();
+        for forged in ["v=7rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=", "v=", "", "e=other-error"]
+        {
+            let error = verify(forged.as_bytes(), &expected).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Authentication);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_doubtful_challenge_gets_no_proof() {
+        let cases = [
+            (format!("r=other,s={SALT},i=4096"), "nonce"),
+            (format!("r={NONCE},s={SALT},i=4096"), "nonce"),
+            (format!("r={JOINT_NONCE},s={SALT},i=1"), "iterations"),
+            (format!("r={JOINT_NONCE},s={SALT},i=4000000000"), "iterations"),
+            (format!("m=must,r={JOINT_NONCE},s={SALT},i=4096"), "malformed"),
+        ];
+        for (challenge, named) in cases {
+            let error = scram("user").answer(NONCE, challenge.as_bytes()).await.unwrap_err();
+            assert!(error.to_string().contains(named), "{error}");
+        }
+    }
+
+    #[test]
+    fn separators_in_a_name_are_escaped() {
+        assert_eq!(scram("a=b,c").first_message("x"), "n,,n=a=3Db=2Cc,r=x");
+    }
+}
