@@ -1,17 +1,18 @@
 //! The flags that every subcommand takes, and the client that they describe.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::anyhow;
 use clap::{Arg, ArgAction, ArgMatches};
-use klamm::{Client, ClientBuilder};
-use tracing::level_filters::LevelFilter;
+use klamm::{Client, ClientBuilder, Properties, Setting};
 
-use crate::failure::{Result, usage};
-use crate::parse;
+use crate::failure::Result;
+use crate::{parse, ui};
 
 const HEADING: &str = "Global options";
+const BOOTSTRAP: &str = "bootstrap.servers";
 const DEFAULT_BOOTSTRAP: &str = "localhost:9092";
 /// For all bootstrap addresses together.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(9);
@@ -21,7 +22,7 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(9);
 pub(crate) struct Globals {
     /// The brokers to ask first [default: localhost:9092]
     #[arg(short, long = "bootstrap-server", global = true, value_name = "HOST:PORT,...")]
-    #[arg(aliases = ["bootstrap", "bootstrap-servers", "brokers-list"])]
+    #[arg(aliases = ["bootstrap", "bootstrap-servers", "broker-list"])]
     pub(crate) bootstrap: Option<String>,
     /// A client.properties file, in Java's or librdkafka's dialect
     #[arg(short = 'F', long = "command-config", global = true, value_name = "FILE")]
@@ -37,6 +38,13 @@ pub(crate) struct Globals {
     /// Log what the client does on stderr; repeat for more
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub(crate) verbose: u8,
+    /// No progress and no notes on stderr, only warnings and errors
+    #[arg(short, long, global = true)]
+    pub(crate) quiet: bool,
+    #[arg(skip)]
+    ignores_variables: bool,
+    #[arg(skip)]
+    properties: OnceLock<Properties>,
 }
 
 /// Adds `-X` at every level. As a global flag, its uses after the subcommand would replace those
@@ -61,24 +69,43 @@ impl Globals {
         }
     }
 
-    pub(crate) fn start_logging(&self) {
-        let level = match self.verbose {
-            0 => LevelFilter::WARN,
-            1 => LevelFilter::DEBUG,
-            _ => LevelFilter::TRACE,
-        };
-        let log = tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr);
-        log.with_target(false).log_internal_errors(false).init();
+    /// The file, then the variables, then `-X`, then `-b`: each beats those before it.
+    pub(crate) fn properties(&self) -> Result<&Properties> {
+        if let Some(properties) = self.properties.get() {
+            return Ok(properties);
+        }
+        let mut properties = Properties::new();
+        if let Some(path) = &self.settings_file {
+            properties.load_file(path)?;
+        }
+        for (variable, key, value) in variables().iter().filter(|_| !self.ignores_variables) {
+            properties.set(key, value, variable);
+        }
+        for (key, value) in &self.settings {
+            properties.set(key, value, "-X");
+        }
+        if let Some(bootstrap) = &self.bootstrap {
+            properties.set(BOOTSTRAP, bootstrap, "-b");
+        }
+        if properties.get(BOOTSTRAP).is_none() {
+            properties.set(BOOTSTRAP, DEFAULT_BOOTSTRAP, "default");
+        }
+        properties.warnings().iter().for_each(ui::warning);
+        Ok(self.properties.get_or_init(|| properties))
+    }
+
+    /// The value of a command's flag, or else of the setting that means the same.
+    pub(crate) fn flag_or_setting(
+        &self,
+        flag: &Option<String>,
+        key: &str,
+    ) -> Result<Option<String>> {
+        Ok(flag.as_deref().or(self.properties()?.get(key)).map(str::to_owned))
     }
 
     /// The client that the flags describe.
     pub(crate) fn builder(&self) -> Result<ClientBuilder> {
-        if self.settings_file.is_some() || !self.settings.is_empty() {
-            return Err(usage("this build takes no client settings"));
-        }
-        let builder =
-            Client::builder().bootstrap(self.bootstrap.as_deref().unwrap_or(DEFAULT_BOOTSTRAP));
-        Ok(self.traced(builder))
+        Ok(self.traced(Client::builder().properties(self.properties()?)?))
     }
 
     /// Attaches the frame hook of `--trace`.
@@ -87,12 +114,59 @@ impl Globals {
     }
 
     pub(crate) async fn connect(&self) -> Result<Client> {
-        let bootstrap = self.bootstrap.as_deref().unwrap_or(DEFAULT_BOOTSTRAP);
-        match tokio::time::timeout(CONNECT_PATIENCE, self.builder()?.connect()).await {
-            Ok(client) => Ok(client?),
-            Err(_) => {
-                Err(anyhow!("no Kafka broker answers at {bootstrap} within {CONNECT_PATIENCE:?}"))
-            }
+        let properties = self.properties()?;
+        let connecting = self.builder()?.connect();
+        if properties.get("socket.connection.setup.timeout.ms").is_some() {
+            return Ok(connecting.await?);
         }
+        let bootstrap = properties.get(BOOTSTRAP).unwrap_or_default();
+        let silent =
+            |_| anyhow!("no Kafka broker answers at {bootstrap} within {CONNECT_PATIENCE:?}");
+        Ok(tokio::time::timeout(CONNECT_PATIENCE, connecting).await.map_err(silent)??)
     }
+}
+
+/// For the commands that can bring their own broker, and start this program again.
+#[cfg(unix)]
+impl Globals {
+    /// Variables do not count, as they may have been set for other work.
+    pub(crate) fn names_a_cluster(&self) -> bool {
+        let is_bootstrap = |key: &str| Setting::find(key).is_some_and(|it| it.name() == BOOTSTRAP);
+        self.bootstrap.is_some()
+            || self.settings_file.is_some()
+            || self.settings.iter().any(|(key, _)| is_bootstrap(key))
+    }
+
+    /// The same flags for a sandbox, without the variables that describe some other cluster.
+    pub(crate) fn for_sandbox(&self, bootstrap: &str) -> Self {
+        let bootstrap = Some(bootstrap.to_owned());
+        Self { bootstrap, ignores_variables: true, properties: OnceLock::new(), ..self.clone() }
+    }
+
+    /// Gives another `klamm` process the same client.
+    pub(crate) fn pass_on(&self, command: &mut std::process::Command) {
+        for (variable, ..) in variables().iter().filter(|_| self.ignores_variables) {
+            command.env_remove(variable);
+        }
+        if let Some(path) = &self.settings_file {
+            command.arg("-F").arg(path);
+        }
+        command.args(self.bootstrap.iter().map(|bootstrap| format!("-b{bootstrap}")));
+        command.args(self.settings.iter().map(|(key, value)| format!("-X{key}={value}")));
+    }
+}
+
+/// Each variable such as `KLAMM_CLIENT_ID`, with its key and value. Those that are nothing like a
+/// setting have other purposes.
+fn variables() -> Vec<(String, String, String)> {
+    let settings = std::env::vars_os().filter_map(|(variable, value)| {
+        let variable = variable.into_string().ok()?;
+        let key = variable.strip_prefix("KLAMM_")?.to_lowercase().replace('_', ".");
+        let key = Setting::find(&format!("klamm.{key}")).map_or(key, |ours| ours.name().to_owned());
+        Setting::suggest(&key)?;
+        Some((variable, key, value.to_string_lossy().into_owned()))
+    });
+    let mut settings: Vec<_> = settings.collect();
+    settings.sort();
+    settings
 }

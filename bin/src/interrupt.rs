@@ -1,8 +1,11 @@
 //! Ctrl-C and SIGTERM, for the commands that have something to put in order first.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use signal_hook::consts::{SIGINT, SIGTERM};
 use tokio::sync::watch;
 
 use crate::ui;
@@ -11,13 +14,21 @@ use crate::ui;
 const GRACE: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
-pub(crate) struct Interrupt(watch::Receiver<bool>);
+pub(crate) struct Interrupt {
+    announced: watch::Receiver<bool>,
+    /// Set in the signal handler itself.
+    raised: Arc<AtomicBool>,
+}
 
 impl Interrupt {
     /// From now on the first signal only asks the command to end. A second one ends the process.
     pub(crate) fn catch() -> io::Result<Self> {
         let mut signal = signals()?;
-        let (announce, interrupted) = watch::channel(false);
+        let raised = Arc::new(AtomicBool::new(false));
+        for number in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(number, raised.clone())?;
+        }
+        let (announce, announced) = watch::channel(false);
         tokio::spawn(async move {
             signal.next().await;
             announce.send_replace(true);
@@ -25,20 +36,23 @@ impl Interrupt {
             ui::error("stopped before the clean-up was done");
             std::process::exit(1);
         });
-        Ok(Self(interrupted))
+        Ok(Self { announced, raised })
     }
 
     /// Returns once a signal has come. Cancel-safe.
     pub(crate) async fn wait(&self) {
-        let _ = self.0.clone().wait_for(|interrupted| *interrupted).await;
+        let _ = self.announced.clone().wait_for(|interrupted| *interrupted).await;
     }
 
-    /// The future's output, or `None` if a signal comes first.
+    /// The future's output, or `None` if a signal comes before that is known.
+    ///
+    /// Ctrl-C also ends the other processes of a pipeline. The end of input that this causes can be
+    /// seen before the signal is announced, and must not pass for the real end.
     pub(crate) async fn unless<T>(&self, future: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             () = self.wait() => None,
-            output = future => Some(output),
+            output = future => (!self.raised.load(Ordering::SeqCst)).then_some(output),
         }
     }
 }

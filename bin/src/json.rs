@@ -1,10 +1,34 @@
 //! Bytes in JSON: null, a string, or `{"base64": "..."}` where they are not UTF-8.
 
+use anyhow::{Context, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
+use crate::failure::Result;
+
 pub(crate) fn from_bytes(bytes: Option<&[u8]>) -> Value {
     let Some(bytes) = bytes else { return Value::Null };
     str::from_utf8(bytes).map_or_else(|_| json!({ "base64": STANDARD.encode(bytes) }), Value::from)
+}
+
+/// Appends what [`from_bytes`] gives, with no allocation for text.
+pub(crate) fn write_bytes(json: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    let written = match bytes.map(str::from_utf8) {
+        Some(Ok(text)) => serde_json::to_writer(json, text),
+        _ => serde_json::to_writer(json, &from_bytes(bytes)),
+    };
+    written.expect("a vector takes any JSON");
+}
+
+pub(crate) fn to_bytes(value: Value) -> Result<Option<Vec<u8>>> {
+    match value {
+        Value::Null => Ok(None),
+        Value::String(text) => Ok(Some(text.into_bytes())),
+        Value::Object(object) if object.len() == 1 && object.contains_key("base64") => {
+            let text = object["base64"].as_str().context("base64 must be a string")?;
+            Ok(Some(STANDARD.decode(text).context("this is not base64")?))
+        }
+        _ => bail!(r#"expected a string, null or {{"base64": "..."}}"#),
+    }
 }

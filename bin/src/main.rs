@@ -9,6 +9,7 @@ mod interrupt;
 mod json;
 mod parse;
 mod position;
+mod records;
 mod stored;
 mod ui;
 
@@ -53,7 +54,7 @@ impl Cli {
     }
 
     fn run(self) -> Result {
-        self.globals.start_logging();
+        ui::set_verbosity(self.globals.quiet, self.globals.verbose);
         // The command runs on this thread and may block on a pipe or a terminal. The workers keep
         // heartbeats and signals going meanwhile.
         let runtime =

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::time::Duration;
 
+use bytes::Bytes;
 use clap::error::ErrorKind;
 
 /// `KEY=VALUE`. Its error does not repeat the argument, which may be a secret.
@@ -39,4 +40,50 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
 pub(crate) fn partition(text: &str) -> Result<i32, String> {
     let number = text.parse().ok().filter(|number| *number >= 0);
     number.ok_or_else(|| "partitions are numbered from 0".to_owned())
+}
+
+/// A separator, with the escapes of [`unescape`].
+pub(crate) fn separator(text: &str) -> Result<Bytes, String> {
+    let bytes = unescape(text)?;
+    if bytes.is_empty() { Err("a separator cannot be empty".to_owned()) } else { Ok(bytes.into()) }
+}
+
+/// Resolves kcat's escapes: `\n`, `\r`, `\t` and `\xNN`. Any other character stands for itself.
+pub(crate) fn unescape(mut text: &str) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    while let Some((plain, escaped)) = text.split_once('\\') {
+        bytes.extend(plain.as_bytes());
+        let (byte, length) = match escaped.as_bytes() {
+            [b'n', ..] => (b'\n', 1),
+            [b'r', ..] => (b'\r', 1),
+            [b't', ..] => (b'\t', 1),
+            [b'x', digits @ ..] => {
+                let count = digits.iter().take(2).take_while(|it| it.is_ascii_hexdigit()).count();
+                let byte = u8::from_str_radix(&escaped[1..=count], 16);
+                (byte.map_err(|_| r"\x needs hexadecimal digits, as in \x1f")?, 1 + count)
+            }
+            [] => (b'\\', 0),
+            [b'\\', ..] => (b'\\', 1),
+            _ => {
+                text = escaped;
+                continue;
+            }
+        };
+        bytes.push(byte);
+        text = &escaped[length..];
+    }
+    bytes.extend(text.as_bytes());
+    Ok(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_give_their_bytes() {
+        assert_eq!(unescape(r"a\t\x1fb\x0\\n\é\").unwrap(), "a\t\x1fb\0\\né\\".as_bytes());
+        assert_eq!(unescape(r"\xff\r\n").unwrap(), b"\xff\r\n");
+        assert!(unescape(r"\xg").is_err());
+    }
 }

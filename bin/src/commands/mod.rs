@@ -2,9 +2,15 @@
 
 mod cluster;
 mod completions;
+mod config;
+mod consume;
 mod count;
+#[cfg(unix)]
+mod demo;
 mod group;
 mod log;
+mod pipe;
+mod produce;
 #[cfg(unix)]
 mod sandbox;
 mod topic;
@@ -16,13 +22,19 @@ use crate::globals::Globals;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     #[cfg(unix)]
+    Demo(demo::Args),
+    #[cfg(unix)]
     Sandbox(sandbox::Args),
+    Produce(produce::Args),
+    Consume(consume::Args),
+    Pipe(pipe::Args),
     Topic(topic::Args),
     Group(group::Args),
     Txn(txn::Args),
     Cluster(cluster::Args),
     Log(log::Args),
     Count(count::Args),
+    Config(config::Args),
     Completions(completions::Args),
 }
 
@@ -30,13 +42,19 @@ impl Command {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         match self {
             #[cfg(unix)]
+            Self::Demo(args) => args.run(globals).await,
+            #[cfg(unix)]
             Self::Sandbox(args) => args.run(globals).await,
+            Self::Produce(args) => args.run(globals).await,
+            Self::Consume(args) => args.run(globals).await,
+            Self::Pipe(args) => args.run(globals).await,
             Self::Topic(args) => args.run(globals).await,
             Self::Group(args) => args.run(globals).await,
             Self::Txn(args) => args.run(globals).await,
             Self::Cluster(args) => args.run(globals).await,
             Self::Log(args) => args.run(globals).await,
             Self::Count(args) => args.run(globals).await,
+            Self::Config(args) => args.run(globals),
             Self::Completions(args) => args.run(),
         }
     }

@@ -4,6 +4,7 @@
 //! `NO_COLOR` is unset.
 
 mod clock;
+mod log;
 mod progress;
 mod rows;
 mod stdout;
@@ -12,6 +13,7 @@ mod text;
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::bail;
 pub(crate) use clock::{age, duration};
@@ -24,9 +26,23 @@ pub(crate) use text::{counted, list, safe, safe_lines, thousands, time};
 
 use crate::failure::{Result, usage};
 
-/// A line on standard error.
+static QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Applies `-q` and `-v`.
+pub(crate) fn set_verbosity(quiet: bool, verbose: u8) {
+    QUIET.store(quiet, Relaxed);
+    log::start(verbose);
+}
+
+fn is_quiet() -> bool {
+    QUIET.load(Relaxed)
+}
+
+/// A line on standard error, unless `-q` was given.
 pub(crate) fn note(message: impl Display) {
-    say("", message);
+    if !is_quiet() {
+        say("", message);
+    }
 }
 
 pub(crate) fn warning(message: impl Display) {

@@ -20,7 +20,7 @@ impl Progress {
     pub(crate) fn new(label: impl Into<String>, total: Option<u64>) -> Self {
         let template = match total {
             Some(_) => "{msg} {bar:40.cyan/dim} {human_pos}/{human_len}, {eta} left",
-            None => "{spinner:.cyan} {msg} {human_pos}",
+            None => "{spinner:.cyan} {msg} {human_pos} ({elapsed})",
         };
         Self::show(label.into(), total, template)
     }
@@ -35,7 +35,7 @@ impl Progress {
     }
 
     fn show(label: String, total: Option<u64>, template: &str) -> Self {
-        if BARS.is_hidden() {
+        if BARS.is_hidden() || super::is_quiet() {
             return Self::hidden();
         }
         let bar = BARS

@@ -27,6 +27,12 @@ impl Stdout {
         self.terminal
     }
 
+    /// Whether it goes to a file. Only then can a progress bar not get among the data, as the next
+    /// program in a pipe may print to the same terminal.
+    pub(crate) fn is_file(&self) -> bool {
+        std::fs::metadata("/dev/stdout").is_ok_and(|stdout| stdout.is_file())
+    }
+
     /// A line as it is. Names and record bytes in it must have been through [`safe`](super::safe).
     pub(crate) fn line(&mut self, line: impl Display) -> Result {
         writeln!(self.writer, "{line}").map_err(explain)

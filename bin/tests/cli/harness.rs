@@ -1,9 +1,9 @@
 //! Running the binary, and the broker that the tests share.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{LazyLock, mpsc};
+use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -97,13 +97,20 @@ impl Klamm {
                 }
             }
         });
-        let mut stderr = child.stderr.take().unwrap();
-        let stderr = thread::spawn(move || {
-            let mut bytes = Vec::new();
-            stderr.read_to_end(&mut bytes).unwrap();
-            String::from_utf8_lossy(&bytes).into_owned()
+        let said = Arc::new(Mutex::new(String::new()));
+        let (stderr, so_far) = (BufReader::new(child.stderr.take().unwrap()), said.clone());
+        let listener = thread::spawn(move || {
+            for line in stderr.lines() {
+                *so_far.lock().unwrap() += &(line.unwrap() + "\n");
+            }
         });
-        Running { stdin: child.stdin.take(), child, lines: Some(lines), stderr: Some(stderr) }
+        Running {
+            stdin: child.stdin.take(),
+            child,
+            lines: Some(lines),
+            said,
+            listener: Some(listener),
+        }
     }
 
     /// Runs it to its end.
@@ -133,7 +140,8 @@ pub(crate) struct Running {
     child: Child,
     stdin: Option<ChildStdin>,
     lines: Option<mpsc::Receiver<Vec<u8>>>,
-    stderr: Option<JoinHandle<String>>,
+    said: Arc<Mutex<String>>,
+    listener: Option<JoinHandle<()>>,
 }
 
 impl Running {
@@ -157,9 +165,20 @@ impl Running {
             Ok(line) => String::from_utf8_lossy(&line).trim_end_matches('\n').to_owned(),
             Err(error) => {
                 let _ = self.child.kill();
-                panic!("no line came ({error}): {}", self.stderr.take().unwrap().join().unwrap())
+                panic!("no line came ({error}): {}", self.all_said())
             }
         }
+    }
+
+    /// Waits for these words on standard error.
+    #[track_caller]
+    pub(crate) fn wait_until_said(&self, words: &str) {
+        eventually(&format!("it said {words:?}"), || self.said.lock().unwrap().contains(words));
+    }
+
+    fn all_said(&mut self) -> String {
+        self.listener.take().unwrap().join().unwrap();
+        self.said.lock().unwrap().clone()
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
@@ -173,7 +192,7 @@ impl Running {
             stdout.extend(line);
         }
         eventually("the command ended", || self.child.try_wait().unwrap().is_some());
-        let stderr = self.stderr.take().unwrap().join().unwrap();
+        let stderr = self.all_said();
         Ended { code: self.child.wait().unwrap().code(), stdout, stderr }
     }
 }

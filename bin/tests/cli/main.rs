@@ -2,11 +2,18 @@
 #![cfg(unix)]
 #![allow(dead_code, reason = "shared by tests that are being added")]
 
+mod apache;
 mod cluster;
+mod config;
+mod consume;
+mod demo;
 mod globals;
 mod group;
 mod harness;
 mod log;
+mod pipe;
+mod produce;
+mod records;
 mod sandbox;
 mod staging;
 mod topic;

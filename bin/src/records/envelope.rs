@@ -1,0 +1,148 @@
+//! A whole record as one JSON object, in kcat's form.
+
+use anyhow::{Context, anyhow, bail, ensure};
+use klamm::{ConsumedRecord, Record};
+use serde_json::Value;
+
+use super::Target;
+use crate::failure::Result;
+use crate::json::{to_bytes, write_bytes};
+
+/// Appends the record's object and a newline.
+pub(crate) fn write_envelope(json: &mut Vec<u8>, record: &ConsumedRecord<'_>) {
+    json.extend(br#"{"topic":"#);
+    write_bytes(json, Some(record.topic().as_bytes()));
+    for (name, number) in [
+        (r#","partition":"#, record.partition().into()),
+        (r#","offset":"#, record.offset()),
+        (r#","ts":"#, record.timestamp()),
+    ] {
+        json.extend(name.as_bytes());
+        json.extend(itoa::Buffer::new().format(number).as_bytes());
+    }
+    json.extend(br#","headers":["#);
+    for (index, header) in record.headers().iter().enumerate() {
+        json.extend((index > 0).then_some(b','));
+        write_bytes(json, Some(header.name_bytes()));
+        json.push(b',');
+        write_bytes(json, header.value());
+    }
+    json.extend(br#"],"key":"#);
+    write_bytes(json, record.key());
+    json.extend(br#","payload":"#);
+    write_bytes(json, record.value());
+    json.extend(b"}\n");
+}
+
+type Header = (Vec<u8>, Option<Vec<u8>>);
+
+/// A record that was read from JSON.
+#[derive(Debug, Default)]
+pub(crate) struct Envelope {
+    pub(crate) key: Option<Vec<u8>>,
+    payload: Option<Vec<u8>>,
+    headers: Vec<Header>,
+    timestamp: Option<i64>,
+    partition: Option<i32>,
+    /// Beside an offset, the partition says where the record was and not where it should go.
+    has_offset: bool,
+}
+
+impl Envelope {
+    /// `None` for a blank line.
+    pub(crate) fn parse(line: &[u8]) -> Result<Option<Self>> {
+        if line.trim_ascii().is_empty() {
+            return Ok(None);
+        }
+        let Value::Object(object) = serde_json::from_slice(line).map_err(not_json)? else {
+            bail!(r#"expected an object such as {{"key": "7", "payload": "tea"}}"#);
+        };
+        let has_payload = object.contains_key("payload");
+        let mut envelope = Self::default();
+        for (name, value) in object {
+            envelope.set(&name, value).with_context(|| format!("field {name:?}"))?;
+        }
+        // A forgotten payload would otherwise delete its key from a compacted topic.
+        ensure!(has_payload, r#"the field "payload" is missing; for a tombstone, set it to null"#);
+        Ok(Some(envelope))
+    }
+
+    fn set(&mut self, name: &str, value: Value) -> Result {
+        match name {
+            "key" => self.key = to_bytes(value)?,
+            "payload" => self.payload = to_bytes(value)?,
+            "headers" => self.headers = headers(value)?,
+            "ts" => self.timestamp = number(&value, -1).context("expected Unix milliseconds")?,
+            "partition" => self.partition = number(&value, 0).context("expected 0 or more")?,
+            "offset" => self.has_offset = true,
+            "topic" | "tstype" | "broker" => {}
+            _ => bail!("a record has only key, payload, headers, ts and partition"),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn into_record(self, target: &Target) -> Record<'_> {
+        let keyed = self.key.is_some();
+        let mut record = Record::to(target.topic()).key(self.key).value(self.payload);
+        for (name, value) in self.headers {
+            record = record.header(name, value);
+        }
+        if let Some(timestamp) = self.timestamp {
+            record = record.timestamp(timestamp);
+        }
+        match self.partition {
+            Some(origin) if self.has_offset => target.place(record, keyed, origin),
+            Some(partition) => record.partition(partition),
+            None => record,
+        }
+    }
+}
+
+/// The parser has seen one line, so its line number would mislead.
+fn not_json(error: serde_json::Error) -> anyhow::Error {
+    anyhow!("this is not JSON: {}", error.to_string().replace("at line 1 column", "at column"))
+}
+
+/// Null, or a whole number from `least` on.
+fn number<T: TryFrom<i64>>(value: &Value, least: i64) -> Option<Option<T>> {
+    if value.is_null() {
+        return Some(None);
+    }
+    value.as_i64().filter(|number| *number >= least)?.try_into().ok().map(Some)
+}
+
+fn headers(value: Value) -> Result<Vec<Header>> {
+    let header = |name, value| Ok((to_bytes(name)?.context("a name is null")?, to_bytes(value)?));
+    match value {
+        Value::Null => Ok(Vec::new()),
+        Value::Object(map) => map.into_iter().map(|(name, it)| header(name.into(), it)).collect(),
+        Value::Array(mut flat) if flat.len() % 2 == 0 => {
+            flat.chunks_mut(2).map(|pair| header(pair[0].take(), pair[1].take())).collect()
+        }
+        _ => bail!(r#"expected names and values in turn, as in ["source", "web"]"#),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_malformed_record_names_its_fault() {
+        for (line, fault) in [
+            (r#"{"payload": "a"#, "not JSON: EOF while parsing a string at column 14"),
+            (r#"["a"]"#, "expected an object"),
+            (r#"{"key": "a"}"#, r#""payload" is missing"#),
+            (r#"{"value": "a"}"#, r#"field "value""#),
+            (r#"{"payload": 7}"#, r#"field "payload": expected a string"#),
+            (r#"{"payload": {"base64": "!"}}"#, "not base64"),
+            (r#"{"payload": "", "headers": ["a"]}"#, "names and values in turn"),
+            (r#"{"payload": "", "headers": [null, "a"]}"#, "a name is null"),
+            (r#"{"payload": "", "ts": 1.5}"#, "Unix milliseconds"),
+            (r#"{"payload": "", "partition": 4294967296}"#, r#"field "partition""#),
+        ] {
+            let error = format!("{:#}", Envelope::parse(line.as_bytes()).unwrap_err());
+            assert!(error.contains(fault), "{line}: {error}");
+        }
+    }
+}

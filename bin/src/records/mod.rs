@@ -1,0 +1,9 @@
+//! Records as lines of text, for the commands that read and write them.
+
+mod envelope;
+mod lines;
+mod target;
+
+pub(crate) use envelope::{Envelope, write_envelope};
+pub(crate) use lines::Lines;
+pub(crate) use target::Target;
