@@ -241,7 +241,7 @@ impl ConsumerBuilder {
             shared.state().member = shared.config.group.as_ref().map(GroupIdentity::outside);
         }
         let (commands, receiver) = mpsc::unbounded_channel();
-        let handle = ConsumerHandle { shared: shared.clone(), commands };
+        let handle = ConsumerHandle { shared: shared.clone(), commands: Arc::new(commands.into()) };
         tokio::spawn(fetch::run(shared.clone()).instrument(span.clone()));
         tokio::spawn(
             group::run(handle.clone(), receiver, subscription, self.listener).instrument(span),

@@ -6,25 +6,24 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::Records;
-use super::group::{Command, Content};
+use super::group::{Command, Commands, Content};
 use super::lease::Lease;
 use super::progress::Stage;
 use super::shared::Shared;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::{CommittedOffset, GroupIdentity, Offset, Offsets, TopicPartition};
-use crate::task::until;
+use crate::task::{lock, until};
 
 /// Commits, seeks, pauses and reports for a [`Consumer`](super::Consumer), which derefs to it. A
 /// clone can go to another task, and does not keep the consumer running.
 #[derive(Clone)]
 pub struct ConsumerHandle {
     pub(super) shared: Arc<Shared>,
-    /// Unbounded, as the commits in it merge or expire as soon as the group's task takes them.
-    pub(super) commands: mpsc::UnboundedSender<Command>,
+    pub(super) commands: Commands,
 }
 
 impl ConsumerHandle {
@@ -45,8 +44,7 @@ impl ConsumerHandle {
     ///
     /// Once polled, the commit carries on if the future is dropped.
     pub async fn commit(&self, records: &Records) -> Result<()> {
-        records.ack();
-        self.commit_acknowledged().await?;
+        self.request_after(|| _ = records.ack(), Content::Acknowledged).await?;
         let mut runs = records.runs().iter();
         let missed = runs.find(|run| {
             run.loan.lease.is_gone()
@@ -94,8 +92,14 @@ impl ConsumerHandle {
     }
 
     pub(super) fn request(&self, content: Content) -> PendingCommit {
-        let (reply, replied) = oneshot::channel();
-        let _ = self.commands.send(Command::Commit(content, reply));
+        self.request_after(|| {}, content)
+    }
+
+    /// A revoke that `prepare` lets go on gets in line behind this commit.
+    fn request_after(&self, prepare: impl FnOnce(), content: Content) -> PendingCommit {
+        let ((reply, replied), commands) = (oneshot::channel(), lock(&self.commands));
+        prepare();
+        let _ = commands.send(Command::Commit(content, reply));
         PendingCommit { replied, shared: self.shared.clone() }
     }
 

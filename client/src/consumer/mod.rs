@@ -40,6 +40,7 @@ pub(crate) use reader::Appetite;
 
 use crate::config::FOREVER;
 use crate::error::{Error, Result};
+use crate::task::lock;
 use group::Command;
 use tap::Tap;
 
@@ -113,7 +114,7 @@ impl Consumer {
     fn start_closing(&self, limit: Duration, reply: Option<oneshot::Sender<Result<()>>>) {
         if !std::mem::replace(&mut self.shared.state().closing, true) {
             self.shared.end(Error::closed("the consumer is closed"));
-            let _ = self.commands.send(Command::Close(limit, reply));
+            let _ = lock(&self.commands).send(Command::Close(limit, reply));
         }
     }
 }

@@ -29,10 +29,9 @@ pub(super) struct Commits<C> {
     limit: Duration,
     backoff: Backoff,
     queue: VecDeque<Entry<C>>,
-    /// Whether the first in the queue has been sent. It stays until its reply, whatever the time.
-    in_flight: bool,
-    /// Why the one in flight must not be retried.
-    cancelled: Option<Error>,
+    /// Nothing more is sent until the reply comes, even if its commit has been given up on.
+    awaits_reply: bool,
+    sent: Option<Entry<C>>,
     pacer: Pacer,
     last_error: Option<Error>,
     finished: VecDeque<(C, Result<()>)>,
@@ -44,8 +43,8 @@ impl<C: Mergeable> Commits<C> {
             limit,
             backoff,
             queue: VecDeque::new(),
-            in_flight: false,
-            cancelled: None,
+            awaits_reply: false,
+            sent: None,
             pacer: Pacer::default(),
             last_error: None,
             finished: VecDeque::new(),
@@ -53,70 +52,75 @@ impl<C: Mergeable> Commits<C> {
     }
 
     pub(super) fn push(&mut self, now: Instant, commit: C) {
-        let last_is_sent = self.in_flight && self.queue.len() == 1;
-        let unmerged = match self.queue.back_mut().filter(|_| !last_is_sent) {
+        let deadline = now + self.limit;
+        // Commits that merge share the earlier deadline, which must cost the later one little.
+        let recent =
+            self.queue.back_mut().filter(|last| deadline <= last.deadline + self.limit / 8);
+        let unmerged = match recent {
             Some(last) => last.commit.absorb(commit),
             None => Some(commit),
         };
-        self.queue.extend(unmerged.map(|commit| Entry { commit, deadline: now + self.limit }));
+        self.queue.extend(unmerged.map(|commit| Entry { commit, deadline }));
     }
 
     /// The commit to send now. [`handle_reply`](Self::handle_reply) must follow.
     pub(super) fn poll_send(&mut self, now: Instant) -> Option<&C> {
-        let waiting = usize::from(self.in_flight);
-        while let Some(expired) = self
-            .queue
-            .get(waiting)
-            .is_some_and(|entry| entry.deadline <= now)
-            .then(|| self.queue.remove(waiting))
-            .flatten()
-        {
-            self.finished.push_back((
-                expired.commit,
-                Err(Error::gave_up(self.limit, self.last_error.clone())),
-            ));
+        if self.oldest().is_some_and(|entry| entry.deadline <= now) {
+            let reason = Error::gave_up(self.limit, self.last_error.clone());
+            self.give_up(|entry| entry.deadline <= now, &reason);
         }
-        if self.in_flight || !self.pacer.allows(now) {
+        if self.awaits_reply || !self.pacer.allows(now) {
             return None;
         }
-        self.in_flight = !self.queue.is_empty();
-        self.queue.front().map(|entry| &entry.commit)
+        self.sent = self.queue.pop_front();
+        self.awaits_reply = self.sent.is_some();
+        self.sent.as_ref().map(|entry| &entry.commit)
     }
 
     pub(super) fn handle_reply(&mut self, now: Instant, reply: Result<()>, may_retry: bool) {
-        self.in_flight = false;
-        let result = match (reply, self.cancelled.take()) {
-            (Err(error), None) if may_retry => {
+        self.awaits_reply = false;
+        let Some(entry) = self.sent.take() else { return };
+        match reply {
+            Err(error) if may_retry => {
                 self.pacer.fail(now, self.backoff);
                 self.last_error = Some(error);
-                return;
+                self.queue.push_front(entry);
             }
-            (Err(_), Some(reason)) if may_retry => Err(reason),
-            (reply, _) => reply,
-        };
-        self.pacer.reset();
-        self.last_error = None;
-        self.finished.extend(self.queue.pop_front().map(|entry| (entry.commit, result)));
+            result => {
+                self.pacer.reset();
+                self.last_error = None;
+                self.finished.push_back((entry.commit, result));
+            }
+        }
     }
 
-    /// Fails every commit that has not been sent, and the one that has unless it succeeds.
     pub(super) fn cancel(&mut self, reason: &Error) {
-        let waiting = self.queue.drain(usize::from(self.in_flight)..);
-        self.finished.extend(waiting.map(|entry| (entry.commit, Err(reason.clone()))));
-        self.cancelled = self.in_flight.then(|| reason.clone());
+        self.give_up(|_| true, reason);
+    }
+
+    fn give_up(&mut self, is_due: impl Fn(&Entry<C>) -> bool, reason: &Error) {
+        if let Some(entry) = self.sent.take_if(|entry| is_due(entry)) {
+            self.finished.push_back((entry.commit, Err(reason.clone().with_maybe_written(true))));
+        }
+        let due = self.queue.iter().take_while(|entry| is_due(entry)).count();
+        self.finished
+            .extend(self.queue.drain(..due).map(|entry| (entry.commit, Err(reason.clone()))));
     }
 
     pub(super) fn poll_finished(&mut self) -> Option<(C, Result<()>)> {
         self.finished.pop_front()
     }
 
+    fn oldest(&self) -> Option<&Entry<C>> {
+        self.sent.as_ref().or(self.queue.front())
+    }
+
     pub(super) fn is_idle(&self) -> bool {
-        self.queue.is_empty()
+        self.oldest().is_none()
     }
 
     pub(super) fn wake_at(&self, now: Instant) -> Option<Instant> {
-        let first_waiting = self.queue.get(usize::from(self.in_flight))?;
-        earliest([Some(first_waiting.deadline), self.pacer.wake_at(now)])
+        earliest([Some(self.oldest()?.deadline), self.pacer.wake_at(now)])
     }
 }
 
@@ -128,6 +132,24 @@ mod tests {
         fn absorb(&mut self, later: Self) -> Option<Self> {
             Some(later)
         }
+    }
+
+    struct Merging;
+
+    impl Mergeable for Merging {
+        fn absorb(&mut self, _: Self) -> Option<Self> {
+            None
+        }
+    }
+
+    #[test]
+    fn a_commit_does_not_inherit_a_deadline_that_is_nearly_up() {
+        let (start, limit) = (Instant::now(), Duration::from_secs(60));
+        let mut commits = Commits::new(limit, Backoff::default());
+        commits.push(start, Merging);
+        commits.push(start + limit / 2, Merging);
+        assert!(commits.poll_send(start + limit).is_some());
+        assert!(commits.poll_finished().unwrap().1.is_err());
     }
 
     #[test]

@@ -20,8 +20,8 @@ pub(in crate::consumer) enum Content {
     Acknowledged,
     /// With the leases that were held for them when they were asked for.
     Chosen(Offsets, Vec<Arc<Lease>>),
-    /// Commits nothing, but is answered only after all commits before it.
-    Barrier,
+    /// What is acknowledged of these. With none it only waits for the commits before it.
+    Released(Vec<Arc<Lease>>),
 }
 
 struct Commit {
@@ -49,12 +49,18 @@ impl Mergeable for Commit {
 /// A lease, its round when the offset was read, and up to where a success settles it.
 type Settles = Vec<(Arc<Lease>, Round, i64)>;
 
+struct Attempt {
+    since: Instant,
+    settles: Settles,
+    reply: Result<()>,
+}
+
 pub(super) struct Committer {
     shared: Arc<Shared>,
     lane: Lane,
     is_member: bool,
     commits: Commits<Commit>,
-    underway: Underway<(Settles, Result<()>)>,
+    underway: Underway<Attempt>,
     next_automatic: Option<Instant>,
 }
 
@@ -84,6 +90,16 @@ impl Committer {
         );
     }
 
+    /// A member's last commit comes with the revoke of its partitions instead.
+    pub(super) fn close(&mut self, now: Instant) {
+        let config = &self.shared.config;
+        self.next_automatic = None;
+        if !self.is_member && config.group.is_some() && config.commits_unasked() {
+            // Nobody waits for it, so a failure is kept for the closer to find.
+            self.push(now, Content::Acknowledged, Some(oneshot::channel().0));
+        }
+    }
+
     pub(super) fn cancel(&mut self, reason: &Error) {
         self.commits.cancel(reason);
     }
@@ -102,88 +118,108 @@ impl Committer {
             let member = self.shared.state().member.clone();
             match (read(&self.shared, &commit.content, self.is_member), member) {
                 (Ok((offsets, settles)), Some(member)) if !offsets.is_empty() => {
-                    let lane = self.lane.clone();
+                    let (lane, since) = (self.lane.clone(), commit.since);
                     self.underway.start(async move {
-                        (settles, lane.commit_offsets(&member, &offsets).await)
+                        Attempt {
+                            since,
+                            settles,
+                            reply: lane.commit_offsets(&member, &offsets).await,
+                        }
                     });
                 }
                 (result, _) => self.commits.handle_reply(now, result.map(drop), false),
             }
         }
         while let Some((commit, result)) = self.commits.poll_finished() {
-            self.finish(now, commit, result);
+            self.finish(commit, result);
         }
         earliest([self.commits.wake_at(now), self.next_automatic])
     }
 
     /// Takes in the next reply. Tells whether it suggests that the membership has changed.
     pub(super) async fn next_reply(&mut self) -> bool {
-        let (settles, reply) = self.underway.next().await;
-        for (lease, round, offset) in settles.into_iter().filter(|_| reply.is_ok()) {
-            let mut progress = lease.progress();
-            // After a seek the stored offset says nothing about the new position.
-            if progress.continues(round) {
-                progress.handle_commit(offset);
-            }
-        }
+        let Attempt { since, settles, reply } = self.underway.next().await;
+        let (now, cluster) = (Instant::now(), &self.shared.cluster);
+        let Err(error) = &reply else {
+            settle(settles);
+            self.shared.signals.meters.commit_latency.record(now - since);
+            self.commits.handle_reply(now, reply, false);
+            return false;
+        };
         // A heartbeat will bring either the new generation or the loss of the partitions.
-        let is_outdated = self.is_member
-            && reply.as_ref().is_err_and(|error| error.kind() == ErrorKind::Rebalanced);
-        let may_retry = is_outdated || reply.as_ref().is_err_and(Error::is_transient);
-        if let (true, Err(error)) = (may_retry, &reply) {
-            self.shared.cluster.note_retry(error);
+        let is_outdated = self.is_member && error.kind() == ErrorKind::Rebalanced;
+        // The rebalance that a deleted topic causes must not wait long for that topic's commit.
+        let is_deleted = error.kind() == ErrorKind::UnknownTopic
+            && now >= since + cluster.config().unknown_topic_timeout;
+        let may_retry = is_outdated || (error.is_transient() && !is_deleted);
+        if may_retry {
+            cluster.note_retry(error);
         }
-        self.commits.handle_reply(Instant::now(), reply, may_retry);
+        self.commits.handle_reply(now, reply, may_retry);
         is_outdated
     }
 
-    fn finish(&self, now: Instant, commit: Commit, result: Result<()>) {
+    fn finish(&self, commit: Commit, result: Result<()>) {
         let result = result.map_err(|error| error.context("offsets were not committed"));
         let mut unseen = commit.abandoned;
         for waiter in commit.waiters {
             unseen |= waiter.send(result.clone()).is_err();
         }
-        match (result, commit.content) {
-            (_, Content::Barrier) => {}
-            (Ok(()), _) => self.shared.signals.meters.commit_latency.record(now - commit.since),
-            (Err(error), _) if unseen => self.shared.keep_unreported(error),
+        match result {
+            Ok(()) => {}
+            Err(error) if unseen => self.shared.keep_unreported(error),
             // What an automatic commit misses is tried again by the next one, and by the last.
-            (Err(error), _) => tracing::warn!(%error, "a commit failed"),
+            Err(error) => tracing::warn!(%error, "a commit failed"),
         }
     }
 }
 
 fn read(shared: &Shared, content: &Content, is_member: bool) -> Result<(Offsets, Settles)> {
-    let (mut offsets, mut settles) = (Offsets::new(), Settles::new());
+    shared.group()?;
     match content {
-        Content::Barrier => return Ok((offsets, settles)),
-        Content::Acknowledged => {
-            for lease in shared.leases().iter() {
-                let progress = lease.progress();
-                if let Some(offset) = progress.acknowledged() {
-                    settles.push((lease.clone(), progress.round, offset.offset));
-                    offsets.insert(lease.name.clone(), offset);
-                }
-            }
-        }
-        Content::Chosen(chosen, leases) => {
-            for (name, offset) in chosen {
-                let Some(lease) =
-                    leases.iter().find(|lease| lease.name == *name && !lease.is_gone())
-                else {
-                    if is_member {
-                        return Err(not_owned(name));
-                    }
-                    continue;
-                };
-                // The choice stands until more is acknowledged, even if it is the lower offset.
-                let progress = lease.progress();
-                let acknowledged =
-                    progress.acknowledged().map_or(0, |acknowledged| acknowledged.offset);
-                settles.push((lease.clone(), progress.round, offset.offset.max(acknowledged)));
-            }
-            offsets = chosen.clone();
+        Content::Acknowledged => Ok(read_acknowledged(&shared.leases())),
+        Content::Released(leases) => Ok(read_acknowledged(leases)),
+        Content::Chosen(offsets, leases) => {
+            Ok((offsets.clone(), check_chosen(offsets, leases, is_member)?))
         }
     }
-    shared.group().map(|_| (offsets, settles))
+}
+
+fn read_acknowledged(leases: &[Arc<Lease>]) -> (Offsets, Settles) {
+    let (mut offsets, mut settles) = (Offsets::new(), Settles::new());
+    for lease in leases {
+        let progress = lease.progress();
+        if let Some(offset) = progress.acknowledged() {
+            settles.push((lease.clone(), progress.round, offset.offset));
+            offsets.insert(lease.name.clone(), offset);
+        }
+    }
+    (offsets, settles)
+}
+
+fn check_chosen(offsets: &Offsets, leases: &[Arc<Lease>], is_member: bool) -> Result<Settles> {
+    let mut settles = Settles::new();
+    for (name, chosen) in offsets {
+        match leases.iter().find(|lease| lease.name == *name && !lease.is_gone()) {
+            Some(lease) => {
+                // The choice stands until more is acknowledged, even if it is the lower offset.
+                let progress = lease.progress();
+                let acknowledged = progress.acknowledged().map_or(0, |offset| offset.offset);
+                settles.push((lease.clone(), progress.round, chosen.offset.max(acknowledged)));
+            }
+            None if is_member => return Err(not_owned(name)),
+            None => {}
+        }
+    }
+    Ok(settles)
+}
+
+fn settle(settles: Settles) {
+    for (lease, round, offset) in settles {
+        let mut progress = lease.progress();
+        // After a seek the stored offset says nothing about the new position.
+        if progress.continues(round) {
+            progress.handle_commit(offset);
+        }
+    }
 }

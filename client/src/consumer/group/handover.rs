@@ -33,6 +33,7 @@ pub(super) fn start(
         Handover::Lose(_) => Vec::new(),
     };
     async move {
+        // The group waits this long for a revoke: a third each is for the records and the listener.
         let interval = shared.config.max_poll_interval;
         let tell = |limit| tell(&consumer, listener.as_ref(), &handover, limit);
         match handover {
@@ -45,7 +46,7 @@ pub(super) fn start(
                 // If they were lost meanwhile, the next handover says so.
                 if !leases.iter().any(|lease| lease.is_gone()) {
                     tell(interval / 3).await.unwrap_or_else(|error| shared.keep_unreported(error));
-                    commit(&consumer, interval / 4).await;
+                    commit(&consumer, &leases, interval / 4).await;
                 }
                 shared.advance(&leases, Stage::Gone);
             }
@@ -83,15 +84,14 @@ async fn wait_for_application(consumer: &ConsumerHandle, leases: &[Arc<Lease>]) 
 }
 
 /// Earlier commits are always waited for: one that landed after the release could undo the next owner's.
-async fn commit(consumer: &ConsumerHandle, limit: Duration) {
+async fn commit(consumer: &ConsumerHandle, leases: &[Arc<Lease>], limit: Duration) {
     let shared = &consumer.shared;
     let wanted = shared.config.commits_unasked()
         && (shared.config.commit_on_revoke || shared.state().closing);
-    let committed = timeout(
-        limit,
-        consumer.request(if wanted { Content::Acknowledged } else { Content::Barrier }),
-    )
-    .await;
-    let late = |_| Err(Error::gave_up(limit, None).context("the commit before a rebalance"));
-    committed.unwrap_or_else(late).unwrap_or_else(|error| shared.keep_unreported(error));
+    let content = Content::Released(if wanted { leases.to_vec() } else { Vec::new() });
+    let result = match timeout(limit, consumer.request(content)).await {
+        Ok(result) => result,
+        Err(_) => Err(Error::gave_up(limit, None).context("the commit before a rebalance")),
+    };
+    result.unwrap_or_else(|error| shared.keep_unreported(error));
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
+use tokio::task::JoinSet;
+use tracing::Instrument;
 
 use super::ownership::Handover;
 use crate::consumer::ConsumerHandle;
@@ -12,8 +14,8 @@ use crate::task::BoxFuture;
 
 /// Hears of the partitions that a member of a group gets and gives up.
 ///
-/// The methods run one at a time in the consumer's background task, while heartbeats go on. They
-/// may commit, seek and pause through the handle, and wait for the result.
+/// The methods run one at a time in a task of their own, while heartbeats go on. They may commit,
+/// seek and pause through the handle, and wait for the result. A panic counts as an error.
 pub trait RebalanceListener: Send + 'static {
     /// Runs before the first record of these partitions is handed out, so it can seek.
     ///
@@ -82,11 +84,16 @@ impl Listener {
         Self(Arc::new(Mutex::new(listener)))
     }
 
+    /// The task keeps a listener that blocks or panics away from the heartbeats. It ends with the future.
     pub(super) async fn call(
         &self,
         consumer: &ConsumerHandle,
         handover: &Handover,
     ) -> Result<(), BoxError> {
-        self.0.lock().await.call(consumer, handover).await
+        let (listener, consumer, handover) = (self.0.clone(), consumer.clone(), handover.clone());
+        let call = async move { listener.lock().await.call(&consumer, &handover).await };
+        let mut task = JoinSet::new();
+        task.spawn(call.in_current_span());
+        task.join_next().await.transpose()?.unwrap_or(Ok(()))
     }
 }

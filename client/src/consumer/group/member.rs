@@ -28,11 +28,12 @@ pub(super) struct Member {
     pub(super) intent: Intent,
     pub(super) topics: BTreeSet<Arc<str>>,
     pub(super) ownership: Ownership,
-    pub(super) pacer: Pacer,
-    pub(super) backoff: Backoff,
-    pub(super) next_heartbeat: Instant,
-    /// When the coordinator last confirmed the membership.
-    pub(super) heard: Instant,
+    pacer: Pacer,
+    backoff: Backoff,
+    heartbeat_interval: Duration,
+    next_heartbeat: Instant,
+    /// When the latest request was sent that the coordinator took as a sign of life.
+    heard: Instant,
     session_timeout: Duration,
 }
 
@@ -51,6 +52,7 @@ impl Member {
             ownership: Ownership::default(),
             pacer: Pacer::default(),
             backoff,
+            heartbeat_interval: config.heartbeat_interval(),
             next_heartbeat: now,
             heard: now,
             session_timeout: config.session_timeout,
@@ -59,17 +61,53 @@ impl Member {
 
     /// When the coordinator, hearing nothing, may give our partitions to others.
     pub(super) fn session_ends(&self) -> Option<Instant> {
-        (!self.ownership.owned().is_empty()).then(|| self.heard + self.session_timeout)
+        self.ownership.has_stake().then(|| self.heard + self.session_timeout)
     }
 
-    pub(super) fn confirm(&mut self, now: Instant, heartbeat_interval: Duration) {
-        (self.heard, self.next_heartbeat) = (now, now + heartbeat_interval);
+    pub(super) fn session_has_ended(&self, now: Instant) -> bool {
+        let has_ended = self.session_ends().is_some_and(|end| now >= end);
+        if has_ended {
+            tracing::warn!("no heartbeat got through for a whole session");
+        }
+        has_ended
+    }
+
+    /// The session counts from when the request was `sent`, as the reply may have been long on its way.
+    pub(super) fn confirm(&mut self, now: Instant, sent: Instant) {
+        self.heard = self.heard.max(sent);
+        self.put_off_heartbeat(now);
         self.pacer.reset();
+    }
+
+    pub(super) fn lose_generation(&mut self) {
+        self.identity.generation = -1;
+        self.ownership.lose_all();
+    }
+
+    /// Follows the broker's wish, but never so slowly that our own session would end in between.
+    pub(super) fn set_heartbeat_interval(&mut self, interval: Duration) {
+        self.heartbeat_interval = interval.min(self.session_timeout / 3);
+    }
+
+    pub(super) fn hasten_heartbeat(&mut self, now: Instant) {
+        self.next_heartbeat = now;
+    }
+
+    pub(super) fn put_off_heartbeat(&mut self, now: Instant) {
+        self.next_heartbeat = now + self.heartbeat_interval;
     }
 
     /// When a heartbeat can go, which may be in the past.
     pub(super) fn heartbeat_due(&self, now: Instant) -> Instant {
-        self.pacer.wake_at(now).map_or(self.next_heartbeat, |paced| paced.max(self.next_heartbeat))
+        self.backs_off_until(now).map_or(self.next_heartbeat, |end| end.max(self.next_heartbeat))
+    }
+
+    pub(super) fn back_off(&mut self, now: Instant) {
+        self.pacer.fail(now, self.backoff);
+    }
+
+    pub(super) fn backs_off_until(&self, now: Instant) -> Option<Instant> {
+        self.pacer.wake_at(now)
     }
 }
 
@@ -92,7 +130,7 @@ pub(super) trait Membership: Send + 'static {
     fn poll_request(&mut self, now: Instant) -> Option<Self::Request>;
 
     /// A transient error has been dealt with, and is only for the record. Any other ends the consumer.
-    fn handle_reply(&mut self, now: Instant, reply: Self::Reply) -> Result<()>;
+    fn handle_reply(&mut self, now: Instant, sent: Instant, reply: Self::Reply) -> Result<()>;
 
     fn handle_catalog(&mut self, catalog: &Catalog);
 

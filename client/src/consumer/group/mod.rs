@@ -1,18 +1,22 @@
 //! The task that keeps a consumer in its group and commits its offsets.
+//!
+//! `classic` and `incremental` are the two protocols, as state machines that decide which partitions
+//! the member should have. `ownership` turns that into one `handover` at a time, and the `driver`
+//! does the I/O of both. `commits` keeps the order of commits, and the `committer` sends them.
 
 mod classic;
 mod commits;
 mod committer;
+mod driver;
 mod handover;
 mod incremental;
 mod listener;
 mod member;
-mod membership;
 mod ownership;
 mod subscription;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
@@ -32,14 +36,18 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::task::{alarm, earliest};
 use classic::Classic;
 use committer::Committer;
+use driver::Driver;
 use incremental::Incremental;
 use member::{Member, Membership};
-use membership::Driver;
 
 pub(super) enum Command {
     Commit(Content, oneshot::Sender<Result<()>>),
     Close(Duration, Option<oneshot::Sender<Result<()>>>),
 }
+
+/// The way into the task. Unbounded, as commits merge or expire as soon as the task takes them. The
+/// lock lets a caller acknowledge records and ask for their commit with no revoke in between.
+pub(super) type Commands = Arc<Mutex<mpsc::UnboundedSender<Command>>>;
 
 struct Closing {
     limit: Duration,
@@ -75,8 +83,12 @@ pub(super) async fn run(
             serve(consumer, commands, Some(driver)).await;
         }
         GroupProtocol::Consumer => {
-            let driver =
-                Driver::new(Incremental::new(member), consumer.clone(), subscription, listener);
+            let driver = Driver::new(
+                Incremental::new(member, &shared.config),
+                consumer.clone(),
+                subscription,
+                listener,
+            );
             serve(consumer, commands, Some(driver)).await;
         }
     }
@@ -108,22 +120,24 @@ async fn serve<M: Membership>(
             }
             _ => {}
         }
+        let deadline = closing.as_ref().map(|closing| closing.deadline);
         tokio::select! {
             biased;
             Some(command) = commands.recv() => match command {
                 Command::Commit(content, reply) => committer.push(Instant::now(), content, Some(reply)),
                 Command::Close(limit, reply) => {
                     closing = Some(Closing { limit, deadline: Instant::now() + limit, reply });
-                    if driver.is_none() && shared.config.group.is_some() && shared.config.commits_unasked() {
-                        // Nobody waits for it, so a failure is kept for the closer to find.
-                        committer.push(Instant::now(), Content::Acknowledged, Some(oneshot::channel().0));
-                    }
+                    committer.close(Instant::now());
                 }
             },
-            is_outdated = committer.next_reply() => driver.iter_mut().filter(|_| is_outdated).for_each(Driver::hasten_heartbeat),
+            is_outdated = committer.next_reply() => {
+                if is_outdated && let Some(driver) = &mut driver {
+                    driver.hasten_heartbeat();
+                }
+            }
             () = next_event(&mut driver) => {}
             () = shared.asked_again.notified() => {}
-            () = alarm(earliest([membership_wakes, commits_wake, closing.as_ref().map(|closing| closing.deadline)])) => {}
+            () = alarm(earliest([membership_wakes, commits_wake, deadline])) => {}
         }
     };
     shared.advance(&shared.leases(), Stage::Gone);

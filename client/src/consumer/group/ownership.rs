@@ -49,6 +49,15 @@ impl Ownership {
         self.underway.is_none() && self.lost.is_empty() && self.owned == self.target
     }
 
+    /// Whether it has partitions, or is about to.
+    pub(super) fn has_stake(&self) -> bool {
+        !self.owned.is_empty() || !self.target.is_empty()
+    }
+
+    pub(super) fn has_surplus(&self) -> bool {
+        !self.owned.is_subset(&self.target)
+    }
+
     /// Giving up comes before taking on.
     pub(super) fn poll_handover(&mut self) -> Option<Handover> {
         if self.underway.is_some() || self.is_settled() {

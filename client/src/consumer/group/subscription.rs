@@ -41,6 +41,15 @@ impl Subscription {
     pub(super) fn resolve(&self, existing: BTreeSet<Arc<str>>) -> BTreeSet<Arc<str>> {
         self.names().map_or(existing, |names| names.iter().cloned().collect())
     }
+
+    /// Follows the topics that match a pattern. One that the answer says nothing sure of stays.
+    pub(super) fn update(&self, topics: &mut BTreeSet<Arc<str>>, catalog: &Catalog) {
+        if let Self::Pattern(_) = self {
+            topics.retain(|name| catalog.partition_count(name) != Some(0));
+            let matches = catalog.existing().filter(|topic| self.covers(topic));
+            topics.extend(matches.map(|topic| topic.name.clone()));
+        }
+    }
 }
 
 /// One answer about topics.

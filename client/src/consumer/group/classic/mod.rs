@@ -6,15 +6,17 @@
 //!
 //! An eager member gives up everything before it joins. A cooperative one joins with what it has,
 //! gives up only what it is told to, and then joins again so that a second round can hand that on.
+//! Heartbeats go on through all of it: the join may be lost, and the partitions with it.
 
 mod assignor;
 mod codec;
 mod requests;
 mod sticky;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::time::Instant;
@@ -38,17 +40,24 @@ pub(super) enum Reply {
     /// The member id comes with some errors too.
     Join(Option<String>, Result<(i32, Round)>),
     Sync(Result<Share>),
-    Heartbeat(i32, Result<()>),
+    /// With the identity under which it was sent.
+    Heartbeat(GroupIdentity, Result<()>),
     Leave(Result<()>),
 }
 
 /// What a join says of the new generation.
 pub(super) struct Round {
     assignor: String,
-    /// Each member's id, instance id and subscription. Only the leader gets them.
-    members: Vec<(String, Option<String>, Bytes)>,
+    /// Only the leader gets them.
+    members: Vec<Peer>,
     /// A static leader that returns learns the members, but the assignment stands (KIP-814).
     skip_assignment: bool,
+}
+
+struct Peer {
+    member_id: String,
+    instance_id: Option<String>,
+    subscription: Bytes,
 }
 
 pub(super) struct Share {
@@ -59,7 +68,10 @@ pub(super) struct Share {
 
 enum Phase {
     MustJoin,
-    Joining,
+    /// A first join asks for the member id.
+    Joining {
+        is_first: bool,
+    },
     MustSync(Round),
     Syncing,
     Stable,
@@ -69,7 +81,6 @@ pub(super) struct Classic {
     member: Member,
     phase: Phase,
     is_cooperative: bool,
-    heartbeat_interval: Duration,
     joined_topics: BTreeSet<Arc<str>>,
     basis: BTreeMap<Arc<str>, usize>,
     heartbeat_out: bool,
@@ -86,7 +97,6 @@ impl Classic {
                 .assignors
                 .iter()
                 .all(|assignor| *assignor == Assignor::CooperativeSticky),
-            heartbeat_interval: config.heartbeat_interval(),
             joined_topics: BTreeSet::new(),
             basis: BTreeMap::new(),
             heartbeat_out: false,
@@ -94,16 +104,19 @@ impl Classic {
         }
     }
 
-    /// While the coordinator holds a join or a sync, it keeps the session alive itself.
-    fn is_between_rounds(&self) -> bool {
-        matches!(self.phase, Phase::MustJoin | Phase::Stable)
-    }
-
     fn sends_heartbeats(&self) -> bool {
-        self.is_between_rounds() && self.member.identity.generation >= 0 && !self.heartbeat_out
+        self.member.identity.generation >= 0 && !self.heartbeat_out
     }
 
+    /// A round that is under way runs to its end first.
     fn rejoin(&mut self) {
+        if matches!(self.phase, Phase::Stable) {
+            self.phase = Phase::MustJoin;
+        }
+    }
+
+    fn lose_generation(&mut self) {
+        self.member.lose_generation();
         if matches!(self.phase, Phase::Stable | Phase::MustSync(_)) {
             self.phase = Phase::MustJoin;
         }
@@ -113,87 +126,136 @@ impl Classic {
         if self.joined_topics != self.member.topics {
             self.rejoin();
         }
-        let member = &mut self.member;
-        match std::mem::replace(&mut self.phase, Phase::Syncing) {
-            Phase::MustSync(round) => return Some(Request::Sync(member.identity.clone(), round)),
-            phase => self.phase = phase,
-        }
         if !matches!(self.phase, Phase::MustJoin) {
             return None;
         }
+        let member = &mut self.member;
         if !self.is_cooperative {
             member.ownership.aim_at(PartitionSet::new());
         }
-        if !member.ownership.is_settled() || !member.pacer.allows(now) || self.leave_out {
+        if !member.ownership.is_settled() || member.backs_off_until(now).is_some() || self.leave_out
+        {
             return None;
         }
-        (self.phase, self.joined_topics) = (Phase::Joining, member.topics.clone());
-        let owned = member.ownership.owned().clone();
+        self.phase = Phase::Joining { is_first: member.identity.member_id.is_empty() };
+        self.joined_topics = member.topics.clone();
         Some(Request::Join {
             identity: member.identity.clone(),
             topics: member.topics.clone(),
-            owned,
+            owned: member.ownership.owned().clone(),
         })
+    }
+
+    /// Even a member that is leaving syncs: until the leader has, the group takes no last commit.
+    fn poll_sync(&mut self) -> Option<Request> {
+        match std::mem::replace(&mut self.phase, Phase::Syncing) {
+            Phase::MustSync(round) => Some(Request::Sync(self.member.identity.clone(), round)),
+            other => {
+                self.phase = other;
+                None
+            }
+        }
     }
 
     fn poll_leave(&mut self) -> Option<Request> {
         self.rejoin();
-        let member = &mut self.member;
-        member.ownership.aim_at(PartitionSet::new());
-        if !member.ownership.is_settled() || member.identity.member_id.is_empty() {
+        self.member.ownership.aim_at(PartitionSet::new());
+        let identity = self.member.identity.clone();
+        if !self.member.ownership.is_settled() || identity.member_id.is_empty() || self.leave_out {
             return None;
         }
-        let identity = member.identity.clone();
-        (member.identity.member_id, member.identity.generation) = (String::new(), -1);
-        self.leave_out = member.intent == Intent::Leave;
+        self.member.identity.member_id.clear();
+        self.lose_generation();
+        self.leave_out = self.member.intent == Intent::Leave;
         self.leave_out.then_some(Request::Leave(identity))
     }
 
-    fn handle_share(&mut self, now: Instant, mut share: Share) {
-        self.member.confirm(now, self.heartbeat_interval);
-        // A static member that returns gets its old share, even if it now wants other topics.
-        let offered = share.partitions.len();
-        share.partitions.retain(|partition| self.joined_topics.contains(&partition.topic));
-        let gives_up = !self.member.ownership.owned().is_subset(&share.partitions);
-        if share.partitions.len() < offered {
-            self.member.pacer.fail(now, self.member.backoff);
+    fn poll_heartbeat(&mut self, now: Instant) -> Option<Request> {
+        (self.sends_heartbeats() && now >= self.member.heartbeat_due(now)).then(|| {
+            self.heartbeat_out = true;
+            Request::Heartbeat(self.member.identity.clone())
+        })
+    }
+
+    fn handle_join(
+        &mut self,
+        now: Instant,
+        sent: Instant,
+        joined: Result<(i32, Round)>,
+    ) -> Result<()> {
+        let was_first = matches!(self.phase, Phase::Joining { is_first: true });
+        self.phase = Phase::MustJoin;
+        match joined {
+            Ok((generation, round)) => {
+                self.member.confirm(now, sent);
+                self.member.identity.generation = generation;
+                self.phase = Phase::MustSync(round);
+                Ok(())
+            }
+            Err(error) if error.is(ErrorCode::MEMBER_ID_REQUIRED) && was_first => Ok(()),
+            Err(error) => self.handle_error(now, error),
         }
-        self.phase = if gives_up || share.partitions.len() < offered {
-            Phase::MustJoin
-        } else {
-            Phase::Stable
+    }
+
+    fn handle_sync(&mut self, now: Instant, sent: Instant, share: Result<Share>) -> Result<()> {
+        self.phase = Phase::MustJoin;
+        let Share { mut partitions, basis } = match share {
+            // The member left, or gave up, while the reply was on its way.
+            _ if self.member.identity.generation < 0 => return Ok(()),
+            Ok(share) => share,
+            Err(error) => return self.handle_error(now, error),
         };
-        self.member.ownership.aim_at(share.partitions);
-        self.basis = share.basis;
+        self.member.confirm(now, sent);
+        // A static member that returns gets its old share, even if it now wants other topics.
+        let offered = partitions.len();
+        partitions.retain(|partition| self.joined_topics.contains(&partition.topic));
+        let is_outdated = partitions.len() < offered;
+        self.member.ownership.aim_at(partitions);
+        self.basis = basis;
+        if is_outdated {
+            self.member.back_off(now);
+        } else if !self.member.ownership.has_surplus() {
+            self.phase = Phase::Stable;
+        }
+        Ok(())
+    }
+
+    fn handle_heartbeat(&mut self, now: Instant, sent: Instant, result: Result<()>) -> Result<()> {
+        let is_joining = matches!(self.phase, Phase::Joining { .. });
+        match result {
+            Ok(()) => self.member.confirm(now, sent),
+            Err(error) if error.is(ErrorCode::REBALANCE_IN_PROGRESS) => {
+                self.member.confirm(now, sent);
+                self.rejoin();
+            }
+            // It has overtaken the reply that brings the new generation.
+            Err(error) if error.is(ErrorCode::ILLEGAL_GENERATION) && is_joining => {
+                self.member.put_off_heartbeat(now);
+            }
+            Err(error) => return self.handle_error(now, error),
+        }
+        Ok(())
     }
 
     fn handle_error(&mut self, now: Instant, error: Error) -> Result<()> {
+        self.member.back_off(now);
         match error.code() {
-            Some(ErrorCode::MEMBER_ID_REQUIRED) => {}
-            Some(ErrorCode::REBALANCE_IN_PROGRESS) => {
-                self.member.confirm(now, self.heartbeat_interval);
-                self.rejoin();
-            }
+            Some(ErrorCode::MEMBER_ID_REQUIRED | ErrorCode::REBALANCE_IN_PROGRESS) => Ok(()),
             Some(code @ (ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION)) => {
                 tracing::warn!(%code, "the group has gone on without this member");
                 if code == ErrorCode::UNKNOWN_MEMBER_ID {
                     self.member.identity.member_id.clear();
                 }
-                self.member.pacer.fail(now, self.member.backoff);
                 self.lose_generation();
+                Ok(())
             }
-            _ => {
-                self.member.pacer.fail(now, self.member.backoff);
-                return Err(error);
-            }
+            Some(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) => Err(error
+                .hint("partition.assignment.strategy must name an assignor that all other members offer")),
+            Some(ErrorCode::INVALID_SESSION_TIMEOUT) => Err(error.hint(
+                "session.timeout.ms must lie between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms",
+            )),
+            _ => Err(error),
         }
-        Ok(())
-    }
-
-    fn lose_generation(&mut self) {
-        self.member.identity.generation = -1;
-        self.member.ownership.lose_all();
-        self.rejoin();
     }
 }
 
@@ -206,54 +268,38 @@ impl Membership for Classic {
     }
 
     fn poll_request(&mut self, now: Instant) -> Option<Request> {
-        if self.is_between_rounds() && self.member.session_ends().is_some_and(|end| now >= end) {
-            tracing::warn!("no heartbeat got through for a whole session");
+        if self.member.session_has_ended(now) {
             self.lose_generation();
         }
-        let request = if self.member.intent == Intent::Stay {
-            self.poll_join(now)
-        } else {
-            self.poll_leave()
+        let change = match self.member.intent {
+            Intent::Stay => self.poll_join(now),
+            Intent::Leave | Intent::StepOut => self.poll_leave(),
         };
-        if request.is_none() && self.sends_heartbeats() && now >= self.member.heartbeat_due(now) {
-            self.heartbeat_out = true;
-            return Some(Request::Heartbeat(self.member.identity.clone()));
-        }
-        request
+        change.or_else(|| self.poll_sync()).or_else(|| self.poll_heartbeat(now))
     }
 
-    fn handle_reply(&mut self, now: Instant, reply: Reply) -> Result<()> {
-        let result = match reply {
+    fn handle_reply(&mut self, now: Instant, sent: Instant, reply: Reply) -> Result<()> {
+        match reply {
             Reply::Join(member_id, joined) => {
-                self.phase = Phase::MustJoin;
-                self.member.identity.member_id =
-                    member_id.unwrap_or_else(|| self.member.identity.member_id.clone());
-                joined.map(|(generation, round)| {
-                    self.member.confirm(now, self.heartbeat_interval);
-                    (self.member.identity.generation, self.phase) =
-                        (generation, Phase::MustSync(round));
-                })
-            }
-            Reply::Sync(share) => {
-                self.phase = Phase::MustJoin;
-                // The member may have left while the reply was on its way.
-                let is_current = self.member.identity.generation >= 0;
-                share.map(|share| is_current.then(|| self.handle_share(now, share))).map(drop)
-            }
-            Reply::Heartbeat(generation, result) => {
-                self.heartbeat_out = false;
-                if generation != self.member.identity.generation || !self.is_between_rounds() {
-                    return Ok(());
+                if let Some(member_id) = member_id {
+                    self.member.identity.member_id = member_id;
                 }
-                result.map(|()| self.member.confirm(now, self.heartbeat_interval))
+                self.handle_join(now, sent, joined)
+            }
+            Reply::Sync(share) => self.handle_sync(now, sent, share),
+            Reply::Heartbeat(identity, result) => {
+                self.heartbeat_out = false;
+                let is_current = identity == self.member.identity;
+                if is_current { self.handle_heartbeat(now, sent, result) } else { Ok(()) }
             }
             Reply::Leave(result) => {
                 self.leave_out = false;
-                result.unwrap_or_else(|error| tracing::warn!(%error, "the group will wait for this member's session to end"));
+                if let Err(error) = result {
+                    tracing::warn!(%error, "the group will wait for this member's session to end");
+                }
                 Ok(())
             }
-        };
-        result.or_else(|error| self.handle_error(now, error))
+        }
     }
 
     /// Only the leader notices new partitions, as the coordinator does not look into the assignment.
@@ -261,7 +307,7 @@ impl Membership for Classic {
         let has_changed = |(topic, count): (&Arc<str>, &usize)| {
             catalog.partition_count(topic).is_some_and(|now| now != *count)
         };
-        if matches!(self.phase, Phase::Stable) && self.basis.iter().any(has_changed) {
+        if self.basis.iter().any(has_changed) {
             self.rejoin();
         }
     }
@@ -279,14 +325,17 @@ impl Membership for Classic {
     }
 
     fn has_left(&self) -> bool {
-        self.member.identity.member_id.is_empty() && !self.leave_out
+        // A member id that is handed out and never used holds up the group for a whole session.
+        let awaits_id = self.member.intent == Intent::Leave
+            && matches!(self.phase, Phase::Joining { is_first: true });
+        self.member.identity.member_id.is_empty() && !self.leave_out && !awaits_id
     }
 
     fn wake_at(&self, now: Instant) -> Option<Instant> {
         earliest([
-            self.member.pacer.wake_at(now),
+            self.member.backs_off_until(now),
             self.sends_heartbeats().then(|| self.member.heartbeat_due(now)),
-            self.member.session_ends().filter(|_| self.is_between_rounds()),
+            self.member.session_ends(),
         ])
     }
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
@@ -13,10 +12,11 @@ use kafka_protocol::messages::{
 };
 
 use super::assignor::{self, Candidate};
-use super::{Reply, Request, Round, Share, codec};
+use super::{Peer, Reply, Request, Round, Share, codec};
 use crate::cluster::{ANY_VERSION, Target, check_topic_name};
 use crate::config::millis;
 use crate::consumer::group::member::Lanes;
+use crate::consumer::group::ownership::PartitionSet;
 use crate::error::{Error, Result};
 use crate::record::GroupIdentity;
 use crate::wire::call::text;
@@ -27,20 +27,13 @@ pub(super) async fn send(lanes: Lanes, request: Request) -> Reply {
     match request {
         Request::Join { identity, topics, owned } => {
             let mut member_id = None;
-            let joined = match codec::encode_subscription(
-                &topics,
-                &owned,
-                identity.generation,
-                lanes.config.rack.as_deref(),
-            ) {
-                Ok(subscription) => join(&lanes, &identity, subscription, &mut member_id).await,
-                Err(error) => Err(error),
-            };
+            let joined = join(&lanes, &identity, &topics, &owned, &mut member_id).await;
             Reply::Join(member_id, joined)
         }
         Request::Sync(identity, round) => Reply::Sync(sync(&lanes, &identity, round).await),
         Request::Heartbeat(identity) => {
-            Reply::Heartbeat(identity.generation, heartbeat(&lanes, &identity).await)
+            let result = heartbeat(&lanes, &identity).await;
+            Reply::Heartbeat(identity, result)
         }
         Request::Leave(identity) => {
             Reply::Leave(lanes.heartbeats.cluster.retry(|| leave(&lanes, &identity)).await)
@@ -51,9 +44,12 @@ pub(super) async fn send(lanes: Lanes, request: Request) -> Reply {
 async fn join(
     lanes: &Lanes,
     identity: &GroupIdentity,
-    subscription: Bytes,
+    topics: &BTreeSet<Arc<str>>,
+    owned: &PartitionSet,
     member_id: &mut Option<String>,
 ) -> Result<(i32, Round)> {
+    let rack = lanes.config.rack.as_deref();
+    let subscription = codec::encode_subscription(topics, owned, identity.generation, rack)?;
     let protocols = lanes.config.assignors.iter().map(|assignor| {
         JoinGroupRequestProtocol::default()
             .with_name(text(assignor.name()))
@@ -70,12 +66,10 @@ async fn join(
     let read = |reply: JoinGroupResponse| {
         *member_id = Some(reply.member_id.to_string()).filter(|id| !id.is_empty());
         Error::check(reply.error_code)?;
-        let members = reply.members.into_iter().map(|member| {
-            (
-                member.member_id.to_string(),
-                member.group_instance_id.map(|id| id.to_string()),
-                member.metadata,
-            )
+        let members = reply.members.into_iter().map(|member| Peer {
+            member_id: member.member_id.to_string(),
+            instance_id: member.group_instance_id.map(|id| id.to_string()),
+            subscription: member.metadata,
         });
         let assignor = reply.protocol_name.as_deref().unwrap_or_default().to_owned();
         Ok((
@@ -120,10 +114,13 @@ async fn lead(
 ) -> Result<(Vec<SyncGroupRequestAssignment>, BTreeMap<Arc<str>, usize>)> {
     let cluster = &lanes.joins.cluster;
     // Static members come first and by instance id, so that a restart does not shuffle the order.
-    round.members.sort_by(|a, b| (a.1.is_none(), &a.1, &a.0).cmp(&(b.1.is_none(), &b.1, &b.0)));
-    let read = |(id, _, subscription): &(String, _, Bytes)| {
-        codec::decode_subscription(subscription.clone(), &cluster.config().limits).unwrap_or_else(|error| {
-            tracing::warn!(member = id, %error, "a member's subscription cannot be read, so it gets no partitions");
+    round.members.sort_by_cached_key(|peer| {
+        (peer.instance_id.is_none(), peer.instance_id.clone(), peer.member_id.clone())
+    });
+    let read = |Peer { member_id, subscription, .. }: &Peer| {
+        let decoded = codec::decode_subscription(subscription.clone(), &cluster.config().limits);
+        decoded.unwrap_or_else(|error| {
+            tracing::warn!(member_id, %error, "an unreadable subscription gets no partitions");
             Candidate::default()
         })
     };
@@ -152,9 +149,9 @@ async fn lead(
         ))
     })?;
     let shares = assignor::assign(*chosen, &candidates, &basis);
-    let assignments = round.members.iter().zip(shares).map(|((id, ..), share)| {
+    let assignments = round.members.iter().zip(shares).map(|(peer, share)| {
         Ok(SyncGroupRequestAssignment::default()
-            .with_member_id(text(id))
+            .with_member_id(text(&peer.member_id))
             .with_assignment(codec::encode_assignment(&share)?))
     });
     Ok((assignments.collect::<Result<_>>()?, basis))

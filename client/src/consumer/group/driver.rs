@@ -13,14 +13,14 @@ use crate::cluster::{MetadataWatch, Trouble};
 use crate::consumer::ConsumerHandle;
 use crate::consumer::progress::Stage;
 use crate::consumer::shared::Shared;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Recovery, Result};
 use crate::task::{Underway, earliest};
 
 /// Beyond the time that the coordinator may hold a join.
 const JOIN_MARGIN: Duration = Duration::from_secs(5);
 
 enum Event<R> {
-    Reply(R),
+    Reply { sent: Instant, reply: R },
     Catalog(Result<Catalog>),
     HandedOver(Result<()>),
 }
@@ -70,34 +70,33 @@ impl<M: Membership> Driver<M> {
         let silence_ends = self.choose_intent(now);
         while let Some(request) = self.machine.poll_request(now) {
             let reply = M::send(self.lanes.clone(), request);
-            self.underway.start(async move { Event::Reply(reply.await) });
+            self.underway.start(async move { Event::Reply { sent: now, reply: reply.await } });
         }
-
-        let (shared, is_stable) = (&self.consumer.shared, self.machine.is_stable());
-        let member = self.machine.member();
-        shared.state().settled &= is_stable && member.ownership.is_settled();
-        // Leases end before the identity changes, so no commit pairs an old lease with a new generation.
-        if member.ownership.take_loss() {
-            shared.advance(&shared.leases(), Stage::Gone);
-            on_loss();
-        }
-        let mut state = shared.state();
-        state.member = Some(member.identity.clone()).filter(|identity| identity.generation >= 0);
-        if !state.settled
-            && is_stable
-            && member.ownership.is_settled()
-            && member.intent == Intent::Stay
-        {
-            state.settled = true;
-            shared.signals.changed.notify_waiters();
-        }
-        drop(state);
-        if let Some(handover) = member.ownership.poll_handover() {
+        self.publish(on_loss);
+        if let Some(handover) = self.machine.member().ownership.poll_handover() {
             let rest = handover::start(self.consumer.clone(), self.listener.clone(), handover);
             self.underway.start(async move { Event::HandedOver(rest.await) });
         }
         self.watch_metadata(now);
         earliest([self.machine.wake_at(now), self.metadata.wake_at(), silence_ends])
+    }
+
+    /// Shows the rest of the consumer how the membership stands.
+    fn publish(&mut self, on_loss: impl FnOnce()) {
+        let (shared, is_stable) = (&self.consumer.shared, self.machine.is_stable());
+        let member = self.machine.member();
+        let is_settled =
+            is_stable && member.ownership.is_settled() && member.intent == Intent::Stay;
+        // This comes first, or a reader that found no leases could take that for its end.
+        if !std::mem::replace(&mut shared.state().settled, is_settled) && is_settled {
+            shared.signals.changed.notify_waiters();
+        }
+        // Leases end before the identity changes, so no commit pairs an old lease with a new generation.
+        if member.ownership.take_loss() {
+            shared.advance(&shared.leases(), Stage::Gone);
+            on_loss();
+        }
+        shared.state().member = (member.identity.generation >= 0).then(|| member.identity.clone());
     }
 
     /// Says when the application's silence would make the member leave.
@@ -144,25 +143,15 @@ impl<M: Membership> Driver<M> {
     pub(super) async fn next_event(&mut self) {
         let (event, now) = (self.underway.next().await, Instant::now());
         match event {
-            Event::Reply(reply) => match self.machine.handle_reply(now, reply) {
+            Event::Reply { sent, reply } => match self.machine.handle_reply(now, sent, reply) {
                 Ok(()) => self.trouble.clear(),
-                Err(error) if error.is_transient() => {
-                    let shared = &self.consumer.shared;
-                    shared.cluster.note_retry(&error);
-                    let lasting =
-                        self.trouble.note(now, shared.cluster.config().operation_timeout, error);
-                    lasting.into_iter().for_each(|error| shared.notify(self.blame(error)));
-                }
+                Err(error) if error.is_transient() => self.note_trouble(now, error),
                 Err(error) => self.fail(error),
             },
             Event::Catalog(catalog) => {
                 self.metadata.handle_reply(now);
                 let Ok(catalog) = catalog else { return self.metadata.doubt() };
-                let existing = catalog
-                    .existing()
-                    .filter(|topic| self.subscription.covers(topic))
-                    .map(|topic| topic.name.clone());
-                self.machine.member().topics = self.subscription.resolve(existing.collect());
+                self.subscription.update(&mut self.machine.member().topics, &catalog);
                 self.machine.handle_catalog(&catalog);
             }
             Event::HandedOver(result) => {
@@ -172,12 +161,24 @@ impl<M: Membership> Driver<M> {
         }
     }
 
+    fn note_trouble(&mut self, now: Instant, error: Error) {
+        let shared = &self.consumer.shared;
+        shared.cluster.note_retry(&error);
+        if let Some(error) =
+            self.trouble.note(now, shared.cluster.config().operation_timeout, error)
+        {
+            shared.notify(self.blame(error));
+        }
+    }
+
     fn fail(&mut self, mut error: Error) {
         if error.kind() == ErrorKind::Fenced {
             error = error.context("fenced by a newer member with the same group.instance.id");
         }
         let error = self.blame(error);
         tracing::error!(%error, "the consumer has stopped");
+        // An application that asks for no more records must still learn that nothing was committed.
+        self.consumer.shared.keep_unreported(error.clone().with_recovery(Recovery::Rebuild));
         self.consumer.shared.end(error);
         self.machine.member().ownership.lose_all();
     }
@@ -189,7 +190,7 @@ impl<M: Membership> Driver<M> {
     }
 
     pub(super) fn hasten_heartbeat(&mut self) {
-        self.machine.member().next_heartbeat = Instant::now();
+        self.machine.member().hasten_heartbeat(Instant::now());
     }
 
     pub(super) fn has_left(&mut self) -> bool {
