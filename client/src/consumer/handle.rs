@@ -69,7 +69,8 @@ impl ConsumerHandle {
     }
 
     /// Commits exactly these offsets, each that of the next record to read. A member of a group can
-    /// commit only for partitions that it owns.
+    /// commit only for partitions that it owns. No other commit replaces the choice until the
+    /// application acknowledges or seeks again.
     ///
     /// Once polled, the commit carries on if the future is dropped.
     pub async fn commit_offsets<P, O>(
@@ -87,7 +88,8 @@ impl ConsumerHandle {
                 name.blame(Error::invalid_input(format!("{} is not an offset", offset.offset)))
             );
         }
-        let leases = offsets.keys().filter_map(|name| self.shared.lease(name)).collect();
+        let leases = offsets.keys().filter_map(|name| self.shared.lease(name));
+        let leases = leases.map(|lease| (lease.clone(), lease.progress().moves)).collect();
         self.request(Content::Chosen(offsets, leases)).await
     }
 

@@ -29,6 +29,9 @@ pub(super) enum Stage {
 /// cannot undo a seek.
 pub(super) type Version = u64;
 
+/// How often the application has acknowledged or sought.
+pub(super) type Moves = u64;
+
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Ends {
     pub(super) last_stable: i64,
@@ -57,6 +60,9 @@ pub(super) struct Progress {
     unacked: Unacked,
     /// No offset up to this one needs committing.
     committed: Option<i64>,
+    pub(super) moves: Moves,
+    /// When the application last chose the offset to commit, which stands until its next move.
+    chosen_at: Option<Moves>,
     ack_mode: AckMode,
     isolation: Isolation,
     reset: OffsetReset,
@@ -85,6 +91,8 @@ impl Progress {
             blocked_since: None,
             unacked: Unacked::default(),
             committed: None,
+            moves: 0,
+            chosen_at: None,
             ack_mode: config.ack_mode,
             isolation: config.isolation,
             reset: config.offset_reset,
@@ -115,6 +123,7 @@ impl Progress {
     }
 
     pub(super) fn seek(&mut self, place: Offset) {
+        self.moves += 1;
         self.unacked = Unacked::default();
         self.forget_commit();
         (self.fault, self.resumes) = (None, None);
@@ -265,6 +274,7 @@ impl Progress {
     }
 
     pub(super) fn acknowledge(&mut self, first: i64, last: i64, round: Round) -> bool {
+        self.moves += 1;
         let is_current = self.is_current(last, round);
         let first = if self.ack_mode == AckMode::OutOfOrder { first } else { 0 };
         if self.stage != Stage::Gone {
@@ -296,7 +306,8 @@ impl Progress {
 
     /// The offset before which everything is processed, if that is news to the group.
     pub(super) fn acknowledged(&self) -> Option<CommittedOffset> {
-        self.news(self.unacked.first().or(self.position())?)
+        let news = self.news(self.unacked.first().or(self.position())?);
+        news.filter(|_| self.chosen_at != Some(self.moves))
     }
 
     /// The position, if that is news to the group.
@@ -313,6 +324,13 @@ impl Progress {
 
     pub(super) fn handle_commit(&mut self, offset: i64) {
         self.committed = self.committed.max(Some(offset));
+    }
+
+    pub(super) fn handle_choice(&mut self, offset: i64, chosen_at: Moves) {
+        // A seek since then has made any offset news, and it must stay so.
+        let has_moved = chosen_at != self.moves;
+        self.committed = if has_moved { self.committed.min(Some(offset)) } else { Some(offset) };
+        self.chosen_at = Some(chosen_at);
     }
 
     pub(super) fn is_committed(&self, offset: i64) -> bool {

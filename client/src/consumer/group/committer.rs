@@ -1,5 +1,6 @@
 //! Sending the commits that the application, the interval and a revoke ask for.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
@@ -9,17 +10,18 @@ use super::commits::{Commits, Mergeable};
 use crate::cluster::Lane;
 use crate::consumer::handle::not_owned;
 use crate::consumer::lease::Lease;
+use crate::consumer::progress::Moves;
 use crate::consumer::shared::Shared;
 use crate::consumer::unacked::Round;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::record::Offsets;
 use crate::task::{Underway, earliest};
 
 pub(in crate::consumer) enum Content {
     /// Read at each attempt, so a retry carries the newest offsets.
     Acknowledged,
-    /// With the leases that were held for them when they were asked for.
-    Chosen(Offsets, Vec<Arc<Lease>>),
+    /// With the leases that were held for them, and how far each had got, when they were asked for.
+    Chosen(Offsets, Vec<(Arc<Lease>, Moves)>),
     /// What is acknowledged of these. With none it only waits for the commits before it.
     Released(Vec<Arc<Lease>>),
 }
@@ -140,10 +142,10 @@ impl Committer {
     pub(super) async fn next_reply(&mut self) -> bool {
         let Attempt { since, settles, reply } = self.underway.next().await;
         let (now, cluster) = (Instant::now(), &self.shared.cluster);
-        let Err(error) = &reply else {
+        let Err(error) = reply else {
             settle(settles);
             self.shared.signals.meters.commit_latency.record(now - since);
-            self.commits.handle_reply(now, reply, false);
+            self.commits.handle_reply(now, Ok(()), false);
             return false;
         };
         // A heartbeat will bring either the new generation or the loss of the partitions.
@@ -153,14 +155,25 @@ impl Committer {
             && now >= since + cluster.config().unknown_topic_timeout;
         let may_retry = is_outdated || (error.is_transient() && !is_deleted);
         if may_retry {
-            cluster.note_retry(error);
+            cluster.note_retry(&error);
         }
-        self.commits.handle_reply(now, reply, may_retry);
+        let is_shut_out = !self.is_member && error.is(ErrorCode::UNKNOWN_MEMBER_ID);
+        let error = if is_shut_out {
+            error.hint("the group has members, and only they can commit")
+        } else {
+            error
+        };
+        self.commits.handle_reply(now, Err(error), may_retry);
         is_outdated
     }
 
     fn finish(&self, commit: Commit, result: Result<()>) {
         let result = result.map_err(|error| error.context("offsets were not committed"));
+        if let (Ok(()), Content::Chosen(offsets, leases)) = (&result, &commit.content) {
+            for (lease, moves) in leases {
+                lease.progress().handle_choice(offsets[&lease.name].offset, *moves);
+            }
+        }
         let mut unseen = commit.abandoned;
         for waiter in commit.waiters {
             unseen |= waiter.send(result.clone()).is_err();
@@ -180,7 +193,15 @@ fn read(shared: &Shared, content: &Content, is_member: bool) -> Result<(Offsets,
         Content::Acknowledged => Ok(read_acknowledged(&shared.leases())),
         Content::Released(leases) => Ok(read_acknowledged(leases)),
         Content::Chosen(offsets, leases) => {
-            Ok((offsets.clone(), check_chosen(offsets, leases, is_member)?))
+            let held: BTreeSet<_> = leases
+                .iter()
+                .filter(|(lease, _)| !lease.is_gone())
+                .map(|(lease, _)| &lease.name)
+                .collect();
+            match offsets.keys().find(|name| is_member && !held.contains(name)) {
+                Some(name) => Err(not_owned(name)),
+                None => Ok((offsets.clone(), Settles::new())),
+            }
         }
     }
 }
@@ -195,23 +216,6 @@ fn read_acknowledged(leases: &[Arc<Lease>]) -> (Offsets, Settles) {
         }
     }
     (offsets, settles)
-}
-
-fn check_chosen(offsets: &Offsets, leases: &[Arc<Lease>], is_member: bool) -> Result<Settles> {
-    let mut settles = Settles::new();
-    for (name, chosen) in offsets {
-        match leases.iter().find(|lease| lease.name == *name && !lease.is_gone()) {
-            Some(lease) => {
-                // The choice stands until more is acknowledged, even if it is the lower offset.
-                let progress = lease.progress();
-                let acknowledged = progress.acknowledged().map_or(0, |offset| offset.offset);
-                settles.push((lease.clone(), progress.round, chosen.offset.max(acknowledged)));
-            }
-            None if is_member => return Err(not_owned(name)),
-            None => {}
-        }
-    }
-    Ok(settles)
 }
 
 fn settle(settles: Settles) {
