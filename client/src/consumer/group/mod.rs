@@ -13,6 +13,8 @@ mod incremental;
 mod listener;
 mod member;
 mod ownership;
+#[cfg(test)]
+mod simulation;
 mod subscription;
 
 use std::collections::BTreeSet;

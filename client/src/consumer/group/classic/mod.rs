@@ -64,6 +64,8 @@ pub(super) struct Share {
     partitions: PartitionSet,
     /// The partition counts that the leader's assignment rests on. Empty for the others.
     basis: BTreeMap<Arc<str>, usize>,
+    /// Whether a second round is known to follow, which may bring more.
+    is_provisional: bool,
 }
 
 enum Phase {
@@ -83,6 +85,7 @@ pub(super) struct Classic {
     is_cooperative: bool,
     joined_topics: BTreeSet<Arc<str>>,
     basis: BTreeMap<Arc<str>, usize>,
+    is_provisional: bool,
     heartbeat_out: bool,
     leave_out: bool,
 }
@@ -99,6 +102,7 @@ impl Classic {
                 .all(|assignor| *assignor == Assignor::CooperativeSticky),
             joined_topics: BTreeSet::new(),
             basis: BTreeMap::new(),
+            is_provisional: false,
             heartbeat_out: false,
             leave_out: false,
         }
@@ -199,7 +203,7 @@ impl Classic {
 
     fn handle_sync(&mut self, now: Instant, sent: Instant, share: Result<Share>) -> Result<()> {
         self.phase = Phase::MustJoin;
-        let Share { mut partitions, basis } = match share {
+        let Share { mut partitions, basis, is_provisional } = match share {
             // The member left, or gave up, while the reply was on its way.
             _ if self.member.identity.generation < 0 => return Ok(()),
             Ok(share) => share,
@@ -211,7 +215,7 @@ impl Classic {
         partitions.retain(|partition| self.joined_topics.contains(&partition.topic));
         let is_outdated = partitions.len() < offered;
         self.member.ownership.aim_at(partitions);
-        self.basis = basis;
+        (self.basis, self.is_provisional) = (basis, is_provisional);
         if is_outdated {
             self.member.back_off(now);
         } else if !self.member.ownership.has_surplus() {
@@ -321,7 +325,7 @@ impl Membership for Classic {
     }
 
     fn is_stable(&self) -> bool {
-        matches!(self.phase, Phase::Stable)
+        matches!(self.phase, Phase::Stable) && !self.is_provisional
     }
 
     fn has_left(&self) -> bool {

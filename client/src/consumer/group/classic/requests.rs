@@ -3,18 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use kafka_protocol::messages::describe_groups_response::DescribedGroupMember;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
 use kafka_protocol::messages::{
-    HeartbeatRequest, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest, LeaveGroupResponse,
-    SyncGroupRequest, SyncGroupResponse,
+    DescribeGroupsRequest, DescribeGroupsResponse, HeartbeatRequest, JoinGroupRequest,
+    JoinGroupResponse, LeaveGroupRequest, LeaveGroupResponse, SyncGroupRequest, SyncGroupResponse,
 };
 
 use super::assignor::{self, Candidate};
 use super::{Peer, Reply, Request, Round, Share, codec};
 use crate::cluster::{ANY_VERSION, Target, check_topic_name};
-use crate::config::millis;
+use crate::config::{Assignor, millis};
 use crate::consumer::group::member::Lanes;
 use crate::consumer::group::ownership::PartitionSet;
 use crate::error::{Error, Result};
@@ -81,7 +82,7 @@ async fn join(
 }
 
 async fn sync(lanes: &Lanes, identity: &GroupIdentity, round: Round) -> Result<Share> {
-    let assignor = round.assignor.clone();
+    let (cluster, assignor) = (&lanes.joins.cluster, round.assignor.clone());
     let (assignments, basis) =
         if round.members.is_empty() { Default::default() } else { lead(lanes, round).await? };
     let build = |version| {
@@ -96,15 +97,33 @@ async fn sync(lanes: &Lanes, identity: &GroupIdentity, round: Round) -> Result<S
     };
     let read = |reply: SyncGroupResponse| {
         Error::check(reply.error_code)?;
-        Ok(Share {
-            partitions: codec::decode_assignment(
-                reply.assignment,
-                &lanes.joins.cluster.config().limits,
-            )?,
-            basis,
-        })
+        codec::decode_assignment(reply.assignment, &cluster.config().limits)
     };
-    lanes.joins.call(&Target::group(&identity.group), ANY_VERSION, build, read).await
+    let partitions =
+        lanes.joins.call(&Target::group(&identity.group), ANY_VERSION, build, read).await?;
+    // A reader that ends must not take the first of two rounds for its whole share.
+    let is_provisional = lanes.config.stop_at.is_some()
+        && assignor == Assignor::CooperativeSticky.name()
+        && cluster.retry(|| awaits_another_round(lanes, &identity.group)).await?;
+    Ok(Share { partitions, basis, is_provisional })
+}
+
+/// Whether a rebalance is under way, or some member has been told to give up what it joined with.
+async fn awaits_another_round(lanes: &Lanes, group: &str) -> Result<bool> {
+    let limits = &lanes.joins.cluster.config().limits;
+    let gives_up = |member: DescribedGroupMember| -> Result<bool> {
+        let claimed = codec::decode_subscription(member.member_metadata, limits)?.owned;
+        Ok(!claimed.is_subset(&codec::decode_assignment(member.member_assignment, limits)?))
+    };
+    let read = |reply: DescribeGroupsResponse| {
+        let Some(group) = reply.groups.into_iter().next() else { return Ok(false) };
+        Error::check(group.error_code)?;
+        let mut members = group.members.into_iter();
+        Ok(&*group.group_state != "Stable"
+            || members.any(|member| gives_up(member).unwrap_or(false)))
+    };
+    let request = DescribeGroupsRequest::default().with_groups(vec![text(group)]);
+    lanes.joins.call(&Target::group(group), ANY_VERSION, |_| request, read).await
 }
 
 /// Every member's assignment, and the partition counts that it rests on.
