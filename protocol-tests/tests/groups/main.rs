@@ -1,0 +1,39 @@
+//! Group membership and commits.
+
+/// Runs each `async fn name(kind: Kind)` as a test for every kind of group, or for those listed.
+macro_rules! in_groups {
+    ($kinds:tt: $($name:ident),+ $(,)?) => {$(
+        mod $name {
+            in_groups!(@each $name $kinds);
+        }
+    )+};
+    (@each $name:ident [$($test:ident = $kind:ident),+]) => {$(
+        #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        async fn $test() {
+            protocol_tests::within(super::$name($crate::scene::Kind::$kind)).await;
+        }
+    )+};
+    ($($name:ident),+ $(,)?) => {
+        in_groups!([eager = Eager, cooperative = Cooperative, kip_848 = Kip848]: $($name),+);
+    };
+}
+
+/// The same for what does not depend on the assignor.
+macro_rules! under_both_protocols {
+    ($($name:ident),+ $(,)?) => {
+        in_groups!([classic = Eager, kip_848 = Kip848]: $($name),+);
+    };
+}
+
+mod assignors;
+mod closing;
+mod commits;
+mod coordinator;
+mod journal;
+mod listener;
+mod liveness;
+mod other_clients;
+mod revoking;
+mod scene;
+mod static_members;
+mod subscriptions;
