@@ -58,9 +58,11 @@ pub(super) struct Buffer {
     hurry_below: u64,
     /// Why no record is taken, if that is so.
     pub(super) shut: Option<Error>,
+    /// Stays empty under transactions, where the commit does the reporting.
     pub(super) unreported: Unreported,
+    pub(super) is_transactional: bool,
     /// The partitions that got a first batch since the sender last looked.
-    pub(super) woken: Vec<(Slot, TopicPartition)>,
+    woken: Vec<(Slot, TopicPartition)>,
     /// Set by the sender when it will wake for a lingering batch, and so before any newer one is due.
     pub(super) sender_has_alarm: bool,
     pub(super) sender_is_needed: bool,
@@ -81,6 +83,7 @@ impl Buffer {
             hurry_below: 0,
             shut: None,
             unreported: Unreported::default(),
+            is_transactional: false,
             woken: Vec::new(),
             sender_has_alarm: false,
             sender_is_needed: false,
@@ -166,12 +169,13 @@ impl Buffer {
                 },
             );
         }
-        if partitions[*sticky].drafts.back().is_none_or(|draft| draft.builder.size() + size > limit)
-        {
-            let mut in_turn = (1..=count).map(|step| (*sticky + step) % count);
-            *sticky =
-                in_turn.find(|index| metadata.partitions[*index].broker >= 0).unwrap_or(*sticky);
+        match partitions[*sticky].drafts.back_mut() {
+            Some(open) if open.builder.size() + size <= limit => return Ok(*sticky),
+            Some(open) => self.sender_is_needed |= !std::mem::replace(&mut open.is_full, true),
+            None => {}
         }
+        let mut in_turn = (1..=count).map(|step| (*sticky + step) % count);
+        *sticky = in_turn.find(|index| metadata.partitions[*index].broker >= 0).unwrap_or(*sticky);
         Ok(*sticky)
     }
 
@@ -183,57 +187,52 @@ impl Buffer {
 
     /// Grows the partition's open batch, or opens a new one. Memory is counted by what is allocated.
     #[cold]
-    fn make_room(&mut self, (topic, index): Slot, size: usize) -> Result<(), Refusal> {
-        let (limit, free) =
-            (self.batch_limit(), self.config.buffer_bytes.saturating_sub(self.memory));
-        self.check_size(topic, index, size).map_err(Refusal::Failed)?;
-        let TopicBuffer { metadata, partitions, .. } = &mut self.topics[topic];
-        let partition = &mut partitions[index];
-
-        let cost =
-            match partition.drafts.back_mut().filter(|open| open.builder.size() + size <= limit) {
-                Some(open) => {
-                    let old = open.builder.capacity();
-                    let capacity = (2 * old).min(limit).max(open.builder.size() + size);
-                    if capacity - old > free {
-                        return Err(Refusal::Full);
-                    }
-                    open.builder.grow_to(capacity);
-                    open.claim.memory += capacity - old;
-                    capacity - old
-                }
-                None => {
-                    let guess =
-                        if partition.drafts.is_empty() { partition.size_hint } else { limit };
-                    let capacity = guess.min(limit).min(free / 4).max(size);
-                    let memory = capacity + BATCH_OVERHEAD;
-                    if memory > free && self.memory > 0 {
-                        return Err(Refusal::Full);
-                    }
-                    let name = TopicPartition::of(&metadata.name, index as i32);
-                    // With a batch before this one, that one has just become full.
-                    self.sender_is_needed |= !partition.drafts.is_empty() || !self.sender_has_alarm;
-                    if partition.drafts.is_empty() {
-                        self.woken.push(((topic, index), name.clone()));
-                    }
-                    let mut builder = BatchBuilder::default();
-                    builder.grow_to(capacity);
-                    let claim = Claim {
-                        number: self.next_number,
-                        receipt: Receipt::new(name),
-                        records: 0..0,
-                        memory,
-                    };
-                    partition.drafts.push_back(Draft { builder, opened: Instant::now(), claim });
-                    self.unresolved.insert(self.next_number, 0);
-                    self.next_number += 1;
-                    self.clock.expire();
-                    memory
-                }
-            };
+    fn make_room(&mut self, slot @ (topic, partition): Slot, size: usize) -> Result<(), Refusal> {
+        self.check_size(topic, partition, size).map_err(Refusal::Failed)?;
+        let limit = self.batch_limit();
+        let free = self.config.buffer_bytes.saturating_sub(self.memory);
+        let cost = match self.topics[topic].partitions[partition].drafts.back_mut() {
+            Some(open) if open.builder.size() + size <= limit => open.grow(size, limit, free),
+            _ => self.open_batch(slot, size, free),
+        };
+        let cost = cost.ok_or(Refusal::Full)?;
         self.memory += cost;
         self.meters.producer_buffer_bytes.add(cost);
         Ok(())
+    }
+
+    /// Gives the memory that the batch takes, or `None` if there is not enough.
+    fn open_batch(
+        &mut self,
+        slot @ (topic, index): Slot,
+        size: usize,
+        free: usize,
+    ) -> Option<usize> {
+        let limit = self.batch_limit();
+        let TopicBuffer { metadata, partitions, .. } = &mut self.topics[topic];
+        let PartitionBuffer { drafts, size_hint } = &mut partitions[index];
+        let guess = if drafts.is_empty() { *size_hint } else { limit };
+        let capacity = guess.min(limit).min(free / 4).max(size);
+        let memory = capacity + BATCH_OVERHEAD;
+        if memory > free && self.memory > 0 {
+            return None;
+        }
+
+        let (name, is_full) = (TopicPartition::of(&metadata.name, index as i32), size >= limit);
+        self.sender_is_needed |= is_full || !drafts.is_empty() || !self.sender_has_alarm;
+        match drafts.back_mut() {
+            Some(previous) => previous.is_full = true,
+            None => self.woken.push((slot, name.clone())),
+        }
+        let mut builder = BatchBuilder::default();
+        builder.grow_to(capacity);
+        let receipt = Receipt::new(name);
+        let claim = Claim { number: self.next_number, receipt, records: 0..0, memory };
+        drafts.push_back(Draft { builder, opened: Instant::now(), is_full, claim });
+        self.unresolved.insert(self.next_number, 0);
+        self.next_number += 1;
+        self.clock.expire();
+        Some(memory)
     }
 
     fn check_size(&self, topic: usize, partition: usize, size: usize) -> Result<()> {
@@ -262,13 +261,25 @@ impl Buffer {
         self.unresolved.first_key_value().is_none_or(|(number, _)| *number >= mark)
     }
 
-    /// The partition's oldest batch, and from when it should be sent.
-    pub(super) fn oldest(&self, (topic, partition): Slot) -> Option<(&Draft, Instant)> {
-        let drafts = &self.topics[topic].partitions[partition].drafts;
-        let draft = drafts.front()?;
-        let is_closed = drafts.len() > 1 || draft.builder.size() >= self.batch_limit();
-        let lingers = !is_closed && draft.claim.number >= self.hurry_below;
-        Some((draft, if lingers { draft.opened + self.config.linger } else { draft.opened }))
+    /// The partitions that got a first batch. From now on any new batch wakes the sender.
+    pub(super) fn take_woken(&mut self) -> impl Iterator<Item = (Slot, TopicPartition)> {
+        self.sender_has_alarm = false;
+        self.woken.drain(..)
+    }
+
+    pub(super) fn oldest(&self, (topic, partition): Slot) -> Option<&Draft> {
+        self.topics[topic].partitions[partition].drafts.front()
+    }
+
+    /// Until when the batch waits for more records, if it does.
+    pub(super) fn linger_ends(&self, draft: &Draft) -> Option<Instant> {
+        let linger = self.config.linger;
+        let lingers = !linger.is_zero() && !draft.is_full && draft.claim.number >= self.hurry_below;
+        lingers.then(|| draft.opened + linger)
+    }
+
+    pub(super) fn take_if(&mut self, slot: Slot, wanted: impl Fn(&Draft) -> bool) -> Option<Draft> {
+        if wanted(self.oldest(slot)?) { self.take(slot) } else { None }
     }
 
     pub(super) fn take(&mut self, (topic, partition): Slot) -> Option<Draft> {
@@ -286,7 +297,9 @@ impl Buffer {
         claim.receipt.resolve(claim.records, outcome);
         if failed {
             self.meters.records_failed.add(count);
-            self.unreported.add(claim.receipt);
+            if !self.is_transactional {
+                self.unreported.add(claim.receipt);
+            }
         } else {
             self.meters.records_produced.add(count);
         }

@@ -47,10 +47,12 @@ impl Receipt {
         wakers.into_iter().for_each(Waker::wake);
     }
 
-    fn unseen_failures(&self) -> Option<(usize, Error)> {
-        let state = lock(&self.state);
-        let error = state.outcomes.iter().find_map(|(_, outcome)| outcome.clone().err())?;
-        Some((state.unseen_failures, error)).filter(|(count, _)| *count > 0)
+    /// The failures that nobody has seen, which from now on count as seen.
+    fn take_unseen_failures(&self) -> Option<(usize, Error)> {
+        let mut state = lock(&self.state);
+        let count = Some(std::mem::take(&mut state.unseen_failures)).filter(|count| *count > 0)?;
+        let errors = state.outcomes.iter().filter_map(|(_, outcome)| outcome.clone().err());
+        Some((count, errors.max_by_key(Error::maybe_written)?))
     }
 }
 
@@ -82,12 +84,20 @@ impl Unreported {
 
     fn fold(&mut self, mut wanted: impl FnMut(&Arc<Receipt>) -> bool) {
         let folded = self.receipts.extract_if(.., |receipt| wanted(receipt));
-        for (count, error) in folded.filter_map(|receipt| receipt.unseen_failures()) {
+        for (count, error) in folded.filter_map(|receipt| receipt.take_unseen_failures()) {
             let (total, first) = self.abandoned.get_or_insert((0, error.clone()));
             *total += count;
             if error.maybe_written() {
                 *first = first.clone().with_maybe_written(true);
             }
+        }
+    }
+}
+
+impl Drop for Unreported {
+    fn drop(&mut self) {
+        if let Err(error) = self.report() {
+            tracing::warn!(%error, "a producer ended with a failure that nobody saw");
         }
     }
 }
@@ -135,7 +145,7 @@ impl Future for Delivery {
             return Poll::Pending;
         };
         if outcome.is_err() && !std::mem::replace(&mut this.seen, true) {
-            state.unseen_failures -= 1;
+            state.unseen_failures = state.unseen_failures.saturating_sub(1);
         }
         Poll::Ready(outcome.clone().map(|ack| {
             Written {

@@ -1,12 +1,14 @@
 //! The callers' side of the buffer: waiting for metadata, for room and for a flush.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OnceCell};
 use tokio::time::timeout;
 
+use super::batch::Outgoing;
 use super::buffer::{Buffer, Refusal};
-use super::delivery::Delivery;
+use super::delivery::{Ack, Delivery};
 use crate::cluster::Cluster;
 use crate::config::ProducerConfig;
 use crate::error::{Error, Result};
@@ -22,14 +24,18 @@ pub(super) struct Intake {
     /// Wakes the sender.
     pub(super) work: Notify,
     /// Wakes the callers when a batch is finished or the buffer is shut.
-    pub(super) progress: Notify,
+    progress: Notify,
+    lookups: Mutex<HashMap<String, Weak<Lookup>>>,
 }
+
+type Lookup = OnceCell<Result<Topic>>;
 
 impl Intake {
     pub(super) fn new(cluster: Arc<Cluster>, config: ProducerConfig) -> Arc<Self> {
         let config = Arc::new(config);
         let buffer = Mutex::new(Buffer::new(config.clone(), cluster.meters().clone()));
-        Arc::new(Self { cluster, config, buffer, work: Notify::new(), progress: Notify::new() })
+        let (work, progress, lookups) = Default::default();
+        Arc::new(Self { cluster, config, buffer, work, progress, lookups })
     }
 
     #[inline]
@@ -96,10 +102,42 @@ impl Intake {
         })
     }
 
+    /// Callers who want the same topic at the same time share one look-up.
     pub(super) async fn topic(&self, name: &str) -> Result<Topic> {
+        let lookup = {
+            let mut lookups = lock(&self.lookups);
+            let shared = lookups.get(name).and_then(Weak::upgrade);
+            shared.filter(|lookup| !lookup.initialized()).unwrap_or_else(|| {
+                let lookup = Arc::default();
+                lookups.retain(|_, other| other.strong_count() > 0);
+                lookups.insert(name.to_owned(), Arc::downgrade(&lookup));
+                lookup
+            })
+        };
+        lookup.get_or_init(|| self.look_up(name)).await.clone()
+    }
+
+    async fn look_up(&self, name: &str) -> Result<Topic> {
         let found = self.cluster.require_topics(&[name.into()], self.config.create_topics).await?;
         let topic = found.into_iter().map(|metadata| self.buffer().learn(metadata)).next();
         topic.ok_or_else(|| Error::protocol(format!("no metadata came for topic {name}")))
+    }
+
+    /// Refuses records from now on, also those that wait for room.
+    pub(super) fn shut(&self, reason: Error) {
+        self.buffer().shut = Some(reason);
+        self.progress.notify_waiters();
+    }
+
+    /// Tells the callers of these batches their outcome, and lets others have the room.
+    pub(super) fn finish(&self, resolved: Vec<(Outgoing, Result<Ack>)>) {
+        if resolved.is_empty() {
+            return;
+        }
+        let mut buffer = self.buffer();
+        resolved.into_iter().for_each(|(outgoing, outcome)| buffer.finish(outgoing.claim, outcome));
+        drop(buffer);
+        self.progress.notify_waiters();
     }
 
     /// Waits until every record that is in the buffer now is written or has failed.

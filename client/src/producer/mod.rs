@@ -10,6 +10,8 @@ mod builder;
 mod clock;
 mod delivery;
 mod intake;
+#[cfg(test)]
+mod model;
 mod partitioner;
 mod sender;
 mod sequence;
@@ -101,7 +103,8 @@ impl Producer {
 
     /// As [`close`](Self::close), but what is not acknowledged after `limit` fails.
     pub async fn close_within(self, limit: Duration) -> Result<()> {
-        self.0.close(limit).await
+        self.0.close(limit).await;
+        self.0.intake.buffer().unreported.report()
     }
 }
 

@@ -18,6 +18,13 @@ use crate::wire::batch::{SealedBatch, Stamp};
 use crate::wire::call::decode_checked;
 use crate::wire::produce::Produce;
 
+/// What became of one batch of a request.
+pub(super) struct Reply {
+    pub(super) slot: Slot,
+    pub(super) ticket: Ticket,
+    pub(super) outcome: Result<Ack>,
+}
+
 #[derive(Default)]
 pub(super) struct Exchange {
     tickets: Vec<(Slot, Ticket)>,
@@ -48,7 +55,7 @@ impl Exchange {
         versions: RangeInclusive<i16>,
         transactional_id: Option<&str>,
         acks: Acks,
-    ) -> impl Future<Output = Vec<(Slot, Ticket, Result<Ack>)>> + use<> {
+    ) -> impl Future<Output = Vec<Reply>> + use<> {
         let produce = Produce {
             transactional_id,
             acks: match acks {
@@ -83,8 +90,9 @@ impl Exchange {
             let outcomes =
                 outcomes.await.unwrap_or_else(|error: Error| vec![Err(error); names.len()]);
             let blame = |error: Error| error.with_api("Produce").with_broker(&address);
+            let outcomes = outcomes.into_iter().map(|outcome| outcome.map_err(blame));
             let paired = self.tickets.into_iter().zip(outcomes);
-            paired.map(|((slot, ticket), outcome)| (slot, ticket, outcome.map_err(blame))).collect()
+            paired.map(|((slot, ticket), outcome)| Reply { slot, ticket, outcome }).collect()
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use super::Sender;
@@ -14,14 +14,14 @@ use crate::producer::intake::Intake;
 use crate::producer::transaction::{Answer, Driver, Order};
 use crate::record::Record;
 
-pub(in crate::producer) enum Command {
+pub(crate) enum Command {
     Transaction(Order, Answer),
-    Close(Duration, oneshot::Sender<Result<()>>),
+    Close(Duration),
 }
 
 /// When the last of these is dropped, the sender finishes its work and ends.
 #[derive(Clone)]
-pub(in crate::producer) struct SenderHandle {
+pub(crate) struct SenderHandle {
     pub(in crate::producer) intake: Arc<Intake>,
     commands: mpsc::UnboundedSender<Command>,
 }
@@ -31,22 +31,22 @@ impl SenderHandle {
         let (commands, receiver) = mpsc::unbounded_channel();
         let transactional_id = transactions.as_ref().map(|driver| &*driver.id);
         let span = tracing::info_span!("producer", transactional_id);
-        tokio::spawn(Sender::new(intake.clone(), transactions).run(receiver).instrument(span));
+        tokio::spawn(Sender::new(intake.clone(), receiver, transactions).run().instrument(span));
         Self { intake, commands }
     }
 
     /// If the sender has ended, the command's reply channel says so.
-    pub(in crate::producer) fn command(&self, command: Command) {
+    pub(crate) fn command(&self, command: Command) {
         let _ = self.commands.send(command);
     }
 
-    pub(in crate::producer) async fn send(&self, record: &Record<'_>) -> Result<Written> {
+    pub(crate) async fn send(&self, record: &Record<'_>) -> Result<Written> {
         self.intake.enqueue(record).await?.await
     }
 
-    pub(in crate::producer) async fn close(&self, limit: Duration) -> Result<()> {
-        let (reply, replied) = oneshot::channel();
-        self.command(Command::Close(limit.min(FOREVER), reply));
-        replied.await.unwrap_or(Ok(()))
+    /// Returns once the sender has ended, and so every record has its outcome.
+    pub(crate) async fn close(&self, limit: Duration) {
+        self.command(Command::Close(limit.min(FOREVER)));
+        self.commands.closed().await;
     }
 }

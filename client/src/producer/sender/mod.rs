@@ -1,371 +1,209 @@
 //! The producer's task. It owns the state machines, and does their I/O.
+//!
+//! It sleeps until something happens, tells that to the machine concerned, and then does all that
+//! is due in [`Sender::advance`].
 
 mod dispatch;
 mod exchange;
 mod handle;
+mod identity;
+mod routes;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::batch::Outgoing;
-use super::buffer::Slot;
-use super::delivery::Ack;
 use super::intake::Intake;
-use super::sequence::{Mode, Rules, Sequencer, Ticket, next_epoch};
-use super::transaction::{self, Driver};
-use crate::cluster::{Lane, Leader, MetadataWatch, Pacer, Topics};
+use super::sequence::{Mode, Rules};
+use super::transaction::Driver;
+use crate::cluster::{Lane, MetadataWatch, Topics};
 use crate::config::Address;
 use crate::error::{Error, Recovery, Result};
-use crate::record::TopicPartition;
 use crate::task::{Underway, alarm, earliest};
 use crate::wire::batch::Identity;
+use dispatch::Broker;
+use exchange::Reply;
+use identity::OwnIdentity;
+use routes::Routes;
 
 pub(super) use handle::{Command, SenderHandle};
 
-/// A partition that has been written to.
-struct Route {
-    name: TopicPartition,
-    sequencer: Sequencer<Outgoing>,
-    leader: Option<Leader>,
-    /// The latest failure, which explains a timeout.
-    trouble: Option<Error>,
-}
-
-#[derive(Default)]
-struct Broker {
-    in_flight: usize,
-    connecting: bool,
-    pacer: Pacer,
-}
-
 enum Event {
     Connected(Address, Result<()>),
-    Produced(Address, Vec<(Slot, Ticket, Result<Ack>)>),
+    Produced(Address, Vec<Reply>),
     Metadata(Result<Topics>),
     Identity(Result<Identity>),
 }
 
-struct Closing {
-    deadline: Instant,
-    limit: Duration,
-    waiters: Vec<oneshot::Sender<Result<()>>>,
-}
-
 struct Sender {
     intake: Arc<Intake>,
+    /// Closes when the sender is dropped, which tells the handles that it has ended.
+    commands: mpsc::UnboundedReceiver<Command>,
     lane: Lane,
     rules: Rules,
-    /// The partitions with a batch in the buffer or in line.
-    active: BTreeMap<Slot, Route>,
-    /// The others, which keep their sequences.
-    idle: HashMap<Slot, Route>,
+    routes: Routes,
     brokers: HashMap<Address, Broker>,
     metadata: MetadataWatch,
     underway: Underway<Event>,
     transactions: Option<Driver>,
-    /// The identity of an idempotent producer. That of a transactional one is its machine's.
-    identity: Option<Identity>,
-    identity_asked: bool,
-    identity_pacer: Pacer,
-    closing: Option<Closing>,
+    /// Unused with transactions, where the coordinator gives the identity.
+    own_identity: OwnIdentity,
+    /// The deadline of a close, and the limit that it came from.
+    closing: Option<(Instant, Duration)>,
 }
 
 impl Sender {
-    fn new(intake: Arc<Intake>, transactions: Option<Driver>) -> Self {
+    fn new(
+        intake: Arc<Intake>,
+        commands: mpsc::UnboundedReceiver<Command>,
+        transactions: Option<Driver>,
+    ) -> Self {
         let (config, cluster) = (&intake.config, &intake.cluster);
         let mode = match (&transactions, config.idempotence) {
             (Some(_), _) => Mode::Transactional,
             (None, true) => Mode::Idempotent,
             (None, false) => Mode::Plain,
         };
+        let backoff = cluster.config().backoff;
+        let rules = Rules { mode, window: config.max_in_flight, retries: config.retries, backoff };
         Self {
+            commands,
             lane: cluster.lane(),
-            rules: Rules {
-                mode,
-                window: config.max_in_flight,
-                retries: config.retries,
-                backoff: cluster.config().backoff,
-            },
-            active: BTreeMap::new(),
-            idle: HashMap::new(),
+            rules,
+            routes: Routes::new(intake.clone(), rules),
             brokers: HashMap::new(),
             metadata: MetadataWatch::new(Instant::now(), cluster.config()),
             underway: Underway::default(),
             transactions,
-            identity: None,
-            identity_asked: false,
-            identity_pacer: Pacer::default(),
+            own_identity: OwnIdentity::default(),
             closing: None,
             intake,
         }
     }
 
-    async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
+    async fn run(mut self) {
         let mut has_handles = true;
         loop {
             let now = Instant::now();
             let wake_at = self.advance(now);
-            if self
-                .closing
-                .as_ref()
-                .is_some_and(|closing| self.is_finished() || now >= closing.deadline)
-            {
+            if self.closing.is_some_and(|(deadline, _)| self.is_finished() || now >= deadline) {
                 return;
             }
             tokio::select! {
                 biased;
-                command = commands.recv(), if has_handles => match command {
-                    Some(command) => self.handle_command(command),
-                    None => {
-                        has_handles = false;
-                        self.close(self.intake.config.delivery_timeout, None);
-                    }
-                },
-                event = self.underway.next() => self.handle_event(Instant::now(), event),
-                event = transaction_event(&mut self.transactions) => {
-                    self.transactions.iter_mut().zip([event]).for_each(|(driver, event)| driver.handle_event(Instant::now(), event));
+                command = self.commands.recv(), if has_handles => {
+                    has_handles = command.is_some();
+                    let close = Command::Close(self.intake.config.delivery_timeout);
+                    self.handle_command(Instant::now(), command.unwrap_or(close));
                 }
+                event = self.underway.next() => self.handle_event(Instant::now(), event),
+                () = listen(&mut self.transactions) => {}
                 () = self.intake.work.notified() => {}
                 () = alarm(wake_at) => {}
             }
         }
     }
 
-    fn handle_command(&mut self, command: Command) {
+    fn handle_command(&mut self, now: Instant, command: Command) {
         match (command, &mut self.transactions) {
             (Command::Transaction(order, answer), Some(driver)) => {
-                driver.handle_order(Instant::now(), order, answer)
+                driver.handle_order(now, order, answer);
             }
             (Command::Transaction(..), None) => {}
-            (Command::Close(limit, waiter), _) => self.close(limit, Some(waiter)),
+            (Command::Close(limit), driver) => {
+                driver.iter_mut().for_each(Driver::wind_down);
+                self.closing = self.closing.into_iter().chain([(now + limit, limit)]).min();
+                self.intake.shut(Error::closed("the producer is closed"));
+                self.intake.buffer().hurry();
+            }
         }
-    }
-
-    fn close(&mut self, limit: Duration, waiter: Option<oneshot::Sender<Result<()>>>) {
-        let deadline = Instant::now() + limit;
-        let closing = self.closing.get_or_insert(Closing { deadline, limit, waiters: Vec::new() });
-        if deadline < closing.deadline {
-            (closing.deadline, closing.limit) = (deadline, limit);
-        }
-        closing.waiters.extend(waiter);
-        self.transactions.iter_mut().for_each(Driver::abandon);
-        let mut buffer = self.intake.buffer();
-        buffer.shut = Some(Error::closed("the producer is closed"));
-        buffer.hurry();
-        self.intake.progress.notify_waiters();
     }
 
     fn is_finished(&self) -> bool {
-        self.active.is_empty() && self.transactions.as_ref().is_none_or(Driver::is_settled)
+        self.routes.is_drained() && self.transactions.as_ref().is_none_or(Driver::is_at_rest)
     }
 
     fn handle_event(&mut self, now: Instant, event: Event) {
         match event {
-            Event::Connected(address, result) => self.handle_connected(now, &address, result),
+            Event::Connected(address, result) => self.handle_connected(address, result),
             Event::Produced(address, replies) => self.handle_produced(now, address, replies),
-            Event::Metadata(result) => {
-                self.metadata.handle_reply(now);
-                self.handle_metadata(result);
-            }
+            Event::Metadata(result) => self.handle_metadata(now, result),
             Event::Identity(result) => {
-                self.identity_asked = false;
-                self.identity = result.as_ref().ok().copied();
+                self.own_identity.handle_reply(now, result.clone().ok(), self.rules.backoff);
                 if let Err(error) = result {
-                    self.identity_pacer.fail(now, self.rules.backoff);
-                    self.handle_trouble(|_| true, &error);
+                    self.routes.handle_trouble(|_| true, error);
                 }
             }
-        }
-    }
-
-    fn handle_metadata(&mut self, result: Result<Topics>) {
-        match result {
-            Ok(topics) => topics.into_iter().for_each(|(name, topic)| match topic {
-                Ok(topic) => drop(self.intake.buffer().learn(topic)),
-                Err(error) => self.handle_trouble(|route| route.name.topic == name, &error),
-            }),
-            Err(error) => self.handle_trouble(|route| route.leader.is_none(), &error),
-        }
-    }
-
-    /// Remembers a failure that may pass. One that will not, such as a refused login, fails the batches.
-    fn handle_trouble(&mut self, concerns: impl Fn(&Route) -> bool, error: &Error) {
-        let error = error.clone().with_maybe_written(false);
-        if error.is_transient() {
-            self.intake.cluster.note_retry(&error);
-            self.active
-                .values_mut()
-                .filter(|route| concerns(route))
-                .for_each(|route| route.trouble = Some(error.clone()));
-        } else {
-            self.cancel(concerns, &error);
         }
     }
 
     /// Does everything that is due, and says when to look again.
     fn advance(&mut self, now: Instant) -> Option<Instant> {
         let linger_ends = loop {
-            self.activate();
-            self.expire(now);
-            self.transactions.iter_mut().for_each(|driver| driver.machine.handle_time(now));
-            self.finish_resolved();
+            self.routes.activate();
+            self.routes.expire(now);
+            self.finish_resolved(now);
             self.renew_identity(now);
-            self.retire();
+            self.routes.retire();
             let linger_ends = self.dispatch(now);
-            let drained = self.active.is_empty();
+            // A caller can enqueue at any moment, but not once `drained` matters: a commit has taken
+            // the guard, and for an abort `finish_resolved` has shut the buffer and emptied it.
+            let drained = self.routes.is_drained();
             if !self.transactions.as_mut().is_some_and(|driver| driver.advance(now, drained)) {
                 break linger_ends;
             }
         };
         self.refresh_metadata(now);
-
-        let (buffer, timeout) = (self.intake.buffer(), self.intake.config.delivery_timeout);
-        let routes = self.active.iter().flat_map(|(slot, route)| {
-            [
-                route.sequencer.wake_at(now),
-                buffer.oldest(*slot).map(|(draft, _)| draft.opened + timeout),
-            ]
-        });
-        let brokers = self.brokers.values().map(|broker| broker.pacer.wake_at(now));
-        earliest(routes.chain(brokers).chain([
+        earliest(self.brokers.values().map(|broker| broker.wake_at(now)).chain([
             linger_ends,
+            self.routes.wake_at(now),
             self.metadata.wake_at(),
-            self.identity_pacer.wake_at(now),
+            self.own_identity.wake_at(now),
             self.transactions.as_ref().and_then(|driver| driver.wake_at(now)),
-            self.closing.as_ref().map(|closing| closing.deadline),
+            self.closing.map(|(deadline, _)| deadline),
         ]))
-    }
-
-    /// Takes notice of the partitions that have got a batch.
-    fn activate(&mut self) {
-        let mut buffer = self.intake.buffer();
-        buffer.sender_has_alarm = false;
-        for (slot, name) in buffer.woken.drain(..) {
-            let new = || Route {
-                name,
-                sequencer: Sequencer::new(self.rules),
-                leader: None,
-                trouble: None,
-            };
-            self.active.entry(slot).or_insert_with(|| self.idle.remove(&slot).unwrap_or_else(new));
-        }
-    }
-
-    fn retire(&mut self) {
-        let buffer = self.intake.buffer();
-        let is_idle = |(slot, route): &(&Slot, &Route)| {
-            route.sequencer.is_idle() && buffer.oldest(**slot).is_none()
-        };
-        let slots: Vec<Slot> = self.active.iter().filter(is_idle).map(|(slot, _)| *slot).collect();
-        self.idle.extend(slots.iter().filter_map(|slot| self.active.remove_entry(slot)));
-    }
-
-    fn expire(&mut self, now: Instant) {
-        let limit = self.intake.config.delivery_timeout;
-        let mut buffer = self.intake.buffer();
-        for (slot, route) in &mut self.active {
-            let error =
-                || Error::gave_up(limit, route.trouble.clone()).hint("see delivery.timeout.ms");
-            while buffer.oldest(*slot).is_some_and(|(draft, _)| draft.opened + limit <= now) {
-                // In line, it fails in order and by the same way as any other batch.
-                if let Some(draft) = buffer.take(*slot) {
-                    route.sequencer.push(draft.seal(Default::default()), now);
-                }
-            }
-            route.sequencer.expire(now, error);
-        }
-    }
-
-    /// Fails every batch of these partitions, wherever it is.
-    fn cancel(&mut self, concerns: impl Fn(&Route) -> bool, error: &Error) {
-        self.activate();
-        let mut buffer = self.intake.buffer();
-        for (slot, route) in self.active.iter_mut().filter(|(_, route)| concerns(route)) {
-            while let Some(draft) = buffer.take(*slot) {
-                route.sequencer.push(draft.seal(Default::default()), Instant::now());
-            }
-            route.sequencer.cancel(error);
-        }
     }
 
     /// Tells callers of the batches that have an outcome. A failure dooms the transaction first, so
     /// that whoever sees the one also sees the other.
-    fn finish_resolved(&mut self) {
-        let mut resolved = self.take_resolved();
-        if let Some(driver) = &mut self.transactions {
-            if let Some(error) = resolved.iter().find_map(|(_, outcome)| outcome.clone().err()) {
-                driver.machine.abort(error);
-            }
-            if let Some(rejection) = driver.machine.rejection() {
-                self.intake.buffer().shut = Some(rejection.clone());
-                self.intake.progress.notify_waiters();
-                self.cancel(|_| true, &rejection);
-                resolved.extend(self.take_resolved());
-                self.note_spoiled_sequences();
-            }
-        }
-        if resolved.is_empty() {
-            return;
-        }
-        let mut buffer = self.intake.buffer();
-        for (outgoing, mut outcome) in resolved {
-            if let (Err(error), Mode::Transactional) = (&mut outcome, self.rules.mode)
-                && (error.recovery() != Recovery::Rebuild || error.api() == Some("Produce"))
-            {
+    fn finish_resolved(&mut self, now: Instant) {
+        let mut resolved = self.routes.take_resolved();
+        if let Some(Driver { machine, .. }) = &mut self.transactions {
+            for error in resolved.iter_mut().filter_map(|(_, outcome)| outcome.as_mut().err()) {
+                machine.abort(error.clone());
                 *error = error.clone().with_recovery(Recovery::Abort);
             }
-            buffer.finish(outgoing.claim, outcome);
-        }
-        drop(buffer);
-        self.intake.progress.notify_waiters();
-    }
-
-    fn take_resolved(&mut self) -> Vec<(Outgoing, Result<Ack>)> {
-        let mut resolved = Vec::new();
-        for route in self.active.values_mut() {
-            while let Some((outgoing, outcome)) = route.sequencer.poll_resolved() {
-                resolved.push((outgoing, outcome.map_err(|error| route.name.blame(error))));
+            machine.handle_time(now);
+            if let Some(rejection) = machine.rejection() {
+                self.intake.shut(rejection.clone());
+                self.routes.cancel(|_| true, &rejection);
+                resolved.extend(self.routes.take_resolved());
+                if machine.identity().is_some_and(|identity| self.routes.has_spoiled(identity)) {
+                    machine.handle_sequence_hole();
+                }
             }
         }
-        resolved
+        self.intake.finish(resolved);
     }
 
-    fn note_spoiled_sequences(&mut self) {
-        if self.is_identity_spoiled()
-            && let Some(driver) = &mut self.transactions
-        {
-            driver.machine.handle_sequence_hole();
+    fn identity(&self) -> Option<Identity> {
+        match &self.transactions {
+            Some(driver) => driver.machine.identity(),
+            None => self.own_identity.current(),
         }
-    }
-
-    fn current_identity(&self) -> Option<Identity> {
-        self.transactions.as_ref().map_or(self.identity, |driver| driver.machine.identity())
-    }
-
-    fn is_identity_spoiled(&self) -> bool {
-        self.current_identity().is_some_and(|identity| {
-            self.active.values().any(|route| route.sequencer.has_spoiled(identity))
-        })
     }
 
     fn renew_identity(&mut self, now: Instant) {
-        if self.rules.mode != Mode::Idempotent {
+        if self.rules.mode != Mode::Idempotent || self.routes.is_drained() {
             return;
         }
-        if self.is_identity_spoiled() {
-            self.identity = self.identity.and_then(next_epoch);
-            tracing::warn!(identity = ?self.identity, "a batch was given up, so the producer takes a new epoch");
+        if self.identity().is_some_and(|identity| self.routes.has_spoiled(identity)) {
+            self.own_identity.take_next_epoch();
         }
-        if self.identity.is_none()
-            && !self.active.is_empty()
-            && !self.identity_asked
-            && self.identity_pacer.allows(now)
-        {
-            self.identity_asked = true;
+        if self.own_identity.poll_request(now) {
             let directory = self.intake.cluster.directory();
             self.underway.start(async move {
                 Event::Identity(directory.init_producer(None, Identity::NONE).await)
@@ -374,20 +212,38 @@ impl Sender {
     }
 
     fn refresh_metadata(&mut self, now: Instant) {
-        if self.metadata.poll_refresh(now) {
-            let (intake, names) = (self.intake.clone(), self.intake.buffer().topic_names());
-            self.underway.start(async move {
-                Event::Metadata(
-                    intake.cluster.refresh(Some(&names), intake.config.create_topics).await,
-                )
-            });
+        if !self.metadata.poll_refresh(now) {
+            return;
+        }
+        let (intake, names) = (self.intake.clone(), self.intake.buffer().topic_names());
+        // Only a waiting record brings a deleted topic back. A routine refresh must not.
+        let missing = self.routes.missing_topics();
+        self.underway.start(async move {
+            if intake.config.create_topics && !missing.is_empty() {
+                let _ = intake.cluster.refresh(Some(&missing), true).await;
+            }
+            Event::Metadata(intake.cluster.refresh(Some(&names), false).await)
+        });
+    }
+
+    fn handle_metadata(&mut self, now: Instant, result: Result<Topics>) {
+        self.metadata.handle_reply(now);
+        let topics = match result {
+            Ok(topics) => topics,
+            Err(error) => return self.routes.handle_trouble(|route| route.leader.is_none(), error),
+        };
+        for (name, topic) in topics {
+            match topic {
+                Ok(topic) => drop(self.intake.buffer().learn(topic)),
+                Err(error) => self.routes.handle_trouble(|route| route.name.topic == name, error),
+            }
         }
     }
 }
 
-async fn transaction_event(driver: &mut Option<Driver>) -> transaction::Event {
-    match driver {
-        Some(driver) => driver.next_event().await,
+async fn listen(transactions: &mut Option<Driver>) {
+    match transactions {
+        Some(driver) => driver.listen().await,
         None => std::future::pending().await,
     }
 }
@@ -395,31 +251,14 @@ async fn transaction_event(driver: &mut Option<Driver>) -> transaction::Event {
 /// However the task ends, by a close, a panic or the end of its runtime, nobody is left waiting.
 impl Drop for Sender {
     fn drop(&mut self) {
-        let closing = self.closing.take();
-        let error = match &closing {
-            Some(closing) => Error::closed(format!(
-                "the producer was closed, and gave up after {:?}",
-                closing.limit
-            )),
-            None => Error::closed("the producer's background task has ended"),
-        };
-        let settled = self.transactions.take().is_none_or(|driver| driver.is_settled());
-        self.intake.buffer().shut.get_or_insert_with(|| error.clone());
-        self.cancel(|_| true, &error);
-        self.finish_resolved();
-        self.intake.progress.notify_waiters();
-        let result = match self.rules.mode {
-            Mode::Transactional if settled => Ok(()),
-            Mode::Transactional => Err(error.hint("the coordinator will end the last transaction")),
-            _ => self.intake.buffer().unreported.report(),
-        };
-        match closing.map(|closing| closing.waiters).filter(|waiters| !waiters.is_empty()) {
-            Some(waiters) => {
-                waiters.into_iter().for_each(|waiter| drop(waiter.send(result.clone())))
-            }
-            None => drop(result.inspect_err(
-                |error| tracing::warn!(%error, "a producer ended with a failure that nobody saw"),
-            )),
+        let error = Error::closed(match self.closing {
+            Some((_, limit)) => format!("the producer was closed, and gave up after {limit:?}"),
+            None => "the producer's background task has ended".to_owned(),
+        });
+        if self.closing.is_none() {
+            self.intake.shut(error.clone());
         }
+        self.routes.cancel(|_| true, &error);
+        self.intake.finish(self.routes.take_resolved());
     }
 }

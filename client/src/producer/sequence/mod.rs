@@ -12,6 +12,8 @@
 //! - A batch that is given up leaves a hole that no later sequence can cross. The way on is a new
 //!   epoch, which starts from sequence 0 and makes the broker refuse what remains of the old one.
 
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use std::collections::VecDeque;
@@ -238,12 +240,13 @@ impl<B: Divisible> Sequencer<B> {
                     self.pacer.fail(now, backoff_for(&error, self.rules.backoff));
                 }
             }
-            Verdict::TooLarge if !entry.maybe_written => self.split(index, error),
+            Verdict::TooLarge => self.split(index, error),
             _ => self.resolve(index, Err(error)),
         }
     }
 
-    /// The halves cover the same sequences as the whole, so the batches behind them keep theirs.
+    /// The halves cover the same sequences as the whole, so the batches behind them keep theirs,
+    /// and a broker that has the whole after all refuses them.
     fn split(&mut self, index: usize, error: Error) {
         let entry = &mut self.line[index];
         let Some(back) = entry.batch.as_mut().and_then(B::split_off_back) else {

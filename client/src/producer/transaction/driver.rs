@@ -6,11 +6,10 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::errors::abort_requested;
 use super::machine::{Machine, Protocol};
 use super::requests::Caller;
 use crate::cluster::{Lane, Target};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::producer::intake::Intake;
 use crate::record::{GroupIdentity, Offsets};
 use crate::task::{Underway, earliest};
@@ -26,18 +25,34 @@ pub enum Outcome {
     Aborted,
 }
 
+impl Outcome {
+    /// An end that is unknown stays an error.
+    fn of(end: &Result<()>) -> Result<Self> {
+        match end {
+            Ok(()) => Ok(Self::Committed),
+            Err(error) if error.maybe_written() => Err(error.clone()),
+            Err(_) => Ok(Self::Aborted),
+        }
+    }
+}
+
 /// What a caller wants. The handles allow one at a time, so a new one means that the last caller
 /// has gone.
-pub(in crate::producer) enum Order {
+pub(crate) enum Order {
     /// Waits until a transaction could begin.
     Prepare,
     Begin,
+    /// Takes back a `Begin` whose answer was not heard.
+    Retract,
+    /// Given again, it changes nothing and gets the same answer.
     Commit(Vec<(GroupIdentity, Offsets)>),
     Abort,
     Settle,
+    /// Waits until the producer can stop.
+    Finish,
 }
 
-pub(in crate::producer) type Answer = oneshot::Sender<Result<Option<Outcome>>>;
+pub(crate) type Answer = oneshot::Sender<Result<Option<Outcome>>>;
 
 struct Waiter {
     order: Order,
@@ -45,14 +60,14 @@ struct Waiter {
     answer: Answer,
 }
 
-pub(in crate::producer) enum Event {
+enum Event {
     Reply(Result<Option<Identity>>),
     Features(Result<Versions>),
 }
 
-pub(in crate::producer) struct Driver {
-    pub(in crate::producer) id: Arc<str>,
-    pub(in crate::producer) machine: Machine,
+pub(crate) struct Driver {
+    pub(crate) id: Arc<str>,
+    pub(crate) machine: Machine,
     intake: Arc<Intake>,
     lane: Lane,
     underway: Underway<Event>,
@@ -60,8 +75,7 @@ pub(in crate::producer) struct Driver {
     /// The protocol that the cluster has finalized, and the epoch of that knowledge.
     finalized: (i64, Protocol),
     next_feature_check: Instant,
-    /// Whether the latest transaction's end has been counted.
-    counted: bool,
+    is_winding_down: bool,
 }
 
 /// Only the finalized level counts. Brokers offer the newer request versions under either protocol.
@@ -75,8 +89,9 @@ fn finalized(versions: &Versions) -> (i64, Protocol) {
 }
 
 impl Driver {
-    pub(in crate::producer) fn new(id: Arc<str>, intake: Arc<Intake>, versions: &Versions) -> Self {
+    pub(super) fn new(id: Arc<str>, intake: Arc<Intake>, versions: &Versions) -> Self {
         let (finalized, config) = (finalized(versions), intake.cluster.config());
+        intake.buffer().is_transactional = true;
         Self {
             id,
             machine: Machine::new(finalized.1, intake.config.transaction_timeout(), config.backoff),
@@ -85,46 +100,39 @@ impl Driver {
             waiter: None,
             finalized,
             next_feature_check: Instant::now() + config.metadata_max_age,
-            counted: true,
+            is_winding_down: false,
             intake,
         }
     }
 
-    pub(in crate::producer) fn handle_order(
-        &mut self,
-        now: Instant,
-        mut order: Order,
-        answer: Answer,
-    ) {
+    pub(crate) fn handle_order(&mut self, now: Instant, mut order: Order, answer: Answer) {
         match &mut order {
             Order::Commit(offsets) => {
                 self.machine.commit(std::mem::take(offsets));
                 self.intake.buffer().hurry();
             }
-            Order::Abort => self.machine.abort(abort_requested()),
-            Order::Prepare | Order::Begin | Order::Settle => self.abandon(),
+            Order::Retract => self.machine.retract(),
+            Order::Finish => self.wind_down(),
+            Order::Prepare | Order::Begin | Order::Abort | Order::Settle => self.machine.abandon(),
         }
         self.waiter = Some(Waiter { order, since: now, answer });
     }
 
-    /// Aborts a transaction that has lost its guard. One that is being committed carries on.
-    pub(in crate::producer) fn abandon(&mut self) {
-        if self.machine.takes_records() {
-            self.machine.abort(abort_requested());
-        }
+    /// Ends the transaction, and asks for no more epochs: by then the id may be a successor's, whose
+    /// open transaction an InitProducerId would abort.
+    pub(crate) fn wind_down(&mut self) {
+        self.machine.abandon();
+        self.is_winding_down = true;
     }
 
-    pub(in crate::producer) async fn next_event(&mut self) -> Event {
-        self.underway.next().await
-    }
-
-    pub(in crate::producer) fn handle_event(&mut self, now: Instant, event: Event) {
-        match event {
+    /// Waits for a reply and takes it in. Dropping the future loses none.
+    pub(crate) async fn listen(&mut self) {
+        match self.underway.next().await {
             Event::Reply(reply) => {
                 if let Some(error) = reply.as_ref().err().filter(|error| error.is_transient()) {
                     self.intake.cluster.note_retry(error);
                 }
-                self.machine.handle_reply(now, reply);
+                self.machine.handle_reply(Instant::now(), reply);
             }
             Event::Features(Ok(versions)) if finalized(&versions).0 >= self.finalized.0 => {
                 self.finalized = finalized(&versions);
@@ -135,28 +143,15 @@ impl Driver {
 
     /// Starts what is due, and answers the caller if the wait is over. Tells whether that changed the
     /// machine's phase, so that more may be due.
-    pub(in crate::producer) fn advance(&mut self, now: Instant, drained: bool) -> bool {
-        if now >= self.next_feature_check {
-            self.next_feature_check =
-                now + self.intake.cluster.config().metadata_max_age.max(Duration::from_millis(100));
-            let directory = self.intake.cluster.directory();
-            self.underway
-                .start(async move { Event::Features(directory.versions(&Target::Any).await) });
-        }
-        if let Some(request) = self.machine.poll_request(now, drained) {
-            let caller = Caller {
-                lane: self.lane.clone(),
-                id: self.id.clone(),
-                timeout: self.intake.config.transaction_timeout(),
-                protocol: self.machine.protocol(),
-                identity: self.machine.identity().unwrap_or(Identity::NONE),
-            };
-            self.underway.start(async move { Event::Reply(caller.send(request).await) });
-        }
-        self.count_outcome();
+    pub(crate) fn advance(&mut self, now: Instant, drained: bool) -> bool {
         let before = self.machine.phase_mark();
+        self.check_features(now);
+        if !self.is_winding_down || self.machine.is_in_transaction() {
+            self.send_request(now, drained);
+        }
+        self.count_outcome(now);
         if let Some(waiter) = self.waiter.take() {
-            match self.answer_for(now, &waiter) {
+            match self.answer_for(&waiter.order).or_else(|| self.give_up(now, &waiter)) {
                 Some(answer) => drop(waiter.answer.send(answer)),
                 None => self.waiter = Some(waiter),
             }
@@ -164,69 +159,87 @@ impl Driver {
         before != self.machine.phase_mark()
     }
 
-    fn answer_for(&mut self, now: Instant, waiter: &Waiter) -> Option<Result<Option<Outcome>>> {
-        let answer = match (&waiter.order, self.machine.outcome()) {
-            (Order::Begin, _) if waiter.answer.is_closed() => Some(Ok(None)),
-            (Order::Begin, _) => self.begin(),
-            (Order::Prepare, _) => self.machine.readiness().map(|ready| ready.map(|()| None)),
-            (Order::Commit(_), Some(Ok(()))) => {
-                self.intake.cluster.meters().commit_latency.record(now - waiter.since);
-                Some(Ok(Some(Outcome::Committed)))
-            }
-            (Order::Commit(_), Some(Err(error))) => Some(Err(error.clone())),
-            (Order::Abort, Some(_)) => {
-                Some(self.machine.readiness().unwrap_or(Ok(())).map(|()| Some(Outcome::Aborted)))
-            }
-            (Order::Settle, Some(Ok(()))) => Some(Ok(Some(Outcome::Committed))),
-            (Order::Settle, Some(Err(error))) if error.maybe_written() => Some(Err(error.clone())),
-            (Order::Settle, Some(Err(_))) => Some(Ok(Some(Outcome::Aborted))),
-            (Order::Settle, None) => self.machine.readiness().map(|_| Ok(None)),
-            (Order::Commit(_) | Order::Abort, None) => None,
+    fn check_features(&mut self, now: Instant) {
+        if now < self.next_feature_check {
+            return;
+        }
+        let cluster = &self.intake.cluster;
+        let interval = cluster.config().metadata_max_age.max(Duration::from_millis(100));
+        self.next_feature_check = now + interval;
+        let directory = cluster.directory();
+        self.underway.start(async move { Event::Features(directory.versions(&Target::Any).await) });
+    }
+
+    fn send_request(&mut self, now: Instant, drained: bool) {
+        let Some(request) = self.machine.poll_request(now, drained) else { return };
+        let caller = Caller {
+            lane: self.lane.clone(),
+            id: self.id.clone(),
+            timeout: self.intake.config.transaction_timeout(),
+            protocol: self.machine.protocol(),
+            identity: self.machine.identity().unwrap_or(Identity::NONE),
         };
+        self.underway.start(async move { Event::Reply(caller.send(request).await) });
+    }
+
+    /// The answer, if the order has been carried out or never will be.
+    fn answer_for(&mut self, order: &Order) -> Option<Result<Option<Outcome>>> {
+        let done = match order {
+            Order::Prepare => self.machine.readiness()?,
+            Order::Begin => self.begin()?,
+            Order::Retract => Ok(()),
+            Order::Commit(_) => self.machine.outcome()?.clone(),
+            Order::Abort if self.machine.is_in_transaction() => return None,
+            Order::Abort => self.machine.readiness().unwrap_or(Ok(())),
+            Order::Settle if self.machine.is_in_transaction() => return None,
+            Order::Settle => return Some(self.machine.outcome().map(Outcome::of).transpose()),
+            Order::Finish => self.is_at_rest().then_some(Ok(()))?,
+        };
+        Some(done.map(|()| None))
+    }
+
+    /// The answer, if the caller has waited long enough. The machine itself never stops trying.
+    fn give_up(&mut self, now: Instant, waiter: &Waiter) -> Option<Result<Option<Outcome>>> {
         let limit = self.patience();
-        if answer.is_some() || now < waiter.since + limit {
-            return answer;
-        }
-        Some(Err(match waiter.order {
-            Order::Commit(_) => self.machine.give_up_commit(limit),
-            _ => self.machine.timeout_error(limit),
-        }))
+        (now >= waiter.since + limit).then(|| match waiter.order {
+            Order::Commit(_) => Err(self.machine.give_up_commit(limit)),
+            Order::Finish if !self.machine.is_in_transaction() => Ok(None),
+            _ => Err(self.machine.timeout_error(limit)),
+        })
     }
 
-    fn begin(&mut self) -> Option<Result<Option<Outcome>>> {
-        if let Err(error) = self.machine.readiness()? {
-            return Some(Err(error));
+    fn begin(&mut self) -> Option<Result<()>> {
+        let ready = self.machine.readiness()?;
+        if ready.is_ok() {
+            self.machine.begin(self.finalized.1).then_some(())?;
+            self.intake.buffer().shut = None;
         }
-        if !self.machine.begin(self.finalized.1) {
-            return None;
-        }
-        self.counted = false;
-        let mut buffer = self.intake.buffer();
-        buffer.shut = None;
-        buffer.unreported = Default::default();
-        Some(Ok(None))
+        Some(ready)
     }
 
-    fn count_outcome(&mut self) {
-        let Some(outcome) = self.machine.outcome().filter(|_| !self.counted) else { return };
-        self.counted = true;
+    fn count_outcome(&mut self, now: Instant) {
         let meters = self.intake.cluster.meters();
-        match outcome {
-            Ok(()) => meters.transactions_committed.add(1),
-            Err(error) if error.maybe_written() => {}
-            Err(error) => {
+        match self.machine.poll_ended() {
+            Some(Ok(())) => {
+                meters.transactions_committed.add(1);
+                if let Some(Waiter { order: Order::Commit(_), since, .. }) = &self.waiter {
+                    meters.commit_latency.record(now - *since);
+                }
+            }
+            Some(Err(error)) if !error.maybe_written() => {
                 tracing::info!(%error, "transaction ended without a commit");
                 meters.transactions_aborted.add(1);
             }
+            _ => {}
         }
     }
 
-    /// Whether no transaction is left to end.
-    pub(in crate::producer) fn is_settled(&self) -> bool {
-        self.counted
+    /// Whether no transaction is left to end, and no request is on its way.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        !self.machine.is_in_transaction() && !self.machine.awaits_reply()
     }
 
-    pub(in crate::producer) fn wake_at(&self, now: Instant) -> Option<Instant> {
+    pub(crate) fn wake_at(&self, now: Instant) -> Option<Instant> {
         let deadline = self.waiter.as_ref().map(|waiter| waiter.since + self.patience());
         earliest([self.machine.wake_at(now), deadline, Some(self.next_feature_check)])
     }
@@ -234,9 +247,4 @@ impl Driver {
     fn patience(&self) -> Duration {
         self.intake.cluster.config().operation_timeout
     }
-}
-
-/// The answer when the sender is gone. A commit may have been under way.
-pub(in crate::producer) fn no_answer(order_was_commit: bool) -> Error {
-    Error::closed("the producer's background task has ended").with_maybe_written(order_was_commit)
 }

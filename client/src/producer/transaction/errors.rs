@@ -45,3 +45,16 @@ pub(super) fn leaves_commit_in_doubt(error: &Error) -> bool {
         None => error.maybe_written(),
     }
 }
+
+/// Whether the coordinator has said that this transaction can no longer be committed by us.
+pub(super) fn rules_out_commit(error: &Error) -> bool {
+    use ErrorCode as C;
+    const VERDICTS: [ErrorCode; 5] = [
+        C::INVALID_PRODUCER_EPOCH,
+        C::INVALID_PRODUCER_ID_MAPPING,
+        C::INVALID_TXN_STATE,
+        C::PRODUCER_FENCED,
+        C::TRANSACTION_ABORTABLE,
+    ];
+    VERDICTS.iter().any(|code| error.is(*code))
+}

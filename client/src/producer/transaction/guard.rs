@@ -19,13 +19,19 @@ use crate::record::{GroupIdentity, Offsets, Record};
 pub struct Transaction<'a> {
     link: Arc<Link>,
     offsets: Vec<(GroupIdentity, Offsets)>,
-    ended: bool,
+    /// What dropping it orders. Nothing, once it has been committed or aborted.
+    on_drop: Option<Order>,
     producer: PhantomData<&'a mut TransactionalProducer>,
 }
 
 impl Transaction<'_> {
-    pub(super) fn new(link: Arc<Link>) -> Self {
-        Self { link, offsets: Vec::new(), ended: false, producer: PhantomData }
+    pub(super) async fn begin(link: Arc<Link>) -> Result<Self> {
+        // The guard exists before the order, so that dropping this future takes the order back.
+        let on_drop = Some(Order::Retract);
+        let mut transaction = Self { link, offsets: Vec::new(), on_drop, producer: PhantomData };
+        transaction.link.order(Order::Begin).await?;
+        transaction.on_drop = Some(Order::Abort);
+        Ok(transaction)
     }
 
     /// Adds a record, waiting only for room in the buffer. If its delivery fails, so does the commit.
@@ -57,7 +63,11 @@ impl Transaction<'_> {
     /// After an abort the application must seek its consumer back itself. A
     /// [`Processor`](crate::Processor) does all of this, and is the safer way.
     pub fn add_offsets(&mut self, member: GroupIdentity, offsets: Offsets) {
-        self.offsets.push((member, offsets));
+        // One request for each group, or a late copy of an earlier one could undo a later one.
+        match self.offsets.iter_mut().find(|(known, _)| *known == member) {
+            Some((_, known)) => known.extend(offsets),
+            None => self.offsets.push((member, offsets)),
+        }
     }
 
     /// Sends what is still buffered, then commits. `Ok` means that it committed.
@@ -68,7 +78,7 @@ impl Transaction<'_> {
     ///
     /// Once polled, the commit carries on if the future is dropped.
     pub async fn commit(mut self) -> Result<()> {
-        self.ended = true;
+        self.on_drop = None;
         self.link.commit_unheard.store(true, Relaxed);
         let answer = self.link.order(Order::Commit(std::mem::take(&mut self.offsets))).await;
         self.link.commit_unheard.store(false, Relaxed);
@@ -78,15 +88,15 @@ impl Transaction<'_> {
     /// Discards what is still buffered, aborts, and waits for the coordinator to confirm. Even after
     /// an error, nothing of the transaction counts. The abort carries on if the future is dropped.
     pub async fn abort(mut self) -> Result<()> {
-        self.ended = true;
+        self.on_drop = None;
         self.link.order(Order::Abort).await.map(drop)
     }
 }
 
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
-        if !self.ended {
-            drop(self.link.order(Order::Abort));
+        if let Some(order) = self.on_drop.take() {
+            drop(self.link.order(order));
         }
     }
 }

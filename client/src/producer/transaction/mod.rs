@@ -13,4 +13,4 @@ pub use guard::{OwnedTransaction, Transaction};
 pub use pool::{PooledProducer, ProducerPool};
 pub use producer::TransactionalProducer;
 
-pub(super) use driver::{Answer, Driver, Event, Order};
+pub(super) use driver::{Answer, Driver, Order};

@@ -1,5 +1,6 @@
 //! Several transactional producers under one id prefix.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
@@ -21,7 +22,8 @@ pub struct ProducerPool(Arc<Shelf>);
 
 struct Shelf {
     builder: ProducerBuilder,
-    idle: Mutex<Vec<TransactionalProducer>>,
+    /// Lent in turn, which gives each the longest time to finish its last transaction.
+    idle: Mutex<VecDeque<TransactionalProducer>>,
     turns: Arc<Semaphore>,
 }
 
@@ -36,9 +38,9 @@ impl ProducerPool {
         (0..size).for_each(|index| {
             starts.start(builder.clone().transactional(format!("{prefix}-{index}")))
         });
-        let mut idle = Vec::new();
+        let mut idle = VecDeque::new();
         while !starts.is_empty() {
-            idle.push(starts.next().await?);
+            idle.push_back(starts.next().await?);
         }
         Ok(Self(Arc::new(Shelf {
             builder,
@@ -60,9 +62,9 @@ impl ProducerPool {
             .await
             .map_err(|_| busy())?
             .map_err(|_| busy())?;
-        let producer = lock(&shelf.idle).pop();
+        let producer = lock(&shelf.idle).pop_front();
         let mut pooled = PooledProducer { producer, shelf, _turn: turn };
-        if pooled.stopped.is_some_and(|kind| kind != ErrorKind::Fenced) {
+        if pooled.stopped().is_some_and(|kind| kind != ErrorKind::Fenced) {
             *pooled = self.0.builder.clone().transactional(pooled.id()).await?;
         }
         pooled.disown_unheard_commit();

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::driver::{Driver, Order, Outcome, no_answer};
+use super::driver::{Driver, Order, Outcome};
 use super::{OwnedTransaction, Transaction};
 use crate::cluster::Target;
 use crate::error::{Error, ErrorKind, Recovery, Result};
@@ -27,10 +28,14 @@ impl Link {
         &self,
         order: Order,
     ) -> impl Future<Output = Result<Option<Outcome>>> + use<> {
-        let (is_commit, (answer, answered)) =
-            (matches!(order, Order::Commit(_)), oneshot::channel());
+        let (concerns_commit, (answer, answered)) =
+            (matches!(order, Order::Commit(_) | Order::Settle), oneshot::channel());
         self.sender.command(Command::Transaction(order, answer));
-        async move { answered.await.unwrap_or_else(|_| Err(no_answer(is_commit))) }
+        let gone = move |_| {
+            let error = Error::closed("the producer's background task has ended");
+            Err(error.with_maybe_written(concerns_commit))
+        };
+        async move { answered.await.unwrap_or_else(gone) }
     }
 }
 
@@ -53,8 +58,6 @@ impl Link {
 pub struct TransactionalProducer {
     id: Arc<str>,
     link: Arc<Link>,
-    /// Why it has stopped for good, once a caller has seen that.
-    pub(super) stopped: Option<ErrorKind>,
 }
 
 impl TransactionalProducer {
@@ -66,7 +69,7 @@ impl TransactionalProducer {
         let link = Arc::new(Link { sender, commit_unheard: AtomicBool::new(false) });
         let prepared = link.order(Order::Prepare).await;
         prepared.map_err(|error| error.context(format!("transactional id {id}")))?;
-        Ok(Self { id, link, stopped: None })
+        Ok(Self { id, link })
     }
 
     /// The transactional id.
@@ -82,7 +85,7 @@ impl TransactionalProducer {
     /// Opens a transaction, after waiting for the previous one to end.
     ///
     /// If the previous commit was dropped before it returned and then failed, this reports that
-    /// failure, once. Dropping the future leaves no transaction open.
+    /// failure, once. Dropping the future has no effect.
     pub async fn begin(&mut self) -> Result<Transaction<'_>> {
         self.begin_detached().await
     }
@@ -97,15 +100,7 @@ impl TransactionalProducer {
     /// The caller must keep the producer to itself while the transaction lives.
     pub(crate) async fn begin_detached<'a>(&mut self) -> Result<Transaction<'a>> {
         self.report_unheard_commit().await?;
-        // The guard exists before the order, so that dropping this future aborts.
-        let transaction = Transaction::new(self.link.clone());
-        let begun = self.link.order(Order::Begin).await;
-        self.stopped = begun
-            .as_ref()
-            .err()
-            .filter(|error| error.recovery() == Recovery::Rebuild)
-            .map(Error::kind);
-        begun.map(|_| transaction)
+        Transaction::begin(self.link.clone()).await
     }
 
     /// Waits until it is known how the latest transaction ended, or gives `None` if there was none.
@@ -124,7 +119,17 @@ impl TransactionalProducer {
     /// Dropping the producer, or this future, does the same in the background without a report.
     pub async fn close(mut self) -> Result<()> {
         self.report_unheard_commit().await?;
-        self.link.sender.close(self.link.sender.intake.cluster.config().operation_timeout).await
+        let finished = self.link.order(Order::Finish).await;
+        self.link.sender.close(Duration::ZERO).await;
+        finished
+            .map(drop)
+            .map_err(|error| error.hint("the coordinator will end the last transaction"))
+    }
+
+    /// Why it has stopped for good, if it has.
+    pub(super) fn stopped(&self) -> Option<ErrorKind> {
+        let shut = self.link.sender.intake.buffer().shut.clone();
+        shut.filter(|error| error.recovery() == Recovery::Rebuild).as_ref().map(Error::kind)
     }
 
     /// A pool's next borrower is not the one to tell. The outcome is still logged.
@@ -136,7 +141,6 @@ impl TransactionalProducer {
         if !self.link.commit_unheard.load(Relaxed) {
             return Ok(());
         }
-        // Ordering the commit again changes nothing, and gives the answer that was missed.
         let heard = self.link.order(Order::Commit(Vec::new())).await;
         self.link.commit_unheard.store(false, Relaxed);
         heard
