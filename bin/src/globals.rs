@@ -12,13 +12,15 @@ use crate::failure::Result;
 use crate::{parse, ui};
 
 const HEADING: &str = "Global options";
+/// After every subcommand's own flags, which would otherwise shuffle these.
+const DISPLAY_ORDER: usize = 500;
 const BOOTSTRAP: &str = "bootstrap.servers";
 const DEFAULT_BOOTSTRAP: &str = "localhost:9092";
 /// For all bootstrap addresses together.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(9);
 
 #[derive(clap::Args, Debug, Clone)]
-#[command(next_help_heading = HEADING)]
+#[command(next_help_heading = HEADING, next_display_order = DISPLAY_ORDER + 1)]
 pub(crate) struct Globals {
     /// The brokers to ask first [default: localhost:9092]
     #[arg(short, long = "bootstrap-server", global = true, value_name = "HOST:PORT,...")]
@@ -57,6 +59,7 @@ pub(crate) fn accept_settings(command: clap::Command) -> clap::Command {
         .value_parser(parse::Setting)
         .action(ArgAction::Append)
         .help_heading(HEADING)
+        .display_order(DISPLAY_ORDER)
         .help("A client setting by its Java or librdkafka name; repeatable");
     command.arg(setting).mut_subcommands(accept_settings)
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::failure::{Result, for_each};
 use crate::globals::Globals;
 use crate::parse;
-use crate::ui::{self, Stdout, Table};
+use crate::ui::{self, Rows};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -113,72 +113,57 @@ impl Create {
 }
 
 fn report(name: &str, result: &str, json: bool) -> Result {
-    if !json {
-        ui::note(format_args!("topic {name} {result}"));
-        return Ok(());
-    }
-    let mut out = Stdout::new();
-    out.json(&json!({ "topic": name, "result": result }))?;
-    out.flush()
+    ui::report(json, json!({ "topic": name, "result": result }), &format!("topic {name} {result}"))
 }
 
 async fn list(admin: &Admin, all: bool, json: bool) -> Result {
-    let mut out = Stdout::new();
-    let mut table = Table::new(&["TOPIC", "PARTITIONS", "REPLICAS"]);
-    for topic in admin.list_topics().await?.iter().filter(|topic| all || !topic.internal) {
-        let partitions = topic.partitions.len();
-        let replicas = topic.partitions.iter().map(|it| it.replicas.len()).max().unwrap_or(0);
-        if json {
-            out.json(&json!({
-                "topic": topic.name,
-                "partitions": partitions,
-                "replicas": replicas,
-                "internal": topic.internal,
-            }))?;
-        }
-        table.row(&[&topic.name, &partitions, &replicas]);
-    }
-    if json { out.flush() } else { table.print(&mut out) }
+    let topics = admin.list_topics().await?;
+    let rows = topics.iter().filter(|topic| all || !topic.internal).map(|topic| {
+        json!({
+            "topic": topic.name,
+            "partitions": topic.partitions.len(),
+            "replicas": topic.partitions.iter().map(|it| it.replicas.len()).max(),
+            "internal": topic.internal,
+        })
+    });
+    let columns = &[("TOPIC", "topic"), ("PARTITIONS", "partitions"), ("REPLICAS", "replicas")];
+    Rows::new(columns, rows).print(json, "there are no topics")
 }
 
 async fn describe(admin: &Admin, names: &[String], json: bool) -> Result {
-    let mut out = Stdout::new();
-    let header = ["TOPIC", "PARTITION", "LEADER", "REPLICAS", "IN SYNC", "START", "STABLE", "END"];
-    let mut table = Table::new(&header);
-    let mut found = false;
+    let mut rows = Vec::new();
     let outcome = for_each(names, async |name| {
         let topic = admin.describe_topic(name).await?;
-        found = true;
-        for (partition, [start, stable, end]) in
-            topic.partitions.iter().zip(offsets(admin, &topic).await?)
-        {
-            if json {
-                out.json(&json!({
-                    "topic": name,
-                    "partition": partition.partition,
-                    "leader": partition.leader,
-                    "replicas": partition.replicas,
-                    "in_sync_replicas": partition.in_sync_replicas,
-                    "log_start_offset": start,
-                    "last_stable_offset": stable,
-                    "high_watermark": end,
-                }))?;
-            }
-            table.row(&[
-                name,
-                &partition.partition,
-                &ui::list(partition.leader),
-                &ui::list(&partition.replicas),
-                &ui::list(&partition.in_sync_replicas),
-                &ui::list(start),
-                &ui::list(stable),
-                &ui::list(end),
-            ]);
-        }
+        let partitions = topic.partitions.iter().zip(offsets(admin, &topic).await?);
+        rows.extend(partitions.map(|(partition, [start, stable, end])| {
+            json!({
+                "topic": name,
+                "partition": partition.partition,
+                "leader": partition.leader,
+                "replicas": partition.replicas,
+                "in_sync_replicas": partition.in_sync_replicas,
+                "log_start_offset": start,
+                "last_stable_offset": stable,
+                "high_watermark": end,
+            })
+        }));
         Ok(())
     })
     .await;
-    outcome.and(if found && !json { table.print(&mut out) } else { out.flush() })
+    if rows.is_empty() {
+        return outcome;
+    }
+    let columns = &[
+        ("TOPIC", "topic"),
+        ("PARTITION", "partition"),
+        ("LEADER", "leader"),
+        ("REPLICAS", "replicas"),
+        ("IN SYNC", "in_sync_replicas"),
+        ("START", "log_start_offset"),
+        ("STABLE", "last_stable_offset"),
+        ("END", "high_watermark"),
+    ];
+    outcome.and(Rows::new(columns, rows).print(json, ""))
 }
 
 /// Each partition's first offset, last stable offset and high watermark, if it has a leader to ask.

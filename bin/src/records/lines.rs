@@ -1,6 +1,6 @@
 //! Splitting a stream into lines, with no copy and no allocation for each.
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use memchr::memmem::Finder;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
@@ -79,12 +79,23 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         ensure!(self.buffer.len() <= LONGEST, "line {} is longer than 128 MiB", self.count + 1);
         self.buffer.reserve(CHUNK);
         self.ended = self.source.read_buf(&mut self.buffer).await? == 0;
-        let is_utf_16 = matches!(self.buffer[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
-        ensure!(
-            !(self.text && self.count == 0 && is_utf_16),
-            "this is UTF-16; convert it with `iconv -f UTF-16 -t UTF-8`, or keep its bytes with -D"
-        );
+        if self.text && self.count == 0 {
+            self.refuse_other_forms_of_text()?;
+        }
         Ok(true)
+    }
+
+    /// They would be split in the wrong places, with no sign of it.
+    fn refuse_other_forms_of_text(&self) -> Result {
+        match &self.buffer[..] {
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+                bail!(r"this is UTF-16; convert it with iconv, or keep its bytes with -D '\n'")
+            }
+            [all @ .., b'\r'] if self.ended && all.contains(&b'\r') && !all.contains(&b'\n') => {
+                bail!(r"its lines end in CR alone; split them with -D '\r'")
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -11,6 +11,7 @@ fn lines_read_the_same_however_they_were_saved() {
     }
     let topic = topic(1);
     klamm(&format!("produce {topic}")).input(b"\xff\xfea\0\n\0").fails(1, "UTF-16");
+    klamm(&format!("produce {topic}")).input("a\rb\r").fails(1, "CR alone");
     assert_eq!(read(&topic), "");
 }
 

@@ -96,7 +96,7 @@ impl Audit {
         ensure!(aborted > 0, "the kill left no aborted record, so it proves nothing");
         if !json {
             out.line(format_args!(
-                "\n{} The kill left {}, which only read_uncommitted shows.",
+                "\n{}\nThe kill left {}, which only read_uncommitted shows.",
                 style("Each order was billed exactly once.").green().bold(),
                 counted(aborted, "aborted record"),
             ))?;
