@@ -18,6 +18,7 @@ under_both_protocols!(
     an_error_halfway_through_a_batch_commits_the_half,
     chosen_offsets_keep_their_metadata_and_stand,
     a_choice_made_before_the_position_is_known_stands,
+    a_choice_stands_against_a_commit_that_waits_behind_it,
     progress_after_a_lower_choice_is_committed,
     a_member_chooses_offsets_only_for_its_own_partitions,
     a_commit_that_names_an_old_generation_is_sent_again,
@@ -185,6 +186,16 @@ async fn a_choice_made_before_the_position_is_known_stands(kind: Kind) {
     member.position(scene.partition(0)).await.unwrap();
     member.close().await.unwrap();
     assert_eq!(scene.committed(0).await, Some(6));
+}
+
+async fn a_choice_stands_against_a_commit_that_waits_behind_it(kind: Kind) {
+    let scene = Scene::new(kind, 1).await;
+    scene.write(10).await;
+    let mut member = scene.join(scene.proxied("a")).await;
+    process(&mut member, 10).await;
+    let choice = member.commit_offsets([(scene.partition(0), 4)]);
+    tokio::try_join!(biased; choice, member.commit_acknowledged()).unwrap();
+    assert_eq!(scene.commits(), [[4]]);
 }
 
 async fn progress_after_a_lower_choice_is_committed(kind: Kind) {

@@ -120,22 +120,21 @@ async fn a_protocol_that_the_broker_lacks_is_a_clear_error() {
 #[tokio::test]
 async fn a_reader_with_an_end_waits_for_an_assignment_that_is_not_computed_yet() {
     let kafka =
-        Kafka::start(Sandbox::builder().set("group.consumer.assignment.interval.ms", "3000"));
+        Kafka::start(Sandbox::builder().set("group.consumer.assignment.interval.ms", "10000"));
     within(async {
-        // On a slow machine the interval may be over before the reader joins.
-        let mut had_to_wait = false;
-        while !had_to_wait {
-            let scene = Scene::on(&kafka, Kind::Kip848, 1).await;
-            scene.write(3).await;
-            scene.join_alone(scene.direct("earlier")).await.close().await.unwrap();
-            let mut reader = scene.join(scene.proxied("reader").stop_at(Offset::End)).await;
-            process(&mut reader, 3).await;
-            assert!(reader.next().await.unwrap().is_none());
+        let (scene, other_topic) = (Scene::on(&kafka, Kind::Kip848, 1).await, kafka.topic(1).await);
+        scene.write(3).await;
+        let earlier = scene.direct("earlier").subscribe([other_topic]).await.unwrap();
+        eventually("the interval starts", async || !earlier.assignment().is_empty()).await;
 
-            let first =
-                scene.proxy.exchanges_of(scene.heartbeat_api())[0].answered().await.unwrap();
-            had_to_wait = first.errors().is_empty() && first.body().find_all("TopicId").is_empty();
-        }
+        let mut reader = scene.join(scene.proxied("reader").stop_at(Offset::End)).await;
+        process(&mut reader, 3).await;
+        assert!(reader.next().await.unwrap().is_none());
+        let first = scene.proxy.exchanges_of(scene.heartbeat_api())[0].answered().await.unwrap();
+        assert!(
+            first.errors().is_empty() && first.body().find_all("TopicId").is_empty(),
+            "{first:?}"
+        );
     })
     .await;
 }

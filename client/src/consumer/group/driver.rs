@@ -1,5 +1,6 @@
 //! A membership machine's I/O: its requests, its handovers and the metadata that it watches.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use tokio::time::Instant;
 
 use super::handover;
 use super::listener::Listener;
-use super::member::{Intent, Lanes, Membership};
+use super::member::{Intent, Lanes, Member, Membership};
 use super::subscription::{Catalog, Subscription};
 use crate::cluster::{MetadataWatch, Trouble};
 use crate::consumer::ConsumerHandle;
@@ -38,9 +39,9 @@ pub(super) struct Driver<M: Membership> {
 
 impl<M: Membership> Driver<M> {
     pub(super) fn new(
-        machine: M,
         consumer: ConsumerHandle,
         subscription: Subscription,
+        existing_topics: BTreeSet<Arc<str>>,
         listener: Option<Listener>,
     ) -> Self {
         let Shared { cluster, config, .. } = &*consumer.shared;
@@ -52,14 +53,14 @@ impl<M: Membership> Driver<M> {
                 .with_timeout(request_timeout.max(config.max_poll_interval + JOIN_MARGIN)),
             config: Arc::new(config.clone()),
         };
-        let metadata = MetadataWatch::new(Instant::now(), cluster.config());
+        let (now, topics) = (Instant::now(), subscription.resolve(existing_topics));
         Self {
-            machine,
+            machine: M::new(Member::new(now, config, cluster.config().backoff, topics), config),
+            metadata: MetadataWatch::new(now, cluster.config()),
             consumer,
             subscription,
             listener,
             lanes,
-            metadata,
             underway: Underway::default(),
             trouble: Trouble::default(),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::committer::Content;
+use super::content::Content;
 use super::listener::Listener;
 use super::ownership::Handover;
 use crate::consumer::ConsumerHandle;

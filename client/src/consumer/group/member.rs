@@ -124,6 +124,8 @@ pub(super) trait Membership: Send + 'static {
     type Request: Send + 'static;
     type Reply: Send + 'static;
 
+    fn new(member: Member, config: &ConsumerConfig) -> Self;
+
     fn member(&mut self) -> &mut Member;
 
     /// Acts on the time and on any change to the member, and gives the next request to send.

@@ -2,11 +2,13 @@
 //!
 //! `classic` and `incremental` are the two protocols, as state machines that decide which partitions
 //! the member should have. `ownership` turns that into one `handover` at a time, and the `driver`
-//! does the I/O of both. `commits` keeps the order of commits, and the `committer` sends them.
+//! does the I/O of both. `commits` keeps the order of commits, and the `committer` sends their
+//! `content`.
 
 mod classic;
 mod commits;
 mod committer;
+mod content;
 mod driver;
 mod handover;
 mod incremental;
@@ -21,12 +23,12 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 pub use listener::RebalanceListener;
 
-pub(super) use committer::Content;
+pub(super) use content::Content;
 pub(super) use listener::Listener;
 pub(super) use subscription::Subscription;
 
@@ -34,17 +36,17 @@ use super::ConsumerHandle;
 use super::progress::Stage;
 use super::shared::EndsConsumer;
 use crate::config::GroupProtocol;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind};
 use crate::task::{alarm, earliest};
 use classic::Classic;
-use committer::Committer;
+use committer::{Committer, Waiter};
 use driver::Driver;
 use incremental::Incremental;
-use member::{Member, Membership};
+use member::Membership;
 
 pub(super) enum Command {
-    Commit(Content, oneshot::Sender<Result<()>>),
-    Close(Duration, Option<oneshot::Sender<Result<()>>>),
+    Commit(Content, Waiter),
+    Close(Duration, Option<Waiter>),
 }
 
 /// The way into the task. Unbounded, as commits merge or expire as soon as the task takes them. The
@@ -54,7 +56,7 @@ pub(super) type Commands = Arc<Mutex<mpsc::UnboundedSender<Command>>>;
 struct Closing {
     limit: Duration,
     deadline: Instant,
-    reply: Option<oneshot::Sender<Result<()>>>,
+    reply: Option<Waiter>,
 }
 
 /// Without a subscription there is no membership, and the task only commits.
@@ -64,34 +66,17 @@ pub(super) async fn run(
     subscription: Option<(Subscription, BTreeSet<Arc<str>>)>,
     listener: Option<Listener>,
 ) {
-    let shared = consumer.shared.clone();
     let Some((subscription, existing)) = subscription else {
         return serve::<Classic>(consumer, commands, None).await;
     };
-    let member = Member::new(
-        Instant::now(),
-        &shared.config,
-        shared.cluster.config().backoff,
-        subscription.resolve(existing),
-    );
-    match shared.config.group_protocol {
+    match consumer.shared.config.group_protocol {
         GroupProtocol::Classic => {
-            let driver = Driver::new(
-                Classic::new(member, &shared.config),
-                consumer.clone(),
-                subscription,
-                listener,
-            );
-            serve(consumer, commands, Some(driver)).await;
+            let driver = Driver::new(consumer.clone(), subscription, existing, listener);
+            serve::<Classic>(consumer, commands, Some(driver)).await;
         }
         GroupProtocol::Consumer => {
-            let driver = Driver::new(
-                Incremental::new(member, &shared.config),
-                consumer.clone(),
-                subscription,
-                listener,
-            );
-            serve(consumer, commands, Some(driver)).await;
+            let driver = Driver::new(consumer.clone(), subscription, existing, listener);
+            serve::<Incremental>(consumer, commands, Some(driver)).await;
         }
     }
 }
@@ -113,18 +98,19 @@ async fn serve<M: Membership>(
             })
         });
         let commits_wake = committer.advance(now);
-        match &closing {
-            Some(_) if committer.is_idle() && driver.as_mut().is_none_or(Driver::has_left) => {
+        if let Some(Closing { limit, deadline, .. }) = closing {
+            let is_committed = committer.is_idle();
+            if is_committed && driver.as_mut().is_none_or(Driver::has_left) {
                 break Ok(());
             }
-            Some(closing) if now >= closing.deadline => {
-                break Err(Error::gave_up(closing.limit, None).context("closing the consumer"));
+            if now >= deadline {
+                let doing = if is_committed { "leaving the group" } else { "committing offsets" };
+                break Err(Error::gave_up(limit, None).context(format!("{doing} on close")));
             }
-            _ => {}
         }
         let deadline = closing.as_ref().map(|closing| closing.deadline);
+        // Not biased, so that a flood of commits cannot keep the heartbeats waiting.
         tokio::select! {
-            biased;
             Some(command) = commands.recv() => match command {
                 Command::Commit(content, reply) => committer.push(Instant::now(), content, Some(reply)),
                 Command::Close(limit, reply) => {

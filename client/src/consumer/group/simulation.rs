@@ -30,7 +30,9 @@ type Reply<C> = <<C as Coordinator>::Machine as Membership>::Reply;
 pub(super) trait Coordinator {
     type Machine: Membership;
 
-    fn machine(member: Member, config: &ConsumerConfig) -> Self::Machine;
+    fn machine(member: Member, config: &ConsumerConfig) -> Self::Machine {
+        Self::Machine::new(member, config)
+    }
 
     /// What the sender makes of a request that fails with this error.
     fn failure(request: &Request<Self>, error: Error) -> Reply<Self>;

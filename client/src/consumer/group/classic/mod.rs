@@ -91,23 +91,6 @@ pub(super) struct Classic {
 }
 
 impl Classic {
-    pub(super) fn new(member: Member, config: &ConsumerConfig) -> Self {
-        Self {
-            member,
-            phase: Phase::MustJoin,
-            // If the group could choose an eager assignor, nothing may be kept through a join.
-            is_cooperative: config
-                .assignors
-                .iter()
-                .all(|assignor| *assignor == Assignor::CooperativeSticky),
-            joined_topics: BTreeSet::new(),
-            basis: BTreeMap::new(),
-            is_provisional: false,
-            heartbeat_out: false,
-            leave_out: false,
-        }
-    }
-
     fn sends_heartbeats(&self) -> bool {
         self.member.identity.generation >= 0 && !self.heartbeat_out
     }
@@ -266,6 +249,23 @@ impl Classic {
 impl Membership for Classic {
     type Request = Request;
     type Reply = Reply;
+
+    fn new(member: Member, config: &ConsumerConfig) -> Self {
+        Self {
+            member,
+            phase: Phase::MustJoin,
+            // If the group could choose an eager assignor, nothing may be kept through a join.
+            is_cooperative: config
+                .assignors
+                .iter()
+                .all(|assignor| *assignor == Assignor::CooperativeSticky),
+            joined_topics: BTreeSet::new(),
+            basis: BTreeMap::new(),
+            is_provisional: false,
+            heartbeat_out: false,
+            leave_out: false,
+        }
+    }
 
     fn member(&mut self) -> &mut Member {
         &mut self.member

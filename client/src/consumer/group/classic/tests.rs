@@ -126,10 +126,6 @@ impl Model {
 impl Coordinator for Model {
     type Machine = Classic;
 
-    fn machine(member: Member, config: &ConsumerConfig) -> Classic {
-        Classic::new(member, config)
-    }
-
     fn failure(request: &Request, error: Error) -> Reply {
         match request {
             Request::Join { .. } => Reply::Join(None, Err(error)),

@@ -68,21 +68,6 @@ pub(super) struct Incremental {
 }
 
 impl Incremental {
-    pub(super) fn new(mut member: Member, config: &ConsumerConfig) -> Self {
-        member.identity.member_id = Uuid::from_u128(fastrand::u128(..)).to_string();
-        Self {
-            member,
-            assignment: Assignment::new(),
-            claimed: Assignment::new(),
-            names: HashMap::new(),
-            needs_completeness: config.stop_at.is_some(),
-            is_complete: false,
-            told: None,
-            heartbeat_out: false,
-            reply_is_stale: false,
-        }
-    }
-
     fn is_member(&self) -> bool {
         self.member.identity.generation > JOIN
     }
@@ -178,6 +163,21 @@ impl Incremental {
 impl Membership for Incremental {
     type Request = Heartbeat;
     type Reply = Result<Answer>;
+
+    fn new(mut member: Member, config: &ConsumerConfig) -> Self {
+        member.identity.member_id = Uuid::from_u128(fastrand::u128(..)).to_string();
+        Self {
+            member,
+            assignment: Assignment::new(),
+            claimed: Assignment::new(),
+            names: HashMap::new(),
+            needs_completeness: config.stop_at.is_some(),
+            is_complete: false,
+            told: None,
+            heartbeat_out: false,
+            reply_is_stale: false,
+        }
+    }
 
     fn member(&mut self) -> &mut Member {
         &mut self.member
