@@ -53,10 +53,6 @@ impl Pacer {
         self.not_before = Some(now + backoff.after(self.failures));
     }
 
-    pub(crate) fn wait_until(&mut self, time: Instant) {
-        self.not_before = Some(time);
-    }
-
     /// Ends this wait, but a further failure still waits longer.
     pub(crate) fn skip_wait(&mut self) {
         self.not_before = None;

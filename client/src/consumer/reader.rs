@@ -8,6 +8,7 @@ use bytes::{Buf, Bytes};
 use super::budget::{Budget, Charge};
 use super::filter::{Content, Filter};
 use crate::error::Result;
+use crate::record::Compression;
 use crate::wire::{Batch, BatchRecords, Batches, Limits};
 
 /// An offset, and the leader epoch under which the log before it was read.
@@ -18,12 +19,14 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
+    /// From the wire, where an unknown epoch is -1.
+    pub(super) fn new(offset: i64, epoch: i32) -> Self {
+        Self { offset, epoch: (epoch >= 0).then_some(epoch) }
+    }
+
     /// Compaction can remove a batch's last records, so only the header says where it ends.
     fn after(batch: &Batch) -> Self {
-        Self {
-            offset: batch.last_offset() + 1,
-            epoch: Some(batch.leader_epoch()).filter(|epoch| *epoch >= 0),
-        }
+        Self::new(batch.last_offset() + 1, batch.leader_epoch())
     }
 }
 
@@ -36,6 +39,10 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
+    /// What one costs beside its batches: its header in the reply, its place in a queue that grows
+    /// by doubling, and its charge. Tiny replies would otherwise escape the budget.
+    pub(super) const OVERHEAD: usize = 2 * size_of::<Self>() + 128;
+
     /// `None` if there is no complete batch. Damage after sound batches waits for the next fetch.
     pub(super) fn new(
         mut batches: Bytes,
@@ -119,9 +126,10 @@ impl Reader {
         self.buffered
     }
 
-    /// The bytes that [`detach`](Self::detach) would copy.
+    /// The memory that it would hold after [`detach`](Self::detach).
     pub(super) fn unread(&self) -> usize {
-        self.buffered + self.open.as_ref().map_or(0, |open| open.records.size())
+        let open = self.open.as_ref().map_or(0, |open| open.records.size());
+        open + self.buffered + self.chunks.len() * Chunk::OVERHEAD
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -154,7 +162,7 @@ impl Reader {
     /// Copies what is left to read, so that the replies that it came in can be freed.
     pub(super) fn detach(&mut self, budget: &Arc<Budget>) {
         for chunk in &mut self.chunks {
-            chunk.charge = budget.charge(chunk.batches.len());
+            chunk.charge = budget.charge(chunk.batches.len() + Chunk::OVERHEAD);
             chunk.batches = Bytes::copy_from_slice(&chunk.batches);
         }
         if let Some(open) = &mut self.open {
@@ -216,10 +224,15 @@ impl Reader {
                 records.iter().take_while(|record| record.offset() < self.stop).count();
             records = records.split_front(before_stop, usize::MAX);
         }
-        match charge.filter(|_| !records.is_empty()) {
-            Some(charge) => self.open = Some(Open { records, end: Cursor::after(batch), charge }),
-            None => self.move_to(Cursor::after(batch)),
+        let Some(mut charge) = charge.filter(|_| !records.is_empty()) else {
+            self.move_to(Cursor::after(batch));
+            return Ok(());
+        };
+        // Decompressed records have an allocation of their own.
+        if batch.compression()? != Compression::None {
+            charge = charge.budget.charge(records.size());
         }
+        self.open = Some(Open { records, end: Cursor::after(batch), charge });
         Ok(())
     }
 

@@ -1,4 +1,6 @@
 //! What a consumer's handles share with its two tasks.
+//!
+//! Locks are taken in this order: the state, one partition's progress, the cluster's metadata.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -56,8 +58,11 @@ impl Shared {
         stops: Option<BTreeMap<TopicPartition, i64>>,
     ) -> Arc<Self> {
         let (cluster, meters) = (lookups.cluster.clone(), lookups.cluster.meters().clone());
-        let signals =
-            Signals { budget: Budget::new(meters.clone()), changed: Arc::default(), meters };
+        let signals = Signals {
+            budget: Budget::new(config.buffer_bytes, meters.clone()),
+            changed: Arc::default(),
+            meters,
+        };
         let state = State {
             leases: Leases::default(),
             member: None,
@@ -132,6 +137,9 @@ impl Shared {
         leases.iter().for_each(|lease| lease.enter(stage));
         if stage == Stage::Gone {
             let mut state = self.state();
+            for lease in leases.iter().filter(|lease| lease.progress().is_yet_to_start()) {
+                state.started.remove(&lease.name);
+            }
             state.leases = state.leases.iter().filter(|lease| !lease.is_gone()).cloned().collect();
         }
         self.signals.wake_all();

@@ -124,6 +124,7 @@ impl Partitions {
                         place(announced, lease).unwrap_or_else(|index| index),
                         Arc::downgrade(lease),
                     );
+                    lease.progress().has_own_stream = true;
                     let tap = Tap::new(shared.clone(), Some(lease.clone()));
                     Found::Ready(Ok(Some(PartitionStream { name: lease.name.clone(), tap })))
                 }

@@ -163,7 +163,7 @@ impl Source {
             }
             let lease = &leases[self.turn % leases.len()];
             let mut progress = lease.progress();
-            let (buffered, version) = (progress.reader.buffered(), progress.version);
+            let was_empty = progress.reader.is_empty();
             while !appetite.is_sated() {
                 match progress.take(now, appetite) {
                     Ok(Some(run)) => {
@@ -179,9 +179,8 @@ impl Source {
             if !(appetite.is_sated() && progress.reader.is_inside_batch()) {
                 self.turn = self.turn.wrapping_add(1);
             }
-            if progress.version != version
-                || (progress.reader.buffered() < buffered && std::mem::take(&mut progress.is_full))
-            {
+            let ran_dry = !was_empty && progress.reader.is_empty();
+            if progress.take_nudge() || (ran_dry && lease.signals.budget.is_spent()) {
                 lease.signals.budget.fetcher.notify_one();
             }
         }
@@ -210,8 +209,7 @@ impl Source {
                 blocked.get_or_insert((lease, progress.last_stable()));
             } else {
                 ends = false;
-                wake_at =
-                    earliest([wake_at, patience_ends, progress.resumes.filter(|time| *time > now)]);
+                wake_at = earliest([wake_at, patience_ends, progress.delayed_until(now)]);
             }
         }
         match blocked {

@@ -1,5 +1,6 @@
 //! Finding the offset for a partition that has no position.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -26,25 +27,28 @@ type Question = (Arc<Lease>, Version, Offset);
 
 impl Fetcher {
     pub(super) fn start_lookups(&mut self, now: Instant) {
-        let (mut committed, mut others) = (Vec::new(), Vec::new());
+        // Each leader is asked by itself, so that one that hangs holds up only its own partitions.
+        let (mut of_group, mut of_leaders) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for feed in
             self.feeds.values_mut().filter(|feed| !feed.looking_up && feed.pacer.allows(now))
         {
             let progress = feed.lease.progress();
-            let questions = match progress.wanted.filter(|_| progress.stage < Stage::Draining) {
-                Some(Offset::Committed) => &mut committed,
-                Some(_) if feed.leader.is_some() => &mut others,
-                _ => continue,
+            let Some(place) = progress.wanted.filter(|_| progress.stage < Stage::Draining) else {
+                continue;
+            };
+            let questions = match (place, &feed.leader) {
+                (Offset::Committed, _) => &mut of_group,
+                (_, Some(leader)) => of_leaders.entry(leader.broker).or_default(),
+                (_, None) => continue,
             };
             feed.looking_up = true;
-            questions
-                .extend(progress.wanted.map(|place| (feed.lease.clone(), progress.version, place)));
+            questions.push((feed.lease.clone(), progress.version, place));
         }
-        if !committed.is_empty() {
-            self.underway.start(ask_group(self.shared.clone(), committed));
+        if !of_group.is_empty() {
+            self.underway.start(ask_group(self.shared.clone(), of_group));
         }
-        if !others.is_empty() {
-            self.underway.start(ask_leaders(self.shared.clone(), others));
+        for questions in of_leaders.into_values() {
+            self.underway.start(ask_leader(self.shared.clone(), questions));
         }
     }
 
@@ -67,14 +71,13 @@ impl Fetcher {
                 }
                 Answer::Committed(committed) => progress.handle_committed(committed.as_ref()),
             });
-            drop(progress);
             match result {
                 Ok(()) => feed.pacer.skip_wait(),
                 Err(error) => {
                     if error.is_transient() {
                         self.metadata.doubt();
                     }
-                    feed.fail(now, self.shared.cluster.config(), error);
+                    feed.fail(now, self.shared.cluster.config(), &mut progress, error);
                 }
             }
         }
@@ -96,7 +99,7 @@ async fn ask_group(shared: Arc<Shared>, questions: Vec<Question>) -> Event {
     })
 }
 
-async fn ask_leaders(shared: Arc<Shared>, questions: Vec<Question>) -> Event {
+async fn ask_leader(shared: Arc<Shared>, questions: Vec<Question>) -> Event {
     let wanted: Vec<_> =
         questions.iter().map(|(lease, _, place)| (lease.name.clone(), *place)).collect();
     let mut located = shared.lookups.locate(&wanted, shared.config.isolation).await;

@@ -1,9 +1,17 @@
 //! The task that keeps the partitions supplied, from all brokers at once and within the memory bound.
+//!
+//! Each partition's `feed` knows its leader and its `route`. One without a position gets a `lookup`.
+//! The others add up to a `demand` on each `broker`, which sends a `request` within its `session`
+//! once there is `room`. The `reply` is shared out among the partitions.
 
-mod exchange;
+mod broker;
+mod demand;
 mod feed;
 mod lookup;
+mod reply;
 mod request;
+mod room;
+mod route;
 mod session;
 
 use std::collections::{BTreeMap, HashMap};
@@ -12,38 +20,25 @@ use std::sync::Arc;
 use kafka_protocol::messages::FetchResponse;
 use tokio::time::Instant;
 
-use super::lease::Lease;
-use super::progress::Version;
 use super::shared::{EndsConsumer, Leases, Shared};
-use crate::cluster::{Lane, MetadataWatch, Topics};
+use crate::cluster::{MetadataWatch, Topics};
 use crate::config::Address;
 use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
 use crate::record::TopicPartition;
 use crate::task::{Underway, alarm, earliest};
+use broker::Broker;
 use feed::Feed;
 use lookup::Lookup;
-use session::{Session, Want};
-
-/// The partitions of a fetch that is under way, with what was asked of each.
-type Asked = HashMap<TopicPartition, (Arc<Lease>, Version, Want)>;
-
-#[derive(Default)]
-struct Broker {
-    session: Session,
-    /// The memory set aside for the reply that is awaited, if one is.
-    reserved: Option<usize>,
-    last_asked: Option<Instant>,
-}
 
 enum Event {
-    Fetched(Address, Asked, Result<FetchResponse>),
+    /// With no reply if the fetch was abandoned.
+    Fetched(Address, Option<Result<FetchResponse>>),
     LookedUp(Vec<Lookup>),
     Metadata(Result<Topics>),
 }
 
 struct Fetcher {
     shared: Arc<Shared>,
-    lane: Lane,
     leases: Leases,
     feeds: BTreeMap<TopicPartition, Feed>,
     brokers: HashMap<Address, Broker>,
@@ -55,9 +50,6 @@ pub(super) async fn run(shared: Arc<Shared>) {
     let _guard = EndsConsumer(shared.clone());
     let cluster = &shared.cluster;
     let mut fetcher = Fetcher {
-        lane: cluster
-            .lane()
-            .with_timeout(cluster.config().request_timeout + shared.config.fetch_max_wait),
         leases: Leases::default(),
         feeds: BTreeMap::new(),
         brokers: HashMap::new(),
@@ -82,7 +74,7 @@ impl Fetcher {
         self.follow_assignment();
         self.follow_leaders();
         self.start_lookups(now);
-        self.start_fetches(now);
+        let fetch_due = self.start_fetches(now);
         if self.metadata.poll_refresh(now) {
             let mut names: Vec<_> = self.feeds.keys().map(|name| name.topic.clone()).collect();
             names.dedup();
@@ -94,7 +86,7 @@ impl Fetcher {
             self.feeds
                 .values()
                 .map(|feed| feed.pacer.wake_at(now))
-                .chain([self.metadata.wake_at()]),
+                .chain([fetch_due, self.metadata.wake_at()]),
         )
     }
 
@@ -132,9 +124,8 @@ impl Fetcher {
 
     fn handle_event(&mut self, now: Instant, event: Event) {
         match event {
-            Event::Fetched(address, asked, reply) => {
-                self.handle_fetched(now, &address, asked, reply)
-            }
+            Event::Fetched(address, Some(reply)) => self.handle_fetched(now, &address, reply),
+            Event::Fetched(_, None) => {}
             Event::LookedUp(lookups) => self.handle_lookups(now, lookups),
             Event::Metadata(reply) => self.handle_metadata(now, &reply),
         }
@@ -155,15 +146,18 @@ impl Fetcher {
                         && !self.shared.config.allow_missing_topics
                     {
                         feed.denied_since = None;
-                        feed.report(Some(error.clone().with_recovery(Recovery::Fix)));
+                        feed.lease.progress().report(error.clone().with_recovery(Recovery::Fix));
                     }
                 }
                 _ if feed.leader.is_none() => {
                     let no_leader = || Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, None);
-                    feed.fail(now, config, error.cloned().unwrap_or_else(no_leader));
+                    let (lease, error) =
+                        (feed.lease.clone(), error.cloned().unwrap_or_else(no_leader));
+                    feed.fail(now, config, &mut lease.progress(), error);
                 }
                 _ => feed.denied_since = None,
             }
         }
+        self.shared.signals.changed.notify_waiters();
     }
 }
