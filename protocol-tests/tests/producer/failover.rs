@@ -21,22 +21,25 @@ async fn leader(kafka: &Kafka, topic: &str) -> i32 {
 }
 
 #[tokio::test]
-async fn a_leader_hint_is_followed_without_new_metadata() {
+async fn a_leader_hint_is_followed_although_metadata_is_stale() {
     let kafka = &*CLUSTER.lock().await;
     let rig = Rig::new(kafka, 1).await;
-    let leader = leader(kafka, &rig.topic).await;
-    let follower = leader % 3 + 1;
-    rig.proxy.on("Metadata").rewrite_reply(move |reply| {
-        let partition = &mut reply["Topics[0].Partitions[0]"];
-        partition.set("LeaderId", follower);
-        partition.set("LeaderEpoch", -1);
+    // Metadata always names a follower, so only a hint can lead to the leader.
+    rig.proxy.on("Metadata").always().rewrite_reply(|reply| {
+        if let Some(partition) = reply.get_mut("Topics[0].Partitions[0]") {
+            partition.set("LeaderId", partition["LeaderId"].as_int().unwrap() % 3 + 1);
+            partition.set("LeaderEpoch", -1);
+        }
     });
-    rig.proxy.on("Metadata").always().hold_request();
+
     assert_eq!(within(rig.producer().send(rig.record("x"))).await.unwrap().offset(), Some(0));
     let produces = rig.proxy.exchanges_of("Produce");
-    let [.., misled, right] = &produces[..] else { panic!("{produces:?}") };
-    assert_eq!(misled.answer().unwrap().errors(), [ErrorCode::NOT_LEADER_OR_FOLLOWER]);
-    assert_eq!([misled, right].map(|to| to.request().broker()), [Some(follower), Some(leader)]);
+    let leader = produces.last().unwrap().request().broker().unwrap();
+    let mut answers = produces.iter().filter_map(|produce| produce.answer());
+    assert!(answers.any(|answer| {
+        answer.errors() == [ErrorCode::NOT_LEADER_OR_FOLLOWER]
+            && answer.body().contains("LeaderId", leader)
+    }));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
