@@ -15,6 +15,8 @@ mod produce;
 mod sandbox;
 mod topic;
 mod txn;
+#[cfg(unix)]
+mod verify;
 
 use crate::failure::Result;
 use crate::globals::Globals;
@@ -35,6 +37,8 @@ pub(crate) enum Command {
     Log(log::Args),
     Count(count::Args),
     Config(config::Args),
+    #[cfg(unix)]
+    Verify(verify::Args),
     Completions(completions::Args),
 }
 
@@ -55,6 +59,8 @@ impl Command {
             Self::Log(args) => args.run(globals).await,
             Self::Count(args) => args.run(globals).await,
             Self::Config(args) => args.run(globals),
+            #[cfg(unix)]
+            Self::Verify(args) => args.run(globals).await,
             Self::Completions(args) => args.run(),
         }
     }

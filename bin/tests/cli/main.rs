@@ -18,3 +18,4 @@ mod sandbox;
 mod staging;
 mod topic;
 mod txn;
+mod verify;

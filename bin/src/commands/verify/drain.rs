@@ -1,0 +1,79 @@
+//! The end of a run: the writers finish, then each group in turn as soon as it has caught up.
+//!
+//! Nothing here passes judgement. Where waiting is in vain it moves on, and the checker finds what
+//! was left undone.
+
+use anyhow::Result;
+use klamm::admin::Admin;
+use klamm::{Offsets, TopicPartition};
+
+use super::check::Logs;
+use super::crew::{Crew, Process};
+use super::history::{Entry, Event, Group, Topic};
+use super::journal::Journal;
+use super::logs;
+use super::patience::watch;
+use super::workload::{Prefix, Role};
+
+pub(super) struct Drain<'a> {
+    pub(super) admin: &'a Admin,
+    pub(super) crew: &'a Crew,
+    pub(super) prefix: &'a Prefix,
+    pub(super) journal: &'a Journal,
+}
+
+impl Drain<'_> {
+    pub(super) async fn run(&self) -> Result<()> {
+        let writers = self.crew.take_all(&[Role::Producer, Role::Transactor]);
+        let names = writers.iter().map(|writer| writer.name.clone()).collect();
+        self.journal.record(Event::Healed { writers: names });
+        finish(writers).await;
+        for topic in Topic::ALL {
+            let entries = self.read_settled(topic).await?;
+            let ends = Logs::new(&entries).readable_ends(topic);
+            for group in Group::ALL.into_iter().filter(|group| group.input() == topic) {
+                self.drain(group, &ends).await?;
+            }
+            entries.into_iter().for_each(|entry| self.journal.record(entry.event));
+        }
+        self.journal.record(Event::Finished);
+        Ok(())
+    }
+
+    /// The topic's log, once its transactions have ended.
+    async fn read_settled(&self, topic: Topic) -> Result<Vec<Entry>> {
+        let partitions = self.prefix.partitions(topic);
+        let marks = async || Ok(self.admin.watermarks(&partitions).await?);
+        watch(marks, |marks| marks.values().all(|mark| mark.last_stable == mark.high)).await?;
+        let mut entries = Vec::new();
+        for partition in &partitions {
+            let events = watch(async || logs::read(self.admin, topic, partition).await, |_| true);
+            let entry = |event| Entry { at: 0, client: String::new(), event };
+            entries.extend(events.await?.into_iter().map(entry));
+        }
+        Ok(entries)
+    }
+
+    async fn drain(&self, group: Group, ends: &[(i32, i64)]) -> Result<()> {
+        let (name, topic) = (self.prefix.name(group), self.prefix.name(group.input()));
+        let has_caught_up = |offsets: &Offsets| {
+            ends.iter().all(|(partition, end)| {
+                let committed = offsets.get(&TopicPartition::new(&topic, *partition));
+                committed.map_or(0, |committed| committed.offset()) >= *end
+            })
+        };
+        let offsets = watch(async || Ok(self.admin.group_offsets(&name).await?), has_caught_up);
+        for (name, committed) in offsets.await? {
+            let (partition, offset) = (name.partition(), committed.offset());
+            self.journal.record(Event::FinalOffset { group, partition, offset });
+        }
+        finish(self.crew.take_all(&[Role::Member(group)])).await;
+        Ok(())
+    }
+}
+
+async fn finish(processes: Vec<Process>) {
+    for ending in Vec::from_iter(processes.into_iter().map(Process::finish)) {
+        ending.await;
+    }
+}

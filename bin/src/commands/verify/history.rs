@@ -1,0 +1,303 @@
+//! The history file: a header, then one event per line, in the order in which they happened.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+const FORMAT: &str = "klamm-history";
+const VERSION: u64 = 1;
+
+/// The first line. It says how the run was set up.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Header {
+    pub(super) seed: u64,
+    /// The start of the names of its topics, groups and transactional ids.
+    pub(super) prefix: String,
+    pub(super) seconds: u64,
+    pub(super) brokers: usize,
+    pub(super) transaction_version: u8,
+    pub(super) group_protocol: GroupProtocol,
+    /// Whether a rebalance leaves the partitions that stay alone.
+    pub(super) cooperative: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum GroupProtocol {
+    #[default]
+    Classic,
+    Consumer,
+}
+
+impl fmt::Display for Header {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { seed, seconds, transaction_version, group_protocol, .. } = self;
+        let brokers = crate::ui::counted(self.brokers as u64, "broker");
+        let rebalances = if self.cooperative { "cooperative" } else { "eager" };
+        write!(
+            f,
+            "Seed {seed}: {seconds} s on {brokers}, transaction protocol {transaction_version}"
+        )?;
+        write!(f, ", {group_protocol} group protocol, {rebalances} rebalances")
+    }
+}
+
+impl Header {
+    pub(super) fn to_line(&self) -> String {
+        format!("{}\n", serde_json::json!({ "format": FORMAT, "version": VERSION, "run": self }))
+    }
+
+    fn parse(line: &str) -> Result<Self> {
+        let mut json: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
+        ensure!(json["format"] == FORMAT, "it is not a history of klamm verify");
+        let version = &json["version"];
+        ensure!(*version == VERSION, "its version is {version}, and this release reads {VERSION}");
+        serde_json::from_value(json["run"].take()).context("line 1")
+    }
+}
+
+/// Records flow from the source through the middle to the sink, and keep their partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Topic {
+    Source,
+    Middle,
+    Sink,
+}
+
+impl Topic {
+    pub(super) const ALL: [Self; 3] = [Self::Source, Self::Middle, Self::Sink];
+}
+
+/// The plain consumers, and the two stages of the pipeline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Group {
+    Readers,
+    First,
+    Second,
+}
+
+impl Group {
+    pub(super) const ALL: [Self; 3] = [Self::Readers, Self::First, Self::Second];
+
+    pub(super) fn input(self) -> Topic {
+        if self == Self::Second { Topic::Middle } else { Topic::Source }
+    }
+
+    pub(super) fn output(self) -> Option<Topic> {
+        match self {
+            Self::Readers => None,
+            Self::First => Some(Topic::Middle),
+            Self::Second => Some(Topic::Sink),
+        }
+    }
+}
+
+/// What the client said of an operation.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Outcome {
+    Done,
+    /// It certainly had no effect.
+    Failed,
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Usage {
+    pub(super) memory_kib: Option<u64>,
+    pub(super) tasks: u64,
+    pub(super) sockets: Option<u64>,
+}
+
+/// An intent is written before the operation starts, so a killed client leaves nothing unrecorded.
+/// The numbers of transactions and requests count within their client. Values are unique in a run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(super) enum Event {
+    /// `input` is the offset, in the same partition of the previous topic, that it was made from.
+    Send {
+        value: String,
+        topic: Topic,
+        partition: i32,
+        transaction: Option<u64>,
+        input: Option<i64>,
+    },
+    Sent {
+        value: String,
+        outcome: Outcome,
+        offset: Option<i64>,
+    },
+    Commit {
+        transaction: u64,
+    },
+    /// A second one may settle an unknown outcome.
+    Committed {
+        transaction: u64,
+        outcome: Outcome,
+    },
+    Abort {
+        transaction: u64,
+    },
+
+    Read {
+        group: Group,
+        partition: i32,
+        offset: i64,
+        value: String,
+    },
+    /// A plain consumer is about to acknowledge the record.
+    Processed {
+        partition: i32,
+        offset: i64,
+    },
+    /// These four are taken from the frames of OffsetCommit and OffsetFetch.
+    CommitOffset {
+        request: u64,
+        partition: i32,
+        offset: i64,
+    },
+    CommittedOffset {
+        request: u64,
+        partition: i32,
+    },
+    FetchOffsets {
+        request: u64,
+        group: Group,
+    },
+    FetchedOffset {
+        request: u64,
+        partition: i32,
+        offset: i64,
+    },
+
+    Error {
+        message: String,
+        fatal: bool,
+    },
+    Usage(Usage),
+    Fault {
+        kind: String,
+        detail: String,
+    },
+    Crashed {
+        process: String,
+        status: String,
+    },
+    /// It was asked to finish, and did not.
+    Hung {
+        process: String,
+    },
+    /// The faults are over, and each of these writers has yet to show that it can write.
+    Healed {
+        writers: Vec<String>,
+    },
+
+    /// The logs as the brokers hold them at the end, each in the order of its offsets.
+    Stored {
+        topic: Topic,
+        partition: i32,
+        offset: i64,
+        value: String,
+        producer: Option<i64>,
+    },
+    Marker {
+        topic: Topic,
+        partition: i32,
+        offset: i64,
+        producer: i64,
+        commit: bool,
+    },
+    FinalOffset {
+        group: Group,
+        partition: i32,
+        offset: i64,
+    },
+    Finished,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Entry {
+    /// Milliseconds since the Unix epoch. They are for people: the checker goes by the lines' order.
+    pub(super) at: u64,
+    pub(super) client: String,
+    #[serde(flatten)]
+    pub(super) event: Event,
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&serde_json::to_string(self).map_err(|_| fmt::Error)?)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct History {
+    pub(super) header: Header,
+    pub(super) entries: Vec<Entry>,
+}
+
+impl History {
+    pub(super) fn load(path: &Path) -> Result<Self> {
+        let read = || Self::read(BufReader::new(File::open(path)?));
+        read().with_context(|| format!("cannot read the history {}", path.display()))
+    }
+
+    fn read(source: impl BufRead) -> Result<Self> {
+        let mut lines = source.lines();
+        let header = Header::parse(&lines.next().transpose()?.unwrap_or_default())?;
+        let mut entries: Vec<Entry> = Vec::new();
+        for line in lines {
+            let place = || format!("line {}", line_number(entries.len()));
+            let entry = serde_json::from_str(&line.with_context(place)?).with_context(place)?;
+            entries.push(entry);
+        }
+        if !entries.last().is_some_and(|last| last.event == Event::Finished) {
+            bail!("its run did not finish, so it lacks the logs to check against");
+        }
+        Ok(Self { header, entries })
+    }
+}
+
+/// Where the entry with this index stands in the file.
+pub(super) fn line_number(index: usize) -> usize {
+    index + 2
+}
+
+macro_rules! display_in_lower_case {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&format!("{self:?}").to_lowercase())
+            }
+        }
+    )*};
+}
+
+display_in_lower_case!(Topic, Group, GroupProtocol);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_no_whole_history_is_refused_with_the_reason() {
+        let header = Header::default().to_line();
+        let abort = r#"{"at":1,"client":"a","event":"abort","transaction":1}"#;
+        for (text, reason) in [
+            (String::new(), "not a history"),
+            ("[1]".into(), "not a history"),
+            (header.replace("\"version\":1", "\"version\":2"), "its version is 2"),
+            (format!("{header}{abort}\n{{\"at\""), "line 3"),
+            (format!("{header}{abort}\n"), "did not finish"),
+        ] {
+            let error = format!("{:#}", History::read(text.as_bytes()).unwrap_err());
+            assert!(error.contains(reason), "{error}");
+        }
+    }
+}
