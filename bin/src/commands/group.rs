@@ -17,10 +17,10 @@ const EXAMPLES: &str = "\
 Examples:
   klamm group list
   klamm group describe billing
-  klamm group seek billing -o beginning --dry-run           Every partition that it has an offset for
+  klamm group seek billing -o beginning --dry-run     Wherever it has an offset
   klamm group seek billing orders -p 3 -o 1200
   klamm group seek billing orders -o 2026-01-31T09:00:00Z
-  klamm group delete billing --topic orders --yes           Only its offsets in that topic";
+  klamm group delete billing --topic orders --yes     Only its offsets in that topic";
 
 /// List, describe, move and delete consumer groups
 #[derive(clap::Args)]

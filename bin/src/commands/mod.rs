@@ -7,6 +7,7 @@ mod consume;
 mod count;
 #[cfg(unix)]
 mod demo;
+mod doctor;
 mod group;
 mod log;
 mod pipe;
@@ -34,6 +35,7 @@ pub(crate) enum Command {
     Group(group::Args),
     Txn(txn::Args),
     Cluster(cluster::Args),
+    Doctor(doctor::Args),
     Log(log::Args),
     Count(count::Args),
     Config(config::Args),
@@ -56,6 +58,7 @@ impl Command {
             Self::Group(args) => args.run(globals).await,
             Self::Txn(args) => args.run(globals).await,
             Self::Cluster(args) => args.run(globals).await,
+            Self::Doctor(args) => args.run(globals).await,
             Self::Log(args) => args.run(globals).await,
             Self::Count(args) => args.run(globals).await,
             Self::Config(args) => args.run(globals),

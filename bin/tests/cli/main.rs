@@ -7,6 +7,8 @@ mod cluster;
 mod config;
 mod consume;
 mod demo;
+mod doctor;
+mod doctor_security;
 mod globals;
 mod group;
 mod harness;

@@ -1,0 +1,57 @@
+//! Commands that can be run as they are printed.
+
+use klamm::Setting;
+
+use super::report::Finding;
+use crate::globals::Globals;
+
+pub(super) struct Remedies {
+    /// The program as it was called.
+    program: String,
+    /// The flags that lead to the same cluster.
+    flags: Vec<String>,
+    /// The keys of the `-X` flags that cannot be printed.
+    withheld: Vec<String>,
+}
+
+impl Remedies {
+    pub(super) fn new(globals: &Globals) -> Self {
+        let (mut flags, mut withheld) = (Vec::new(), Vec::new());
+        if let Some(bootstrap) = &globals.bootstrap {
+            flags.extend(["-b".to_owned(), bootstrap.clone()]);
+        }
+        if let Some(path) = &globals.settings_file {
+            flags.extend(["-F".to_owned(), path.to_string_lossy().into_owned()]);
+        }
+        for (key, value) in &globals.settings {
+            match Setting::find(key) {
+                Some(setting) if setting.is_secret() => withheld.push(format!("-X {key}")),
+                Some(_) => flags.extend(["-X".to_owned(), format!("{key}={value}")]),
+                None => {}
+            }
+        }
+        let program = std::env::args_os().next().unwrap_or_else(|| "klamm".into());
+        Self { program: program.to_string_lossy().into_owned(), flags, withheld }
+    }
+
+    /// Ends a finding with `klamm COMMAND NAMES OPTIONS`, quoted for a shell.
+    pub(super) fn attach(
+        &self,
+        mut finding: Finding,
+        command: [&str; 2],
+        names: &[&str],
+        options: &[&str],
+    ) -> Finding {
+        if !self.withheld.is_empty() {
+            let flags = self.withheld.join(" and ");
+            finding = finding.explain(format!("(Add your {flags}: secrets are not printed.)"));
+        }
+        let options = [options, &Vec::from_iter(self.flags.iter().map(String::as_str))].concat();
+        let arguments = match names.iter().any(|name| name.starts_with('-')) {
+            true => [&options[..], &["--"], names].concat(),
+            false => [names, &options].concat(),
+        };
+        finding
+            .command(shlex::try_join([&[&*self.program][..], &command, &arguments].concat()).ok())
+    }
+}
