@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, ArgMatches};
 use klamm::{Client, ClientBuilder, Properties, Setting};
 
 use crate::failure::Result;
-use crate::{parse, ui};
+use crate::{oidc, parse, ui};
 
 const HEADING: &str = "Global options";
 /// After every subcommand's own flags, which would otherwise shuffle these.
@@ -108,7 +108,8 @@ impl Globals {
 
     /// The client that the flags describe.
     pub(crate) fn builder(&self) -> Result<ClientBuilder> {
-        Ok(self.traced(Client::builder().properties(self.properties()?)?))
+        let properties = self.properties()?;
+        Ok(self.traced(oidc::with_tokens(Client::builder().properties(properties)?, properties)?))
     }
 
     /// Attaches the frame hook of `--trace`.

@@ -2,11 +2,14 @@
 
 #![allow(dead_code, unused_imports, reason = "shared by subcommands that are being added")]
 
+#[cfg(unix)]
+mod client_files;
 mod commands;
 mod failure;
 mod globals;
 mod interrupt;
 mod json;
+mod oidc;
 mod parse;
 mod position;
 mod records;

@@ -1,8 +1,11 @@
 //! `klamm sandbox`
 
+use std::path::PathBuf;
+
 use klamm_fixtures::{Sandbox, SandboxBuilder};
 use serde_json::json;
 
+use crate::client_files::ClientFiles;
 use crate::failure::Result;
 use crate::globals::Globals;
 use crate::interrupt::Interrupt;
@@ -14,6 +17,7 @@ Examples:
   klamm sandbox --port 9092                     Where the other commands look by default
   klamm sandbox --brokers 3 --kafka 4.0.1
   klamm sandbox --set auto.create.topics.enable=false
+  klamm sandbox --security clients              With TLS, SASL and files for -F
 
 It prints bootstrap.servers=... when it is ready, and removes everything on Ctrl-C or SIGTERM.";
 
@@ -40,6 +44,9 @@ pub(crate) struct Args {
     /// Keep Kafka's own timeouts and thread pools, as benchmarks should
     #[arg(long)]
     stock_timings: bool,
+    /// Also open TLS and SASL listeners, and write a properties file for each into DIR
+    #[arg(long, value_name = "DIR")]
+    security: Option<PathBuf>,
 }
 
 impl Args {
@@ -48,6 +55,9 @@ impl Args {
         let Some(sandbox) = interrupt.unless(start(self.builder())).await.transpose()? else {
             return Ok(());
         };
+        let secured = sandbox.security().zip(self.security.as_deref());
+        let _files =
+            secured.map(|(security, dir)| ClientFiles::write(security, dir)).transpose()?;
         let (bootstrap, version) = (sandbox.bootstrap(), sandbox.kafka().version());
         let mut out = Stdout::new();
         if globals.json {
@@ -57,6 +67,9 @@ impl Args {
         }
         out.flush()?;
         ui::note(format_args!("Kafka {version} is running. Ctrl-C stops it and removes its data."));
+        if let Some(dir) = &self.security {
+            ui::note(format_args!("{} has a file for -F for each secure listener.", dir.display()));
+        }
         interrupt.wait().await;
         Ok(())
     }
@@ -64,6 +77,7 @@ impl Args {
     fn builder(&self) -> SandboxBuilder {
         let mut builder =
             Sandbox::builder().brokers(self.brokers.into()).stock_timings(self.stock_timings);
+        builder = builder.security(self.security.is_some());
         if let Some(port) = self.port {
             builder = builder.port(port);
         }

@@ -17,6 +17,7 @@ mod pipe;
 mod produce;
 mod records;
 mod sandbox;
+mod security;
 mod staging;
 mod topic;
 mod txn;

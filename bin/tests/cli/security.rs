@@ -1,0 +1,93 @@
+//! The sandbox's ready files, and OIDC tokens from an endpoint on loopback.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::path::Path;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use klamm_fixtures::User;
+use serde_json::{Value, json};
+
+use crate::harness::{Klamm, Signal, offline};
+
+const SECRET: &str = "s3cr+t=/x";
+
+/// Gives these answers in turn, and then the requests that it got.
+fn token_endpoint(answers: Vec<(u16, Value)>) -> (String, JoinHandle<Vec<String>>) {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/token", server.local_addr().unwrap());
+    let answer = move |(status, body): (u16, Value)| {
+        let (mut client, mut request) = (BufReader::new(server.accept().unwrap().0), String::new());
+        while client.read_line(&mut request).unwrap() > 2 {}
+        let head = request.to_lowercase();
+        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+        client.by_ref().take(length.parse().unwrap()).read_to_string(&mut request).unwrap();
+        write!(client.get_mut(), "HTTP/1.1 {status} X\r\nConnection: close\r\n\r\n{body}").unwrap();
+        request
+    };
+    (url, thread::spawn(|| answers.into_iter().map(answer).collect()))
+}
+
+fn list_topics(file: &Path) -> Klamm {
+    offline("topic list -X socket.connection.setup.timeout.ms=60000 -F").arg(file)
+}
+
+fn oidc_works_in_both_dialects(folder: &Path) {
+    let ready = fs::read_to_string(folder.join("sasl_ssl-oauthbearer.conf")).unwrap();
+    let (file, token) = (folder.join("oidc"), User::ADMIN.token(Duration::from_secs(600)));
+    let with = |url: &str, lines: &str| {
+        let text = format!("{ready}sasl.oauthbearer.token.endpoint.url={url}\n{lines}");
+        fs::write(&file, text).unwrap();
+        list_topics(&file)
+    };
+    let java = format!(
+        "sasl.login.callback.handler.class=\
+         org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler\n\
+         sasl.jaas.config=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule \
+         required clientId='app' clientSecret='{SECRET}' scope='kafka all' extension_pool='p';"
+    );
+    let librdkafka = format!(
+        "sasl.oauthbearer.method=oidc\nsasl.oauthbearer.client.id=app\n\
+         sasl.oauthbearer.client.secret={SECRET}\nsasl.oauthbearer.scope=kafka all"
+    );
+    for lines in [&java, &librdkafka] {
+        let granted = json!({ "access_token": token, "expires_in": 600 });
+        let (url, endpoint) = token_endpoint(vec![(503, json!({})), (200, granted)]);
+        let ended = with(&url, lines).arg("-vv").arg("--trace").succeeds();
+        assert!(!ended.stderr.contains(SECRET) && !ended.stderr.contains(&token));
+        let request = endpoint.join().unwrap().pop().unwrap();
+        assert!(request.starts_with("POST /token "), "{request}");
+        assert!(request.contains(&BASE64_STANDARD.encode(format!("app:{SECRET}"))), "{request}");
+        assert!(request.ends_with("grant_type=client_credentials&scope=kafka+all"), "{request}");
+    }
+
+    let denial = json!({ "error": "invalid_client", "error_description": SECRET });
+    let (url, _) = token_endpoint(vec![(401, denial)]);
+    with(&url, &java).fails(1, "401 Unauthorized: invalid_client: [hidden]");
+    with(&url, "").fails(1, "needs sasl.oauthbearer.client.id");
+
+    fs::write(folder.join("token"), token + "\n").unwrap();
+    with(&format!("file://{}/token", folder.display()), "").succeeds();
+}
+
+#[test]
+fn a_secure_sandbox_writes_files_that_work_and_takes_oidc_tokens() {
+    let folder =
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("files-{}", std::process::id()));
+    let files = || fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path());
+    let mut sandbox = offline("sandbox --security").arg(&folder).spawn();
+    assert!(sandbox.line().starts_with("bootstrap.servers="));
+    assert_eq!(files().count(), 20);
+    for file in files() {
+        assert_eq!(list_topics(&file).succeeds().stderr.matches("warning").count(), 0);
+    }
+    oidc_works_in_both_dialects(&folder);
+
+    sandbox.signal(Signal::TERM);
+    sandbox.wait().exited(0);
+    assert_eq!(files().count(), 2, "only the test's own files are left");
+    fs::remove_dir_all(folder).unwrap();
+}
