@@ -68,7 +68,13 @@ async fn take_steps(
 
     begin(DialStep::ApiVersions);
     let mut link = Link::new(socket, address, network.clone());
-    let versions = negotiate(&mut link).await.map_err(|error| match error.kind() {
+    let mut versions = negotiate(&mut link).await;
+    if network.tls.is_some() && versions.as_ref().is_err_and(|e| e.kind() == ErrorKind::Connection)
+    {
+        // A broker that refuses our certificate may hang up before we write, with its reason unread.
+        versions = link.last_words().await.map_or(versions, Err);
+    }
+    let versions = versions.map_err(|error| match error.kind() {
         ErrorKind::Authentication => {
             begin(DialStep::Tls);
             error

@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 use super::reader::{FrameReader, lost};
 use super::{Direction, FrameEvent, Network, hook};
 use crate::config::Address;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::wire::call::{Call, reply_body};
 use crate::wire::layout;
 
@@ -116,6 +116,11 @@ impl Link {
                 return Ok((sent, self.open_reply(sent, frame)?));
             }
         }
+    }
+
+    /// The refusal that the peer sent before the connection broke, if it sent one.
+    pub(super) async fn last_words(&mut self) -> Option<Error> {
+        self.reader.next().await.err().filter(|error| !error.is_transient())
     }
 
     /// For a link with nothing in flight.
