@@ -8,7 +8,7 @@ use crate::admin::Admin;
 use crate::cluster::Cluster;
 use crate::config::{Backoff, Configs, FOREVER, Properties, Sasl, Secret, Tls, Token, setters};
 use crate::consumer::ConsumerBuilder;
-use crate::error::{BoxError, Result};
+use crate::error::{BoxError, ErrorKind, Result};
 use crate::metrics::Metrics;
 use crate::net::{BrokerStream, DialStep, FrameEvent, FrameHook, Network};
 use crate::processor::ProcessorBuilder;
@@ -186,10 +186,11 @@ impl ClientBuilder {
         let client = self.build()?;
         let first = client.cluster.refresh(Some(&[]), false).await;
         first.map_err(|error| {
-            error.context(format!(
-                "no Kafka broker answers at {}",
-                client.cluster.config().bootstrap
-            ))
+            let bootstrap = &client.cluster.config().bootstrap;
+            match error.kind() {
+                ErrorKind::Authentication => error,
+                _ => error.context(format!("no Kafka broker answers at {bootstrap}")),
+            }
         })?;
         Ok(client)
     }

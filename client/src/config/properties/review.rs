@@ -25,7 +25,11 @@ impl Properties {
             verification.filter(|entry| bool::read(&entry.value) == Ok(false)),
             "lets anyone on the network pose as a broker",
         );
-        let (tls, sasl) = self.protocol().ok().flatten().unwrap_or_default();
+        for entry in self.entries.iter().filter(|entry| is_decorated(entry)) {
+            warn(Some(entry), "is taken as it stands: quotes and a # are part of a value");
+        }
+        // A protocol that cannot be read is an error of its own.
+        let (tls, sasl) = self.protocol().map_or((true, true), Option::unwrap_or_default);
         let unused = self.entries.iter().find(|entry| {
             let scope = entry.setting.map(Setting::scope);
             let is_unused = scope == Some("TLS") && !tls || scope == Some("SASL") && !sasl;
@@ -98,6 +102,12 @@ impl Properties {
                 && !foreign::is_known(unprefixed)
         })
     }
+}
+
+/// Whether it looks written for a format that has quotes, or comments after a value.
+fn is_decorated(Entry { setting, value, .. }: &Entry) -> bool {
+    let is_quoted = matches!(value.as_bytes(), [b'"', .., b'"'] | [b'\'', .., b'\'']);
+    setting.is_some_and(|setting| is_quoted || !setting.is_secret() && value.contains(" #"))
 }
 
 fn unknown_key(Entry { key, value, origin, .. }: &Entry) -> String {

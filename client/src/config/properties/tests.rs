@@ -202,6 +202,16 @@ fn only_unknown_keys_are_warned_of() {
 }
 
 #[test]
+fn quotes_and_trailing_comments_are_kept_with_a_warning() {
+    let text = format!("{LOGIN}group.id=g # ours\nsasl.username=u\nsasl.password='pw'");
+    assert_eq!(account(&text).1, "'pw'");
+    let warnings = Properties::parse(text).unwrap().warnings();
+    let [group, password] = &warnings[..] else { panic!("{warnings:?}") };
+    assert!(group.contains("line 3: group.id=g # ours is taken as it stands"), "{group}");
+    assert!(password.contains("line 5: sasl.password=[hidden] is taken"), "{password}");
+}
+
+#[test]
 fn weaker_acks_turn_idempotence_off_aloud() {
     let producer = configs("acks=1").producer;
     assert_eq!((producer.acks, producer.idempotence), (Acks::Leader, false));
