@@ -117,6 +117,8 @@ pub(crate) struct ConsumerConfig {
     pub(crate) auto_commit: bool,
     pub(crate) auto_commit_interval: Duration,
     pub(crate) commit_on_revoke: bool,
+    /// Set for a processor: only a transaction that has committed finishes a record.
+    pub(crate) transactional: bool,
 }
 
 impl Default for ConsumerConfig {
@@ -151,6 +153,7 @@ impl Default for ConsumerConfig {
             auto_commit: true,
             auto_commit_interval: Duration::from_secs(5),
             commit_on_revoke: true,
+            transactional: false,
         }
     }
 }

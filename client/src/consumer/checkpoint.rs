@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::lease::Lease;
+use super::unacked::Round;
 use super::{ConsumerHandle, Records};
 use crate::record::{GroupIdentity, Offset, Offsets};
 
 pub(crate) struct Checkpoint {
     pub(crate) member: GroupIdentity,
     pub(crate) offsets: Offsets,
-    leases: Vec<Arc<Lease>>,
+    /// In the order of the offsets, each with the round in which its offset was read.
+    leases: Vec<(Arc<Lease>, Round)>,
 }
 
 impl ConsumerHandle {
@@ -22,9 +24,10 @@ impl ConsumerHandle {
         let (member, all) = (self.group_identity()?, self.shared.leases());
         let (mut offsets, mut leases) = (Offsets::new(), Vec::new());
         for lease in all.iter() {
-            if let Some(offset) = lease.progress().handed_out() {
+            let progress = lease.progress();
+            if let Some(offset) = progress.handed_out() {
                 offsets.insert(lease.name.clone(), offset);
-                leases.push(lease.clone());
+                leases.push((lease.clone(), progress.round));
             }
         }
         records.runs().iter().all(|run| run.is_current()).then_some(Checkpoint {
@@ -36,12 +39,17 @@ impl ConsumerHandle {
 
     /// Takes note that the checkpoint's transaction committed.
     pub(crate) fn confirm(&self, checkpoint: &Checkpoint) {
-        for (lease, offset) in checkpoint.leases.iter().zip(checkpoint.offsets.values()) {
-            lease.progress().handle_commit(offset.offset);
+        for ((lease, round), offset) in checkpoint.leases.iter().zip(checkpoint.offsets.values()) {
+            let mut progress = lease.progress();
+            if progress.continues(*round) {
+                progress.handle_transaction(offset.offset);
+            }
+            drop(progress);
             // A partition that came back meanwhile may have started from the offset before this one.
             if lease.is_gone() {
                 let _ = self.seek(&lease.name, Offset::Committed);
             }
         }
+        self.shared.signals.wake_all();
     }
 }

@@ -81,7 +81,6 @@ pub(crate) struct Tap {
     pub(super) shared: Arc<Shared>,
     waiter: Waiter,
     source: Source,
-    acknowledges: bool,
     /// What the previous call handed out, for [`AckMode::OnNext`].
     previous: Vec<Acknowledgment>,
 }
@@ -97,13 +96,7 @@ struct Source {
 impl Tap {
     pub(super) fn new(shared: Arc<Shared>, only: Option<Arc<Lease>>) -> Self {
         let source = Source { only, turn: 0, deferred: None, told_of_block: false };
-        let acknowledges = shared.config.ack_mode == AckMode::OnNext;
-        Self { shared, waiter: Waiter::default(), source, acknowledges, previous: Vec::new() }
-    }
-
-    /// For a reader that acknowledges by itself, whatever the mode.
-    pub(crate) fn never_acknowledge(&mut self) {
-        self.acknowledges = false;
+        Self { shared, waiter: Waiter::default(), source, previous: Vec::new() }
     }
 
     pub(super) fn poll_records(
@@ -141,7 +134,7 @@ impl Tap {
             }
         }));
         shared.signals.meters.records_consumed.add(records.len() - before);
-        if self.acknowledges {
+        if shared.config.ack_mode == AckMode::OnNext {
             self.previous.extend(records.runs().iter().map(Run::acknowledgment));
         }
         Poll::Ready(result)

@@ -144,7 +144,8 @@ impl ProcessorBuilder {
             config.start_at == Offset::Committed,
             "a processor starts at the committed offsets, or it would repeat its work on every start; set the group's offsets instead",
         )?;
-        (config.auto_commit, config.ack_mode) = (false, AckMode::OnNext);
+        (config.transactional, config.auto_commit, config.ack_mode) =
+            (true, false, AckMode::OnNext);
         config.validate()?;
 
         // First the predecessor's open transaction must end, or the offsets read next could still change.

@@ -65,8 +65,7 @@ pub struct Processor {
 }
 
 impl Processor {
-    fn new(mut consumer: Consumer, producer: TransactionalProducer, settings: Settings) -> Self {
-        consumer.tap.never_acknowledge();
+    fn new(consumer: Consumer, producer: TransactionalProducer, settings: Settings) -> Self {
         let sizing = Sizing::new(&settings);
         Self {
             consumer,
@@ -153,7 +152,6 @@ impl Processor {
         match std::mem::replace(&mut self.phase, Phase::Gathering(self.sizing.appetite(), None)) {
             Phase::Committing(checkpoint) if outcome == Outcome::Committed => {
                 self.consumer.confirm(&checkpoint);
-                self.records.ack();
                 self.aborts_in_a_row = 0;
             }
             _ => drop(self.records.redeliver_from(0, Duration::ZERO)),

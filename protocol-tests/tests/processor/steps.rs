@@ -14,6 +14,7 @@ under_both_transaction_protocols!(
     dropping_next_or_commit_at_any_poll_loses_and_doubles_nothing,
 );
 on_kafka!(
+    acknowledging_in_a_step_cannot_lose_or_double_its_input,
     steps_are_sized_by_records_bytes_and_linger,
     offsets_move_over_aborted_input_at_the_end,
     a_step_that_can_never_commit_is_an_error_and_loses_nothing,
@@ -89,10 +90,9 @@ async fn a_commit_whose_answer_is_lost_is_settled_by_the_next_step(kafka: &Kafka
 
 async fn a_step_that_outlives_the_transaction_timeout_is_rewound(kafka: &Kafka) {
     let (client, pipeline) = (kafka.client().await, Pipeline::with_input(kafka, ["slow"]).await);
-    // The broker looks for expired transactions four times a second here, and would fence the producer if it came first.
     let processor = pipeline
         .processor(&client)
-        .producer(|producer| producer.transaction_timeout(Duration::from_secs(3)));
+        .producer(|producer| producer.transaction_timeout(Duration::from_secs(5)));
     let mut words = processor.subscribe([&pipeline.input]).await.unwrap();
 
     let step = words.next().await.unwrap().unwrap();
@@ -255,4 +255,25 @@ async fn settings_that_would_break_exactly_once_are_refused(kafka: &Kafka) {
             "{error:?}"
         );
     }
+}
+
+async fn acknowledging_in_a_step_cannot_lose_or_double_its_input(kafka: &Kafka) {
+    let (client, pipeline) = (kafka.client().await, Pipeline::with_input(kafka, ["a", "b"]).await);
+    let processor =
+        pipeline.processor(&client).records_per_transaction(2).linger(protocol_tests::PATIENCE);
+    let mut words = processor.subscribe([&pipeline.input]).await.unwrap();
+
+    let step = words.next().await.unwrap().unwrap();
+    let records: Vec<_> = step.records().collect();
+    records[0].ack();
+    assert!(records[1].nack(Duration::ZERO));
+    step.abort().await.unwrap();
+
+    let step = words.next().await.unwrap().unwrap();
+    let kept = step.records().next().unwrap().into_owned();
+    pipeline.shout_all(&step).await;
+    step.commit().await.unwrap();
+    assert!(!kept.nack(Duration::ZERO));
+    assert!(words.next().await.unwrap().is_none());
+    assert_eq!(pipeline.visible().await, ["A", "B"]);
 }

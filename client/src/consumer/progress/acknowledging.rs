@@ -48,7 +48,9 @@ impl Progress {
 
     /// Whether the holder of a record from `round` still has a say in it.
     fn is_current(&self, offset: i64, round: Round) -> bool {
-        self.stage != Stage::Gone && (round == self.round || self.unacked.holds(offset, round))
+        // A record that a transaction has finished must never come again.
+        let may_be_reopened = round == self.round && !self.transactional;
+        self.stage != Stage::Gone && (may_be_reopened || self.unacked.holds(offset, round))
     }
 
     /// Whether the partition is still ours, and has not jumped since `round`.
@@ -60,7 +62,7 @@ impl Progress {
         self.moves += 1;
         let is_current = self.is_current(last, round);
         let first = if self.ack_mode == AckMode::OutOfOrder { first } else { 0 };
-        if self.stage != Stage::Gone {
+        if self.stage != Stage::Gone && !self.transactional {
             self.unacked.remove(first..last + 1, round);
         }
         is_current
@@ -75,6 +77,7 @@ impl Progress {
     ) -> bool {
         let is_current = self.is_current(offset, round);
         if is_current {
+            self.moves += 1;
             // If it counted as processed, the commit must step back, or a new owner would skip it.
             if self.unacked.first().is_none_or(|first| offset < first) {
                 self.forget_commit();
@@ -109,6 +112,15 @@ impl Progress {
 
     pub(in crate::consumer) fn handle_commit(&mut self, offset: i64) {
         self.committed = self.committed.max(Some(offset));
+    }
+
+    /// A transaction with this offset has committed, whatever was put off while it did.
+    pub(in crate::consumer) fn handle_transaction(&mut self, offset: i64) {
+        self.handle_commit(offset);
+        self.unacked.remove(0..offset, self.round);
+        if self.position().is_some_and(|position| position < offset) {
+            self.restart_at(Cursor { offset, ..self.reader.position });
+        }
     }
 
     pub(in crate::consumer) fn handle_choice(&mut self, offset: i64, chosen_at: Moves) {

@@ -73,6 +73,7 @@ pub(super) struct Progress {
     /// When the application last chose the offset to commit, which stands until its next move.
     chosen_at: Option<Moves>,
     ack_mode: AckMode,
+    transactional: bool,
     isolation: Isolation,
     reset: OffsetReset,
 }
@@ -106,6 +107,7 @@ impl Progress {
             moves: 0,
             chosen_at: None,
             ack_mode: config.ack_mode,
+            transactional: config.transactional,
             isolation: config.isolation,
             reset: config.offset_reset,
         };
