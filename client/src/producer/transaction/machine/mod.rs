@@ -224,7 +224,7 @@ impl Machine {
 
     /// Under protocol 2 a Produce adds its partition itself, even if it then fails.
     pub(crate) fn handle_produce_sent(&mut self, now: Instant) {
-        self.progress.expires.get_or_insert(now + self.timeout);
+        self.start_clock(now);
     }
 
     pub(crate) fn handle_produce_error(&mut self, error: &Error) {
@@ -241,7 +241,7 @@ impl Machine {
     pub(crate) fn handle_time(&mut self, now: Instant) {
         if self.is_open() && self.has_expired(now) {
             let problem =
-                format!("it stayed open longer than transaction.timeout.ms, {:?}", self.timeout);
+                format!("it stayed open too long for transaction.timeout.ms, {:?}", self.timeout);
             let error = Error::timeout(problem);
             self.abort(match &self.last_error {
                 Some(last) => error.hint(format!("the last failure was: {last}")),
@@ -289,7 +289,7 @@ impl Machine {
             _ => return None,
         };
         if request != Request::Init {
-            self.progress.expires.get_or_insert(now + self.timeout);
+            self.start_clock(now);
         }
         self.in_flight = Some(request.clone());
         Some(request)
@@ -297,6 +297,12 @@ impl Machine {
 
     fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Open | Phase::Flushing)
+    }
+
+    /// The clock runs a little fast, so that our own abort reaches the coordinator before it acts.
+    fn start_clock(&mut self, now: Instant) {
+        let margin = (self.timeout / 5).min(Duration::from_secs(1));
+        self.progress.expires.get_or_insert(now + self.timeout - margin);
     }
 
     fn has_expired(&self, now: Instant) -> bool {
