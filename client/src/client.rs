@@ -184,7 +184,14 @@ impl ClientBuilder {
     /// so a wrong one is a quick error. Dropping the future has no effect.
     pub async fn connect(self) -> Result<Client> {
         let client = self.build()?;
-        let first = client.cluster.refresh(Some(&[]), false).await;
+        let attempt = || async {
+            match client.cluster.refresh(Some(&[]), false).await {
+                // A broker that answers with a code is the right one, and may just be starting.
+                Err(error) if error.code().is_some() => Err(error),
+                result => Ok(result),
+            }
+        };
+        let first = client.cluster.retry(attempt).await.and_then(|result| result);
         first.map_err(|error| {
             let bootstrap = &client.cluster.config().bootstrap;
             match error.kind() {

@@ -127,7 +127,10 @@ impl Cluster {
         }
         Error::check(reply.error_code)?;
         if reply.brokers.is_empty() {
-            return Err(Error::new(ErrorKind::Connection, "the broker is still starting"));
+            return Err(Error::refused(
+                ErrorCode::LEADER_NOT_AVAILABLE,
+                Some("no broker is ready yet"),
+            ));
         }
         let brokers = reply.brokers.iter();
         let brokers = brokers
