@@ -1,5 +1,6 @@
 //! The subcommands. Each module has its `Args`, and `Args::run`.
 
+mod bench;
 mod cluster;
 mod completions;
 mod config;
@@ -38,6 +39,7 @@ pub(crate) enum Command {
     Doctor(doctor::Args),
     Log(log::Args),
     Count(count::Args),
+    Bench(bench::Args),
     Config(config::Args),
     #[cfg(unix)]
     Verify(verify::Args),
@@ -61,6 +63,7 @@ impl Command {
             Self::Doctor(args) => args.run(globals).await,
             Self::Log(args) => args.run(globals).await,
             Self::Count(args) => args.run(globals).await,
+            Self::Bench(args) => args.run(globals).await,
             Self::Config(args) => args.run(globals),
             #[cfg(unix)]
             Self::Verify(args) => args.run(globals).await,

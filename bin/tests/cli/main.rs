@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "shared by tests that are being added")]
 
 mod apache;
+mod bench;
 mod cluster;
 mod config;
 mod consume;
