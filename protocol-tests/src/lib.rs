@@ -5,6 +5,8 @@
 
 mod hanging;
 mod kafka;
+#[cfg(doctest)]
+mod manual;
 mod records;
 mod waiting;
 

@@ -1,0 +1,13 @@
+//! The pages whose Rust examples are compiled as doctests.
+
+macro_rules! pages {
+    ($($name:ident),+ $(,)?) => {$(
+        #[doc = include_str!(concat!("../../docs/", stringify!($name), ".md"))]
+        mod $name {}
+    )+};
+}
+
+pages!(consuming, groups, processing, producing, transactions);
+
+#[doc = include_str!("../../README.md")]
+mod readme {}
