@@ -114,7 +114,7 @@ impl Globals {
 
     /// Attaches the frame hook of `--trace`.
     fn traced(&self, builder: ClientBuilder) -> ClientBuilder {
-        builder
+        if self.trace { crate::traffic::trace::attach(builder, self) } else { builder }
     }
 
     pub(crate) async fn connect(&self) -> Result<Client> {

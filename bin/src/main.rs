@@ -9,11 +9,13 @@ mod failure;
 mod globals;
 mod interrupt;
 mod json;
+mod lookup;
 mod oidc;
 mod parse;
 mod position;
 mod records;
 mod stored;
+mod traffic;
 mod ui;
 
 use std::process::ExitCode;
@@ -63,6 +65,7 @@ impl Cli {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let result = runtime.block_on(self.command.run(&self.globals));
+        traffic::trace::finish();
         // A read of standard input cannot be cancelled, so it is not waited for.
         runtime.shutdown_background();
         result

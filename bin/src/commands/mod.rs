@@ -6,15 +6,19 @@ mod completions;
 mod config;
 mod consume;
 mod count;
+mod decode;
 #[cfg(unix)]
 mod demo;
 mod doctor;
+mod explain;
 mod group;
 mod log;
 mod pipe;
 mod produce;
+mod request;
 #[cfg(unix)]
 mod sandbox;
+mod tap;
 mod topic;
 mod txn;
 #[cfg(unix)]
@@ -43,6 +47,10 @@ pub(crate) enum Command {
     Config(config::Args),
     #[cfg(unix)]
     Verify(verify::Args),
+    Tap(tap::Args),
+    Request(request::Args),
+    Decode(decode::Args),
+    Explain(explain::Args),
     Completions(completions::Args),
 }
 
@@ -67,6 +75,10 @@ impl Command {
             Self::Config(args) => args.run(globals),
             #[cfg(unix)]
             Self::Verify(args) => args.run(globals).await,
+            Self::Tap(args) => args.run(globals).await,
+            Self::Request(args) => args.run(globals).await,
+            Self::Decode(args) => args.run(globals),
+            Self::Explain(args) => args.run(globals),
             Self::Completions(args) => args.run(),
         }
     }

@@ -64,7 +64,8 @@ fn explain(value: &mut Value) {
     }
 }
 
-fn versioned(layout: &Layout, bytes: &[u8]) -> Result<Value> {
+/// A value that is stored after its version.
+pub(crate) fn versioned(layout: &Layout, bytes: &[u8]) -> Result<Value> {
     let (version, body) = numbered(bytes).context("the value has no version")?;
     Ok(layout.decode(body, version, &Limits::default())?)
 }

@@ -7,7 +7,7 @@ mod scan;
 
 use std::collections::BTreeMap;
 
-pub(crate) use coordinator::TRANSACTION_STATES;
+pub(crate) use coordinator::{TRANSACTION_STATES, versioned};
 pub(crate) use fates::Fates;
 use klamm::TopicPartition;
 use klamm::admin::{Admin, Watermarks};

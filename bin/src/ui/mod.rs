@@ -22,7 +22,7 @@ pub(crate) use progress::Progress;
 pub(crate) use rows::{Rows, report};
 pub(crate) use stdout::Stdout;
 pub(crate) use table::Table;
-pub(crate) use text::{counted, list, safe, safe_lines, thousands, time};
+pub(crate) use text::{counted, list, safe, safe_json, safe_lines, thousands, time};
 
 use crate::failure::{Result, usage};
 
@@ -43,6 +43,11 @@ pub(crate) fn note(message: impl Display) {
     if !is_quiet() {
         say("", message);
     }
+}
+
+/// A line on standard error that keeps its colours. Names in it must have been through [`safe`].
+pub(crate) fn styled_note(line: &str) {
+    say(line, "");
 }
 
 pub(crate) fn warning(message: impl Display) {

@@ -14,7 +14,7 @@ pub(crate) fn safe_lines(bytes: &(impl AsRef<[u8]> + ?Sized)) -> Cow<'_, str> {
 }
 
 /// The same JSON, with nothing that a terminal would act on.
-pub(super) fn safe_json(json: &str) -> String {
+pub(crate) fn safe_json(json: &str) -> String {
     json.chars().fold(String::new(), |mut text, c| {
         let _ = match c >= ' ' && acts_on_terminal(c) {
             true => write!(text, "\\u{:04x}", u32::from(c)),

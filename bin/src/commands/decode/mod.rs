@@ -1,0 +1,167 @@
+//! `klamm decode`
+
+mod frames;
+mod hex;
+mod segment;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use klamm::wire::Api;
+
+use crate::failure::{Exit, Result, usage};
+use crate::globals::Globals;
+use crate::lookup;
+use crate::traffic::{Detail, Printer, Sink, View, recording};
+use crate::ui::{self, Stdout};
+
+const EXAMPLES: &str = "\
+Examples:
+  klamm decode bug.klamm                        A recording from klamm tap --record
+  klamm decode bug.klamm --errors --bodies
+  klamm decode orders-0/00000000000000000000.log
+  echo 0000000a 0012 0000 00000001 ffff | klamm decode --bytes
+  klamm decode reply.bin --response Fetch
+
+The kind of input is told from its content. What is sound is printed even if the rest is not.";
+
+/// Enough to tell the kinds of input apart.
+const HEAD_BYTES: u64 = 32;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Read a recording, frames in hex or raw, or a log segment
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The input [default: stdin]
+    file: Option<PathBuf>,
+    /// The frames are replies of this API, and come without their requests
+    #[arg(long, value_name = "API", value_parser = lookup::api)]
+    response: Option<&'static Api>,
+    /// The version of those replies [default: the newest that fits]
+    #[arg(long, value_name = "N", requires = "response")]
+    api_version: Option<i16>,
+    #[command(flatten)]
+    view: View,
+}
+
+impl Args {
+    pub(crate) fn run(self, globals: &Globals) -> Result {
+        let (name, input): (_, Box<dyn Read>) = match &self.file {
+            Some(path) if path.as_os_str() != "-" => {
+                let name = path.display().to_string();
+                let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
+                (name, Box::new(file))
+            }
+            _ => ("standard input".to_owned(), Box::new(io::stdin())),
+        };
+        let mut faults = Faults { name, any: false };
+        let outcome = self.any_kind(BufReader::new(input), globals.json, &mut faults);
+        match outcome {
+            Err(error) if !error.is::<Exit>() => Err(error.context(faults.name)),
+            Ok(()) if faults.any => Err(Exit::Reported.into()),
+            outcome => outcome,
+        }
+    }
+
+    fn any_kind(self, input: impl BufRead, json: bool, faults: &mut Faults) -> Result {
+        let (head, mut input) = peek(input)?;
+        let mark = if head.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
+        input.consume(mark);
+        if head[mark..].starts_with(recording::MAGIC.as_bytes()) {
+            let detail = self.view.detail(json);
+            let mut printer = Printer::new(self.view, detail, Sink::Stdout(Stdout::new()));
+            let outcome = replay(input, &mut printer, faults);
+            return printer.finish().and(outcome);
+        }
+        // No frame is so large, and no offset so high, that it starts with a printable byte.
+        if !head.get(mark).is_some_and(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
+        {
+            return self.binary(input, json, faults);
+        }
+        let (mut bytes, fault) = hex::parse(input);
+        if frames::lacks_size(&bytes, self.replies()) {
+            bytes.splice(..0, (bytes.len() as u32).to_be_bytes());
+        }
+        match (self.binary(&bytes[..], json, faults), fault) {
+            // Bad hex cuts the bytes short, and is the cause of whatever is wrong with their end.
+            (Err(error), Err(fault)) if !error.is::<Exit>() => Err(fault),
+            (outcome, fault) => outcome.and(fault),
+        }
+    }
+
+    fn binary(self, input: impl BufRead, json: bool, faults: &mut Faults) -> Result {
+        let (head, input) = peek(input)?;
+        if head.is_empty() {
+            ui::note(format_args!("{} is empty", faults.name));
+            return Ok(());
+        }
+        if self.response.is_none() && segment::begins_with(&head) {
+            if self.view.filters() {
+                return Err(usage("a log segment has no APIs, clients or replies to filter by"));
+            }
+            let mut out = Stdout::new();
+            let partition = self.file.as_deref().and_then(segment::partition_of);
+            let show = segment::Show { json, bytes: self.view.bytes, partition };
+            let outcome = segment::decode(input, &show, &mut out, faults);
+            return out.flush().and(outcome);
+        }
+        let replies = self.replies();
+        let detail = Some(self.view.detail(json)).filter(|detail| *detail != Detail::Line);
+        let sink = Sink::Stdout(Stdout::new());
+        let mut printer = Printer::new(self.view, detail.unwrap_or(Detail::Bodies), sink);
+        let outcome = frames::decode(input, replies, &mut printer, faults);
+        printer.finish().and(outcome)
+    }
+
+    fn replies(&self) -> Option<frames::Replies> {
+        self.response.map(|api| frames::Replies { api, version: self.api_version })
+    }
+}
+
+/// The faults that leave the rest of the input readable. They fail the command at its end.
+struct Faults {
+    name: String,
+    any: bool,
+}
+
+impl Faults {
+    fn report(&mut self, place: impl std::fmt::Display, cause: impl std::fmt::Display) {
+        self.any = true;
+        ui::error(format_args!("{}: {place}: {cause:#}", self.name));
+    }
+}
+
+/// The first bytes, and the whole input again.
+fn peek(mut input: impl BufRead) -> io::Result<(Vec<u8>, impl BufRead)> {
+    let head = read_up_to(&mut input, HEAD_BYTES)?;
+    Ok((head.clone(), Cursor::new(head).chain(input)))
+}
+
+/// It reserves nothing for a length that the input only claims.
+fn read_up_to(input: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    input.take(length).read_to_end(&mut bytes).map(|_| bytes)
+}
+
+fn replay(input: impl BufRead, printer: &mut Printer, faults: &mut Faults) -> Result {
+    let mut lines = (1_u64..).zip(input.split(b'\n'));
+    let Some((_, first)) = lines.next() else { bail!("it is empty") };
+    recording::check_version(&first?).context("line 1")?;
+    for (number, line) in lines {
+        let line = line?;
+        let problem = match recording::parse(&line) {
+            _ if line.trim_ascii().is_empty() => None,
+            Ok(None) => None,
+            Ok(Some(event)) => printer.see(event).map(|()| printer.take_problem())?,
+            Err(error) => Some(format!("{error:#}")),
+        };
+        if let Some(problem) = problem {
+            printer.flush()?;
+            faults.report(format_args!("line {number}"), problem);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! What each API is for.
+
+/// The APIs that are missing here pass only between brokers and controllers.
+const PURPOSES: &[(&str, &str)] = &[
+    ("Produce", "Appends record batches to partitions, at their leader."),
+    ("Fetch", "Reads record batches from an offset on; followers replicate with it too."),
+    ("ListOffsets", "Finds the offset at a time, or a partition's start (-2) or end (-1)."),
+    ("Metadata", "Lists the brokers, and each partition's leader and replicas."),
+    ("OffsetCommit", "Stores where a group resumes reading."),
+    ("OffsetFetch", "Reads where a group resumes reading."),
+    ("FindCoordinator", "Finds the broker for a group (key type 0) or a transactional id (1)."),
+    ("JoinGroup", "Enters a classic group, and waits for the other members to."),
+    ("Heartbeat", "Keeps a classic member alive, and tells it of a rebalance."),
+    ("LeaveGroup", "Takes members out of a classic group at once."),
+    ("SyncGroup", "Hands out the assignment that a classic group's leader has made."),
+    ("DescribeGroups", "Shows the state and members of classic groups."),
+    ("ListGroups", "Lists the groups that this broker coordinates."),
+    ("SaslHandshake", "Chooses the SASL mechanism."),
+    ("ApiVersions", "Lists the versions and features that a broker speaks."),
+    ("CreateTopics", "Creates topics."),
+    ("DeleteTopics", "Deletes topics with their records."),
+    ("DeleteRecords", "Moves the start of a partition forward."),
+    ("InitProducerId", "Gets a producer id and epoch, and fences the id's earlier holder."),
+    ("OffsetForLeaderEpoch", "Finds where a leader epoch ended, which reveals a truncated log."),
+    ("AddPartitionsToTxn", "Tells the coordinator which partitions a transaction writes to."),
+    ("AddOffsetsToTxn", "Tells the coordinator that a transaction commits a group's offsets."),
+    ("EndTxn", "Commits or aborts a transaction."),
+    ("WriteTxnMarkers", "Has a leader write the marker that ends a transaction there."),
+    ("TxnOffsetCommit", "Stores a group's offsets, to count once the transaction commits."),
+    ("DescribeAcls", "Lists access rules."),
+    ("CreateAcls", "Adds access rules."),
+    ("DeleteAcls", "Removes the access rules that match."),
+    ("DescribeConfigs", "Reads the settings of topics (type 2), brokers (4) and groups (32)."),
+    ("AlterConfigs", "Replaces all of a resource's settings."),
+    ("AlterReplicaLogDirs", "Moves replicas between a broker's disks."),
+    ("DescribeLogDirs", "Shows what a broker's disks hold."),
+    ("SaslAuthenticate", "Carries one step of a SASL login."),
+    ("CreatePartitions", "Adds partitions to topics."),
+    ("CreateDelegationToken", "Issues a token to log in with."),
+    ("RenewDelegationToken", "Lengthens a token's life."),
+    ("ExpireDelegationToken", "Shortens or ends a token's life."),
+    ("DescribeDelegationToken", "Lists tokens."),
+    ("DeleteGroups", "Deletes empty groups with their offsets."),
+    ("ElectLeaders", "Gives partitions to their preferred replica, or to any that lives."),
+    ("IncrementalAlterConfigs", "Changes some of a resource's settings."),
+    ("AlterPartitionReassignments", "Moves partitions to other brokers, or cancels that."),
+    ("ListPartitionReassignments", "Lists the moves of partitions that are under way."),
+    ("OffsetDelete", "Deletes a group's offsets for some partitions."),
+    ("DescribeClientQuotas", "Lists the quotas of users and clients."),
+    ("AlterClientQuotas", "Changes the quotas of users and clients."),
+    ("DescribeUserScramCredentials", "Lists the users that have SCRAM passwords."),
+    ("AlterUserScramCredentials", "Sets and removes SCRAM passwords."),
+    ("DescribeQuorum", "Shows the controllers, and how far each lags."),
+    ("UpdateFeatures", "Raises or lowers a feature, such as transaction.version."),
+    ("DescribeCluster", "Lists the brokers or the controllers."),
+    ("DescribeProducers", "Shows a partition's producers and their open transactions."),
+    ("UnregisterBroker", "Removes a broker that is gone for good."),
+    ("DescribeTransactions", "Shows what the coordinator knows of transactional ids."),
+    ("ListTransactions", "Lists the transactional ids that this broker coordinates."),
+    ("ConsumerGroupHeartbeat", "Joins, stays in and leaves a KIP-848 group; brings assignments."),
+    ("ConsumerGroupDescribe", "Shows the state and members of KIP-848 groups."),
+    ("GetTelemetrySubscriptions", "Asks which of a client's metrics the broker wants."),
+    ("PushTelemetry", "Sends a client's metrics."),
+    ("ListConfigResources", "Lists the things that have settings."),
+    ("DescribeTopicPartitions", "Shows leaders and replicas, a page at a time."),
+    ("ShareGroupHeartbeat", "Joins, stays in and leaves a share group."),
+    ("ShareGroupDescribe", "Shows the state and members of share groups."),
+    ("ShareFetch", "Acquires records for a member of a share group."),
+    ("ShareAcknowledge", "Accepts, releases or rejects acquired records."),
+    ("AddRaftVoter", "Adds a controller to the quorum."),
+    ("RemoveRaftVoter", "Takes a controller out of the quorum."),
+    ("StreamsGroupHeartbeat", "Joins, stays in and leaves a Kafka Streams group."),
+    ("StreamsGroupDescribe", "Shows the state and members of Kafka Streams groups."),
+    ("DescribeShareGroupOffsets", "Reads where a share group stands."),
+    ("AlterShareGroupOffsets", "Moves an empty share group."),
+    ("DeleteShareGroupOffsets", "Deletes a share group's offsets for some topics."),
+    ("StreamsGroupTopologyDescriptionUpdate", "Sends a Streams topology's description."),
+    ("UnregisterController", "Removes a controller that is gone for good."),
+];
+
+pub(super) fn purpose(api: &str) -> &'static str {
+    let found = PURPOSES.iter().find(|known| known.0 == api);
+    found.map_or("Passes between brokers and controllers.", |known| known.1)
+}
+
+#[test]
+fn each_purpose_belongs_to_an_api() {
+    for (name, _) in PURPOSES {
+        assert_eq!(klamm::wire::Api::from_name(name).map(|api| api.name()), Some(*name));
+    }
+}

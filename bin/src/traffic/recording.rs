@@ -1,0 +1,105 @@
+//! The file that `tap --record` writes: a line of JSON with the format's version, then one for each
+//! event.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use klamm::wire::Frame;
+use serde_json::{Value as Json, json};
+
+use super::{Event, Passage};
+
+/// How every recording begins.
+pub(crate) const MAGIC: &str = "{\"klamm_recording\":";
+const VERSION: u64 = 1;
+
+pub(crate) struct Recorder(File);
+
+impl Recorder {
+    pub(crate) fn create(path: &Path) -> io::Result<Self> {
+        let mut options = File::options();
+        // It holds the records' keys and values.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let mut file = options.write(true).create(true).truncate(true).open(path)?;
+        writeln!(file, "{MAGIC}{VERSION}}}")?;
+        Ok(Self(file))
+    }
+
+    /// Nothing is buffered, so a tap that is killed leaves all that it has seen.
+    pub(crate) fn write(&mut self, event: &Event) -> io::Result<()> {
+        let line = match event {
+            Event::Frame(passage) => {
+                let frame = &passage.frame;
+                let about = json!({
+                    "event": passage.direction(),
+                    "time_us": passage.time_us,
+                    "connection": passage.connection,
+                    "broker": passage.broker,
+                    "address": passage.address,
+                    "api_key": frame.api_key(),
+                    "version": frame.version(),
+                });
+                // Base64 needs no escaping, which spares a pass over nearly all of the line.
+                let mut line = about.to_string();
+                line.pop();
+                line.push_str(",\"frame\":\"");
+                STANDARD.encode_string(frame.encode(), &mut line);
+                line + "\"}\n"
+            }
+            Event::Closed { time_us, connection } => {
+                json!({"event": "close", "time_us": time_us, "connection": connection}).to_string()
+                    + "\n"
+            }
+        };
+        self.0.write_all(line.as_bytes())
+    }
+}
+
+/// Fails on the first line of a recording that this release cannot read.
+pub(crate) fn check_version(line: &[u8]) -> Result<()> {
+    let version: u64 = number(&serde_json::from_slice(line)?, "klamm_recording")?;
+    ensure!(
+        version == VERSION,
+        "the recording has format {version}, and this klamm reads format {VERSION}"
+    );
+    Ok(())
+}
+
+/// The event on any later line. Unknown kinds and keys are passed over, so a release may add some.
+pub(crate) fn parse(line: &[u8]) -> Result<Option<Event>> {
+    let json: Json = match serde_json::from_slice(line) {
+        Ok(json) => json,
+        Err(error) if error.is_eof() => bail!("it is cut off"),
+        Err(error) => bail!("it is not JSON, from column {}", error.column()),
+    };
+    let kind = json["event"].as_str().context("it has no \"event\"")?;
+    if !["request", "response", "close"].contains(&kind) {
+        return Ok(None);
+    }
+    let (time_us, connection) = (number(&json, "time_us")?, number(&json, "connection")?);
+    if kind == "close" {
+        return Ok(Some(Event::Closed { time_us, connection }));
+    }
+    let text = json["frame"].as_str().context("it has no \"frame\"")?;
+    let mut bytes = bytes::Bytes::from(STANDARD.decode(text).context("its frame is not base64")?);
+    let stated = bytes.first_chunk().map(|size| u32::from_be_bytes(*size) as usize);
+    ensure!(stated == bytes.len().checked_sub(4) && stated.is_some(), "its frame has a wrong size");
+    let frame = if kind == "request" {
+        Frame::parse_request(bytes.split_off(4))?
+    } else {
+        let (api_key, version) = (number(&json, "api_key")?, number(&json, "version")?);
+        Frame::parse_response(bytes.split_off(4), api_key, version)?
+    };
+    let (address, broker) = (json["address"].as_str().unwrap_or(""), number(&json, "broker").ok());
+    Ok(Some(Event::Frame(Passage::new(frame).at(time_us).on(connection, address, broker))))
+}
+
+fn number<T: TryFrom<i64>>(json: &Json, key: &str) -> Result<T> {
+    let number = json[key].as_i64().and_then(|number| number.try_into().ok());
+    number.with_context(|| format!("its {key:?} is missing, or not a number in range"))
+}
