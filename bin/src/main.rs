@@ -1,7 +1,5 @@
 //! The `klamm` command. Each subcommand is a module of [`commands`].
 
-#![allow(dead_code, unused_imports, reason = "shared by subcommands that are being added")]
-
 #[cfg(unix)]
 mod client_files;
 mod commands;

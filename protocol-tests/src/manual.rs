@@ -7,7 +7,17 @@ macro_rules! pages {
     )+};
 }
 
-pages!(consuming, groups, processing, producing, transactions);
+pages!(
+    admin,
+    consuming,
+    groups,
+    observability,
+    processing,
+    producing,
+    security,
+    settings,
+    transactions
+);
 
 #[doc = include_str!("../../README.md")]
 mod readme {}

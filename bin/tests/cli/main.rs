@@ -1,6 +1,5 @@
 //! The commands, through the built binary, on real Apache Kafka. One module for each.
 #![cfg(unix)]
-#![allow(dead_code, reason = "shared by tests that are being added")]
 
 mod apache;
 mod bench;

@@ -74,7 +74,7 @@ fn kcat(scene: &Scene<'_>, assignor: Assignor) -> Command {
         Assignor::RoundRobin => "roundrobin",
         _ => "cooperative-sticky",
     };
-    let mut kcat = Command::new("kcat");
+    let mut kcat = Command::from(klamm_fixtures::kcat().unwrap());
     kcat.args(["-u", "-b", scene.kafka.bootstrap(), "-X", "auto.offset.reset=earliest"]);
     kcat.args([
         "-X",

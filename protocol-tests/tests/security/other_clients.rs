@@ -78,7 +78,7 @@ async fn a_file_for_kcat() {
     let file = folder.write("kcat.conf", text);
     let topic = written_with(&file).await;
 
-    let mut kcat = Command::new("kcat");
+    let mut kcat = klamm_fixtures::kcat().unwrap();
     kcat.arg("-F").arg(file).args(["-C", "-e", "-m", "60", "-t", &topic]);
     assert_eq!(run(&mut kcat), "hello\n");
 }

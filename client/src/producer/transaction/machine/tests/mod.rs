@@ -88,6 +88,10 @@ impl<'a> World<'a> {
             }
             (Phase::Open, 0) if faults > 0 => self.machine.abandon(),
             (Phase::Open, 0..5) => self.commit(),
+            // A slow application rightly meets the timeout, which would pass for a failure to heal.
+            (Phase::Open, _) if faults == 0 && self.machine.has_expired(self.now + TIMEOUT / 2) => {
+                self.commit()
+            }
             (Phase::Open, _) => {
                 let (index, records) = (self.rng.usize(..GROUP), self.numbers..self.numbers + 2);
                 self.numbers = records.end;
