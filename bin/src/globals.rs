@@ -106,6 +106,14 @@ impl Globals {
         Ok(flag.as_deref().or(self.properties()?.get(key)).map(str::to_owned))
     }
 
+    /// Variables do not count, as they may have been set for other work.
+    pub(crate) fn names_a_cluster(&self) -> bool {
+        let is_bootstrap = |key: &str| Setting::find(key).is_some_and(|it| it.name() == BOOTSTRAP);
+        self.bootstrap.is_some()
+            || self.settings_file.is_some()
+            || self.settings.iter().any(|(key, _)| is_bootstrap(key))
+    }
+
     /// The client that the flags describe.
     pub(crate) fn builder(&self) -> Result<ClientBuilder> {
         let properties = self.properties()?;
@@ -113,7 +121,7 @@ impl Globals {
     }
 
     /// Attaches the frame hook of `--trace`.
-    fn traced(&self, builder: ClientBuilder) -> ClientBuilder {
+    pub(crate) fn traced(&self, builder: ClientBuilder) -> ClientBuilder {
         if self.trace { crate::traffic::trace::attach(builder, self) } else { builder }
     }
 
@@ -133,14 +141,6 @@ impl Globals {
 /// For the commands that can bring their own broker, and start this program again.
 #[cfg(unix)]
 impl Globals {
-    /// Variables do not count, as they may have been set for other work.
-    pub(crate) fn names_a_cluster(&self) -> bool {
-        let is_bootstrap = |key: &str| Setting::find(key).is_some_and(|it| it.name() == BOOTSTRAP);
-        self.bootstrap.is_some()
-            || self.settings_file.is_some()
-            || self.settings.iter().any(|(key, _)| is_bootstrap(key))
-    }
-
     /// The same flags for a sandbox, without the variables that describe some other cluster.
     pub(crate) fn for_sandbox(&self, bootstrap: &str) -> Self {
         let bootstrap = Some(bootstrap.to_owned());

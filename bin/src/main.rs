@@ -5,6 +5,7 @@ mod client_files;
 mod commands;
 mod failure;
 mod globals;
+mod html;
 mod interrupt;
 mod json;
 mod lookup;
@@ -27,6 +28,7 @@ use crate::globals::Globals;
 const EXAMPLES: &str = "\
 Examples:
   klamm demo                                  Watch a pipeline survive SIGKILL, exactly once
+  klamm learn markers                         See on the wire why offsets don't count records
   klamm sandbox --port 9092                   Run Apache Kafka on loopback
   klamm topic create orders --partitions 3
   seq 5 | klamm produce orders

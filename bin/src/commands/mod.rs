@@ -12,6 +12,7 @@ mod demo;
 mod doctor;
 mod explain;
 mod group;
+mod learn;
 mod log;
 mod pipe;
 mod produce;
@@ -51,6 +52,7 @@ pub(crate) enum Command {
     Request(request::Args),
     Decode(decode::Args),
     Explain(explain::Args),
+    Learn(learn::Args),
     Completions(completions::Args),
 }
 
@@ -79,6 +81,7 @@ impl Command {
             Self::Request(args) => args.run(globals).await,
             Self::Decode(args) => args.run(globals),
             Self::Explain(args) => args.run(globals),
+            Self::Learn(args) => args.run(globals).await,
             Self::Completions(args) => args.run(),
         }
     }

@@ -1,19 +1,18 @@
 //! `klamm tap`
 
-use std::io;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use anyhow::Context;
 use klamm_fixtures::Proxy;
-use klamm_fixtures::proxy::{Message, ProxyBuilder};
 use tokio::sync::mpsc::{self, error::TrySendError};
 
 use crate::failure::Result;
 use crate::globals::Globals;
 use crate::interrupt::Interrupt;
+use crate::traffic::proxy::{passage, upstream};
 use crate::traffic::recording::Recorder;
-use crate::traffic::{Event, Passage, Printer, Sink, View, now_us};
+use crate::traffic::{Event, Printer, Sink, View, now_us};
 use crate::ui::{self, Stdout};
 
 const EXAMPLES: &str = "\
@@ -91,7 +90,7 @@ impl Args {
             .await?
             .listen(listen)
             .record(false)
-            .on_message(move |_, message| hand_over(&events, seen(message)))
+            .on_message(move |_, message| hand_over(&events, Event::Frame(passage(message))))
             .on_close(move |connection| {
                 hand_over(&closes, Event::Closed { time_us: now_us(), connection });
             })
@@ -105,42 +104,6 @@ impl Args {
         }
         Ok(proxy)
     }
-}
-
-/// A proxy that connects as the settings say. Fails unless some bootstrap address can be reached.
-async fn upstream(globals: &Globals) -> Result<ProxyBuilder> {
-    // No metadata is asked for, as a listener with SASL would refuse that where clients log in
-    // for themselves.
-    let client = globals.builder()?.build()?;
-    let properties = globals.properties()?;
-    let bootstrap = properties.get("bootstrap.servers").unwrap_or_default();
-    let addresses = bootstrap.split(',').map(|address| {
-        address.trim().split_once("://").map_or(address.trim(), |(_scheme, address)| address)
-    });
-    let addresses: Vec<_> = addresses.filter(|address| !address.is_empty()).collect();
-    let mut reached = Ok(());
-    for address in &addresses {
-        reached = client.dial(address, drop).await.map(drop);
-        if reached.is_ok() {
-            break;
-        }
-    }
-    reached?;
-    let builder = Proxy::builder(&addresses.join(","));
-    // Dialling sends an ApiVersions, and a broker takes only one before a client's own login.
-    if properties.get("security.protocol").is_none_or(|it| it.eq_ignore_ascii_case("plaintext")) {
-        return Ok(builder);
-    }
-    Ok(builder.connect_with(move |address| {
-        let client = client.clone();
-        async move { client.dial(&address, drop).await.map_err(io::Error::other) }
-    }))
-}
-
-fn seen(message: &Message) -> Event {
-    let time = jiff::Timestamp::try_from(message.time()).unwrap_or_default();
-    let passage = Passage::new(message.frame().clone()).at(time.as_microsecond());
-    Event::Frame(passage.on(message.connection(), message.upstream(), message.broker()))
 }
 
 /// Holds the connection up while the queue is full, and leaves the runtime free for signals.

@@ -1,7 +1,9 @@
 //! Batches as a broker stores them: fetching them, finding their fates, and showing them.
 
 mod coordinator;
+pub(crate) mod describe;
 mod fates;
+mod pieced;
 mod print;
 mod scan;
 
@@ -12,6 +14,7 @@ pub(crate) use fates::Fates;
 use klamm::TopicPartition;
 use klamm::admin::{Admin, Watermarks};
 use klamm::wire::Marker;
+pub(crate) use pieced::Pieced;
 pub(crate) use print::BatchPrinter;
 pub(crate) use scan::Scan;
 
@@ -25,6 +28,8 @@ pub(crate) enum Fate {
     Plain,
     /// This marker, at this offset, ended their transaction.
     Ended(Marker, i64),
+    /// The coordinator confirmed this end of their transaction, but its marker was not seen.
+    Decided(Marker),
     /// Their transaction has no marker yet.
     Open,
     /// No marker was looked for, as it may be in another segment file.

@@ -5,59 +5,73 @@ use std::ops::Range;
 use bytes::Bytes;
 use klamm::Compression;
 use klamm::wire::{Batch, Batches, Frame, Label, Limits};
-use serde_json::{Value as Json, json};
+use serde::{Deserialize, Serialize};
 
-use crate::ui::safe;
+use crate::ui::{counted, safe};
 
 const BYTES_PER_ROW: usize = 8;
+/// What keeps one large frame from swamping a page.
+const MOST_RUNS: usize = 400;
 const NAME_WIDTH: usize = 28;
 const MEANING_WIDTH: usize = 37;
 
 /// Some bytes and what they say.
-struct Run<'a> {
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Run {
     /// Counted within the decompressed records, if `decompressed`.
     position: u64,
     decompressed: bool,
-    bytes: &'a [u8],
-    path: &'a str,
-    meaning: &'a str,
+    pub(crate) hex: String,
+    pub(crate) path: String,
+    pub(crate) meaning: String,
 }
 
-type Each<'a> = &'a mut dyn FnMut(Run);
+impl Run {
+    pub(crate) fn place(&self) -> String {
+        format!("{}{}", if self.decompressed { "+" } else { "" }, self.position)
+    }
 
-/// Adds the rows of a frame. After a fault the rest is shown unread, and the fault is the error.
-pub(super) fn frame(frame: &Frame, lines: &mut Vec<String>) -> Result<(), String> {
-    let mut rows = Rows { lines, parent: String::new() };
-    walk_frame(frame, &mut |run| rows.add(&run))
+    /// The struct that its field is in, and the field.
+    pub(crate) fn parent_and_name(&self) -> (&str, &str) {
+        self.path.rsplit_once('.').unwrap_or(("", &self.path))
+    }
+
+    /// Its bytes with spaces between them, a few to a row.
+    pub(crate) fn hex_rows(&self) -> impl ExactSizeIterator<Item = String> {
+        let rows = self.hex.as_bytes().chunks(2 * BYTES_PER_ROW);
+        rows.map(|row| Vec::from_iter(row.chunks(2).map(String::from_utf8_lossy)).join(" "))
+    }
 }
 
-/// Adds the rows of a batch that lies at this position of its file.
-pub(crate) fn batch(batch: &Batch, position: u64, lines: &mut Vec<String>) -> Result<(), String> {
-    let mut rows = Rows { lines, parent: String::new() };
-    walk_batch(batch, position, "", &mut |run| rows.add(&run))
+/// All the bytes of a frame or a batch. After a fault, the rest is a last run that is not read.
+pub(crate) struct Labels {
+    pub(crate) runs: Vec<Run>,
+    pub(crate) fault: Option<String>,
 }
 
-pub(super) fn labels_as_json(frame: &Frame) -> Json {
-    collect(|each| walk_frame(frame, each))
-}
+impl Labels {
+    pub(crate) fn of_frame(frame: &Frame) -> Self {
+        let mut runs = Vec::new();
+        Self { fault: walk_frame(frame, &mut runs).err(), runs }
+    }
 
-pub(crate) fn batch_labels_as_json(batch: &Batch, position: u64) -> Json {
-    collect(|each| walk_batch(batch, position, "", each))
-}
+    /// Of a batch that lies at this position of its file.
+    pub(crate) fn of_batch(batch: &Batch, position: u64) -> Self {
+        let mut runs = Vec::new();
+        Self { fault: walk_batch(batch, position, "", &mut runs).err(), runs }
+    }
 
-/// A fault shows as a last label with no path.
-fn collect(walk: impl FnOnce(Each) -> Result<(), String>) -> Json {
-    let mut labels = Vec::new();
-    let _ = walk(&mut |run| {
-        labels.push(json!({
-            "position": run.position,
-            "decompressed": run.decompressed,
-            "hex": hex(run.bytes, ""),
-            "path": run.path,
-            "meaning": run.meaning,
-        }));
-    });
-    labels.into()
+    /// The first runs, and one that stands for the rest.
+    pub(crate) fn abridged(mut self) -> Vec<Run> {
+        let mut rest = self.runs.split_off(self.runs.len().min(MOST_RUNS)).into_iter();
+        if let Some(next) = rest.next() {
+            let more = counted(rest.len() as u64 + 1, "more field");
+            let meaning = format!("{more}, which klamm decode --bytes shows");
+            self.runs.push(Run { hex: String::new(), path: "…".to_owned(), meaning, ..next });
+        }
+        self.runs.shrink_to_fit();
+        self.runs
+    }
 }
 
 /// Bytes whose labels count from their start.
@@ -69,32 +83,32 @@ struct Stretch<'a> {
 }
 
 impl Stretch<'_> {
-    fn tell(&self, range: Range<usize>, path: &str, meaning: &str, each: Each) {
+    fn tell(&self, range: Range<usize>, path: &str, meaning: &str, runs: &mut Vec<Run>) {
         let path = format!("{}.{path}", self.path);
         if !range.is_empty() {
-            each(Run {
+            runs.push(Run {
                 position: self.position + range.start as u64,
                 decompressed: self.decompressed,
-                bytes: &self.bytes[range],
-                path: path.trim_matches('.'),
-                meaning,
+                hex: self.bytes[range].iter().map(|byte| format!("{byte:02x}")).collect(),
+                path: path.trim_matches('.').to_owned(),
+                meaning: meaning.to_owned(),
             });
         }
     }
 
-    fn label(&self, label: &Label, each: Each) {
-        self.tell(label.range(), label.path(), label.meaning(), each);
+    fn label(&self, label: &Label, runs: &mut Vec<Run>) {
+        self.tell(label.range(), label.path(), label.meaning(), runs);
     }
 }
 
-fn walk_frame(frame: &Frame, each: Each) -> Result<(), String> {
+fn walk_frame(frame: &Frame, runs: &mut Vec<Run>) -> Result<(), String> {
     let bytes = Bytes::from(frame.encode());
     let whole = Stretch { bytes: &bytes, position: 0, decompressed: false, path: "" };
     let (mut end, mut inner) = (0, Ok(()));
     let outer = frame.label(&Limits::default(), |label| {
         end = label.range().end;
         if !label.holds_batches() {
-            return whole.label(&label, each);
+            return whole.label(&label, runs);
         }
         let mut batches = Batches::new(bytes.slice(label.range()));
         let mut position = label.range().start;
@@ -103,70 +117,61 @@ fn walk_frame(frame: &Frame, each: Each) -> Result<(), String> {
             let walked = batch.map_err(|error| error.to_string()).and_then(|batch| {
                 let start = position as u64;
                 position += batch.bytes().len();
-                walk_batch(&batch, start, &path, each)
+                walk_batch(&batch, start, &path, runs)
             });
             if inner.is_ok() {
                 inner = walked.map_err(|problem| format!("{path}: {problem}"));
             }
         }
-        whole.tell(position..end, label.path(), "not a whole batch", each);
+        whole.tell(position..end, label.path(), "not a whole batch", runs);
     });
-    whole.tell(end..bytes.len(), "", "not read", each);
+    whole.tell(end..bytes.len(), "", "not read", runs);
     outer.map_err(|error| error.to_string()).and(inner)
 }
 
-fn walk_batch(batch: &Batch, position: u64, path: &str, each: Each) -> Result<(), String> {
+fn walk_batch(batch: &Batch, position: u64, path: &str, runs: &mut Vec<Run>) -> Result<(), String> {
     let records = batch.records(&Limits::default());
     let decompressed = batch.compression().is_ok_and(|codec| codec != Compression::None);
     let whole = Stretch { bytes: batch.bytes(), position, decompressed: false, path };
     let mut next = 0;
     batch.label(|label| match label.path() {
-        "Records" if records.is_err() => whole.tell(label.range(), "Records", "not read", each),
+        "Records" if records.is_err() => whole.tell(label.range(), "Records", "not read", runs),
         "Records" if decompressed => {
-            whole.tell(label.range(), "Records", &format!("{}, compressed", label.meaning()), each);
+            whole.tell(label.range(), "Records", &format!("{}, compressed", label.meaning()), runs);
         }
         "Records" => next = position + label.range().start as u64,
-        _ => whole.label(&label, each),
+        _ => whole.label(&label, runs),
     });
     for (index, record) in records.map_err(|error| error.to_string())?.iter().enumerate() {
         let path = &format!("{path}.Records[{index}]");
         let stretch = Stretch { bytes: record.bytes(), position: next, decompressed, path };
-        record.label(|label| stretch.label(&label, each));
+        record.label(|label| stretch.label(&label, runs));
         next += record.bytes().len() as u64;
     }
     batch.verify_crc().map_err(|error| error.to_string())
 }
 
-struct Rows<'a> {
-    lines: &'a mut Vec<String>,
-    /// The struct that the last row was in. It gets a line when it changes, so the names stay short.
-    parent: String,
-}
-
-impl Rows<'_> {
-    fn add(&mut self, run: &Run) {
-        let (parent, name) = run.path.rsplit_once('.').unwrap_or(("", run.path));
-        if parent != self.parent && !parent.is_empty() {
+/// The runs as lines for a terminal. A struct gets a line of its own, so that names stay short.
+pub(crate) fn rows(runs: &[Run]) -> Vec<String> {
+    let (mut lines, mut last_parent) = (Vec::new(), "");
+    for run in runs {
+        let (parent, name) = run.parent_and_name();
+        if parent != last_parent && !parent.is_empty() {
             let note = if run.decompressed { " (decompressed)" } else { "" };
-            self.lines.push(format!("{:33}{}{note}", "", console::style(parent).dim()));
+            lines.push(format!("{:33}{}{note}", "", console::style(parent).dim()));
         }
-        parent.clone_into(&mut self.parent);
-        let name = format!("{}{name}", if parent.is_empty() { "" } else { "  " });
-        let meaning: Vec<char> = safe(run.meaning).chars().collect();
-        let (mut hexes, mut texts) =
-            (run.bytes.chunks(BYTES_PER_ROW), meaning.chunks(MEANING_WIDTH));
+        last_parent = parent;
+        let meaning: Vec<char> = safe(&run.meaning).chars().collect();
+        let (mut hexes, mut texts) = (run.hex_rows(), meaning.chunks(MEANING_WIDTH));
         let mut lead =
-            (format!("{}{}", if run.decompressed { "+" } else { "" }, run.position), name);
+            (run.place(), format!("{}{name}", if parent.is_empty() { "" } else { "  " }));
         while hexes.len() + texts.len() > 0 {
-            let hex = hex(hexes.next().unwrap_or_default(), " ");
+            let hex = hexes.next().unwrap_or_default();
             let text = String::from_iter(texts.next().unwrap_or_default());
             let (position, name) = std::mem::take(&mut lead);
             let row = format!("{position:>6}  {hex:<23}  {name:<NAME_WIDTH$}  {text}");
-            self.lines.push(row.trim_end().to_owned());
+            lines.push(row.trim_end().to_owned());
         }
     }
-}
-
-fn hex(bytes: &[u8], separator: &str) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(separator)
+    lines
 }

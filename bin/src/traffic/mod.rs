@@ -1,17 +1,22 @@
-//! Frames for people to read. `tap`, `--trace` and `decode` all show them through [`Printer`].
+//! Frames for people to read. `tap`, `--trace`, `decode` and `learn` all show them through
+//! [`Printer`].
 
 pub(crate) mod bytes;
+pub(crate) mod diagram;
 pub(crate) mod expand;
 pub(crate) mod mask;
 pub(crate) mod names;
 mod printer;
+pub(crate) mod proxy;
 pub(crate) mod recording;
+mod sightings;
 mod summary;
 pub(crate) mod trace;
 mod tree;
 mod view;
 
-use klamm::wire::Frame;
+use klamm::wire::{Frame, Limits, Value};
+use names::Names;
 pub(crate) use printer::{Printer, Sink};
 pub(crate) use summary::errors;
 pub(crate) use view::{Detail, View};
@@ -20,12 +25,14 @@ pub(crate) use view::{Detail, View};
 pub(crate) const WIDTH: usize = 100;
 
 /// Something that happens on a connection.
+#[derive(Clone)]
 pub(crate) enum Event {
     Frame(Passage),
     Closed { time_us: i64, connection: u64 },
 }
 
 /// A frame, with when and where it passed as far as that is known.
+#[derive(Clone)]
 pub(crate) struct Passage {
     /// Private, so that none exists that has not been masked.
     frame: Frame,
@@ -33,13 +40,22 @@ pub(crate) struct Passage {
     connection: u64,
     address: String,
     broker: Option<i32>,
+    /// A reply that the broker gave, and that the proxy kept from the client.
+    is_lost: bool,
 }
 
 impl Passage {
     /// Masks the frame's credentials.
     pub(crate) fn new(frame: Frame) -> Self {
         let frame = mask::frame(frame);
-        Self { frame, time_us: None, connection: 0, address: String::new(), broker: None }
+        Self {
+            frame,
+            time_us: None,
+            connection: 0,
+            address: String::new(),
+            broker: None,
+            is_lost: false,
+        }
     }
 
     /// Sets its time, in microseconds since the Unix epoch.
@@ -49,6 +65,38 @@ impl Passage {
 
     pub(crate) fn on(self, connection: u64, address: &str, broker: Option<i32>) -> Self {
         Self { connection, address: address.to_owned(), broker, ..self }
+    }
+
+    pub(crate) fn lost(self, is_lost: bool) -> Self {
+        Self { is_lost, ..self }
+    }
+
+    /// Its body, or why that cannot be decoded.
+    fn body(&self) -> Result<Value, String> {
+        self.frame.decode(&Limits::default()).map_err(|error| {
+            match mask::is_withheld(&self.frame) {
+                true => {
+                    "its body cannot be decoded, and is left out as it may hold a secret".to_owned()
+                }
+                false => error.to_string(),
+            }
+        })
+    }
+
+    fn broker(&self, names: &Names) -> Option<i32> {
+        self.broker.or_else(|| names.broker(&self.address))
+    }
+
+    fn client(&self) -> &str {
+        self.frame.client_id().unwrap_or("a client")
+    }
+
+    fn api(&self) -> String {
+        self.frame.api().map_or(format!("API {}", self.frame.api_key()), |api| api.name().into())
+    }
+
+    fn micros_since(&self, request: &Self) -> Option<i64> {
+        self.time_us?.checked_sub(request.time_us?)
     }
 
     fn direction(&self) -> &'static str {

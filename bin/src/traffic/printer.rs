@@ -7,10 +7,12 @@ use klamm::wire::{Frame, Limits, Value};
 use klamm_fixtures::json::to_json;
 use serde_json::json;
 
+use super::bytes::{self, Labels};
+use super::diagram::Diagram;
 use super::expand::{UNREADABLE, expand};
 use super::names::Names;
-use super::summary::{self, words};
-use super::{Detail, Event, Passage, View, bytes, mask, tree};
+use super::summary::{self, duration, words};
+use super::{Detail, Event, Passage, View, tree};
 use crate::failure::Result;
 use crate::ui::{self, Stdout, safe};
 
@@ -21,6 +23,8 @@ const MOST_AWAITED_BYTES: usize = 64 << 20;
 pub(crate) enum Sink {
     Stdout(Stdout),
     Stderr,
+    /// Frames are kept, to be drawn later. It goes with [`Detail::Bytes`].
+    Diagram(Box<Diagram>),
 }
 
 pub(crate) struct Printer {
@@ -42,6 +46,17 @@ impl Printer {
     pub(crate) fn new(view: View, detail: Detail, sink: Sink) -> Self {
         let (names, awaited, introduced) = Default::default();
         Self { view, detail, sink, names, awaited, awaited_bytes: 0, introduced, problem: None }
+    }
+
+    /// One that prints nothing, and keeps the frames for [`take_diagram`](Self::take_diagram).
+    pub(crate) fn drawing(view: View) -> Self {
+        Self::new(view, Detail::Bytes, Sink::Diagram(Box::default()))
+    }
+
+    /// What has been drawn since the last call.
+    pub(crate) fn take_diagram(&mut self) -> Diagram {
+        let Sink::Diagram(diagram) = &mut self.sink else { return Diagram::default() };
+        std::mem::take(diagram)
     }
 
     pub(crate) fn see(&mut self, event: Event) -> Result {
@@ -119,13 +134,8 @@ impl Printer {
         if self.shows_at_once() {
             return self.frame(reply, request.as_ref());
         }
-        let (errors, rest) = match self.decode(&reply.frame) {
-            Ok(mut body) => {
-                if api == "SyncGroup" {
-                    expand(api, &mut body);
-                }
-                (summary::errors(&body, &self.names), summary::response(api, &body, &self.names))
-            }
+        let (errors, rest) = match self.decode(reply) {
+            Ok(body) => summary::outcome(api, &body, &self.names),
             Err(problem) => (problem, String::new()),
         };
         if self.view.errors && errors.is_empty() {
@@ -133,8 +143,11 @@ impl Printer {
         }
         match &request {
             Some(request) if self.detail == Detail::Line => {
-                let outcome = words([self.paint(Style::new().red(), &errors), safe(&rest).into()]);
-                let outcome = if outcome.is_empty() { "ok".to_owned() } else { outcome };
+                let outcome = words([
+                    self.paint(Style::new().red(), &errors),
+                    safe(&rest).into(),
+                    self.paint(Style::new().yellow(), if reply.is_lost { "(lost)" } else { "" }),
+                ]);
                 self.exchange(request, Some(reply), outcome)
             }
             Some(request) => self.frame(request, None).and(self.frame(reply, Some(request))),
@@ -167,23 +180,27 @@ impl Printer {
 
     fn exchange(&mut self, request: &Passage, reply: Option<&Passage>, outcome: String) -> Result {
         self.introduce(request)?;
-        let asked = match self.decode(&request.frame) {
+        let asked = match self.decode(request) {
             Ok(body) => {
                 safe(&summary::request(request.frame.api_name(), &body, &self.names)).into()
             }
             Err(problem) => self.paint(Style::new().red(), &problem),
         };
-        let latency = reply.and_then(|reply| latency_us(request, reply)).map(duration);
+        let latency = reply.and_then(|reply| reply.micros_since(request)).map(duration);
         let place = format!("{} {:>6}", self.place(request), latency.unwrap_or_default());
         let place = self.paint(Style::new().dim(), &place);
-        self.line(words([place, self.title(&request.frame), asked, "→".to_owned(), outcome]))
+        self.line(words([place, self.title(request), asked, "→".to_owned(), outcome]))
     }
 
     fn frame(&mut self, passage: &Passage, request: Option<&Passage>) -> Result {
+        if let Sink::Diagram(diagram) = &mut self.sink {
+            self.problem = diagram.add(passage, request, &self.names).or(self.problem.take());
+            return Ok(());
+        }
         let frame = &passage.frame;
-        let latency = request.and_then(|request| latency_us(request, passage));
+        let latency = request.and_then(|request| passage.micros_since(request));
         let client_id = request.unwrap_or(passage).frame.client_id();
-        let mut body = self.decode(frame);
+        let mut body = self.decode(passage);
         if let (Ok(body), true) = (&mut body, self.detail != Detail::Bytes) {
             expand(frame.api_name(), body);
             let bad_batch = body.find_all(UNREADABLE).first().and_then(|why| why.as_str());
@@ -199,12 +216,15 @@ impl Printer {
             latency.map_or(String::new(), |us| format!("after {}", duration(us))),
         ]);
         let place = self.paint(Style::new().dim(), self.place(passage).trim_end());
-        self.line(words([place, self.title(frame), about]))?;
+        self.line(words([place, self.title(passage), about]))?;
         let mut lines = Vec::new();
         match &body {
             Ok(body) if self.detail != Detail::Bytes => tree::fields(body, 2, &mut lines),
             // Whatever is sound of a body that cannot be decoded shows in its labels.
-            _ => self.problem = self.problem.take().or(bytes::frame(frame, &mut lines).err()),
+            _ => {
+                let Labels { runs, fault } = Labels::of_frame(frame);
+                (lines, self.problem) = (bytes::rows(&runs), self.problem.take().or(fault));
+            }
         }
         lines.extend(body.err().map(|why| self.paint(Style::new().red(), &format!("  {why}"))));
         lines.into_iter().try_for_each(|line| self.line(line))
@@ -222,7 +242,7 @@ impl Printer {
             "time_us": at.time_us,
             "latency_us": us,
             "connection": at.time_us.map(|_| at.connection),
-            "broker": self.broker(at),
+            "broker": at.broker(&self.names),
             "size": frame.header().len() + frame.body().len(),
             "body": null,
         });
@@ -231,48 +251,42 @@ impl Printer {
             Err(problem) => object["undecoded"] = problem.as_str().into(),
         }
         if self.view.bytes {
-            object["labels"] = bytes::labels_as_json(frame);
+            object["labels"] = json!(Labels::of_frame(frame).runs);
+        }
+        if at.is_lost {
+            object["lost"] = true.into();
         }
         match &mut self.sink {
             Sink::Stdout(out) => out.json(&object),
-            Sink::Stderr => self.line(ui::safe_json(&object.to_string())),
+            _ => self.line(ui::safe_json(&object.to_string())),
         }
     }
 
-    fn decode(&mut self, frame: &Frame) -> Body {
-        let body =
-            frame.decode(&Limits::default()).map_err(|error| match mask::is_withheld(frame) {
-                true => {
-                    "its body cannot be decoded, and is left out as it may hold a secret".to_owned()
-                }
-                false => error.to_string(),
-            });
-        body.inspect_err(|problem| self.problem = Some(problem.clone()))
+    fn decode(&mut self, passage: &Passage) -> Body {
+        passage.body().inspect_err(|problem| self.problem = Some(problem.clone()))
     }
 
     /// Says once whose connection this is, which keeps that off every other line.
     fn introduce(&mut self, first: &Passage) -> Result {
         let Some(time_us) = first.time_us else { return Ok(()) };
-        if !self.introduced.insert(first.connection) {
+        if self.view.by_client || !self.introduced.insert(first.connection) {
             return Ok(());
         }
-        let (number, client) = (first.connection, first.frame.client_id().unwrap_or("a client"));
+        let (number, client) = (first.connection, first.client());
         self.aside(format!("{} c{number} is {client} to {}", clock(time_us), first.address))
     }
 
-    fn broker(&self, passage: &Passage) -> Option<i32> {
-        passage.broker.or_else(|| self.names.broker(&passage.address))
-    }
-
     fn place(&self, passage: &Passage) -> String {
+        if self.view.by_client {
+            return format!("  {:<9}", passage.client());
+        }
         let Some(time_us) = passage.time_us else { return String::new() };
-        let broker = self.broker(passage).map_or("?".to_owned(), |id| id.to_string());
+        let broker = passage.broker(&self.names).map_or("?".to_owned(), |id| id.to_string());
         format!("{} {:<6}", clock(time_us), format!("c{} b{broker}", passage.connection))
     }
 
-    fn title(&self, frame: &Frame) -> String {
-        let name = frame.api().map_or(format!("API {}", frame.api_key()), |api| api.name().into());
-        format!("{} v{}", self.paint(Style::new().bold(), &name), frame.version())
+    fn title(&self, passage: &Passage) -> String {
+        format!("{} v{}", self.paint(Style::new().bold(), &passage.api()), passage.frame.version())
     }
 
     /// Makes the text safe for a terminal too.
@@ -289,6 +303,7 @@ impl Printer {
         match &mut self.sink {
             Sink::Stdout(out) => return out.line(line),
             Sink::Stderr => ui::styled_note(&line),
+            Sink::Diagram(_) => {}
         }
         Ok(())
     }
@@ -297,18 +312,6 @@ impl Printer {
 fn expects_reply(request: &Frame) -> bool {
     let acks = || request.decode_field("Acks", &Limits::default()).ok().flatten();
     request.api_name() != "Produce" || acks() != Some(Value::Int(0))
-}
-
-fn latency_us(request: &Passage, reply: &Passage) -> Option<i64> {
-    reply.time_us?.checked_sub(request.time_us?)
-}
-
-fn duration(us: i64) -> String {
-    match us {
-        ..99_950 => format!("{:.1}ms", us as f64 / 1e3),
-        99_950..10_000_000 => format!("{:.0}ms", us as f64 / 1e3),
-        _ => format!("{:.1}s", us as f64 / 1e6),
-    }
 }
 
 /// The time of day in UTC.

@@ -1,4 +1,4 @@
-//! The file that `tap --record` writes: a line of JSON with the format's version, then one for each
+//! The file that `--record` writes: a line of JSON with the format's version, then one for each
 //! event.
 
 use std::fs::File;
@@ -35,7 +35,7 @@ impl Recorder {
         let line = match event {
             Event::Frame(passage) => {
                 let frame = &passage.frame;
-                let about = json!({
+                let mut about = json!({
                     "event": passage.direction(),
                     "time_us": passage.time_us,
                     "connection": passage.connection,
@@ -44,6 +44,9 @@ impl Recorder {
                     "api_key": frame.api_key(),
                     "version": frame.version(),
                 });
+                if passage.is_lost {
+                    about["lost"] = true.into();
+                }
                 // Base64 needs no escaping, which spares a pass over nearly all of the line.
                 let mut line = about.to_string();
                 line.pop();
@@ -57,6 +60,11 @@ impl Recorder {
             }
         };
         self.0.write_all(line.as_bytes())
+    }
+
+    /// Adds an event of some other kind, which [`parse`] passes over.
+    pub(crate) fn write_other(&mut self, event: &Json) -> io::Result<()> {
+        self.0.write_all(format!("{event}\n").as_bytes())
     }
 }
 
@@ -96,7 +104,8 @@ pub(crate) fn parse(line: &[u8]) -> Result<Option<Event>> {
         Frame::parse_response(bytes.split_off(4), api_key, version)?
     };
     let (address, broker) = (json["address"].as_str().unwrap_or(""), number(&json, "broker").ok());
-    Ok(Some(Event::Frame(Passage::new(frame).at(time_us).on(connection, address, broker))))
+    let passage = Passage::new(frame).at(time_us).on(connection, address, broker);
+    Ok(Some(Event::Frame(passage.lost(json["lost"] == true))))
 }
 
 fn number<T: TryFrom<i64>>(json: &Json, key: &str) -> Result<T> {

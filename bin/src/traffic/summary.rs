@@ -1,10 +1,12 @@
 //! What matters in a request or a reply, in a few words.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use klamm::ErrorCode;
 use klamm::wire::{Batch, Batches, Limits, Value};
 
-use super::expand::marker_name;
+use super::expand::{expand, marker_name};
 use super::names::{Names, children, index, int, list, text};
 
 /// A list takes no further item once it is this long, and ends with the number of those left out.
@@ -70,8 +72,19 @@ pub(super) fn request(api: &str, body: &Value, names: &Names) -> String {
     words([notable(body, usize::from(api == "TxnOffsetCommit")), particulars])
 }
 
-/// What a reply says apart from its [`errors`].
-pub(super) fn response(api: &str, body: &Value, names: &Names) -> String {
+/// A reply's [`errors`], and what else it says. They are never both empty.
+pub(super) fn outcome(api: &str, body: &Value, names: &Names) -> (String, String) {
+    let mut body = Cow::Borrowed(body);
+    if api == "SyncGroup" {
+        expand(api, body.to_mut());
+    }
+    match (errors(&body, names), response(api, &body, names)) {
+        (errors, rest) if errors.is_empty() && rest.is_empty() => (errors, "ok".to_owned()),
+        both => both,
+    }
+}
+
+fn response(api: &str, body: &Value, names: &Names) -> String {
     let mut partitions = names.partitions(body);
     let alone = partitions.len() == 1;
     partitions.retain(|(_, entry)| int(entry, "ErrorCode").unwrap_or(0) == 0);
@@ -208,7 +221,7 @@ fn fetched(name: &str, entry: &Value) -> String {
     ])
 }
 
-fn batches(entry: &Value) -> Vec<Batch> {
+pub(super) fn batches(entry: &Value) -> Vec<Batch> {
     let bytes = entry.get("Records").and_then(Value::as_bytes).unwrap_or_default();
     Batches::new(Bytes::copy_from_slice(bytes)).flatten().collect()
 }
@@ -231,6 +244,14 @@ fn number(value: &Value, path: &str, prefix: &str) -> String {
 
 fn span(first: i64, last: i64) -> String {
     if first == last { first.to_string() } else { format!("{first}..{last}") }
+}
+
+pub(super) fn duration(us: i64) -> String {
+    match us {
+        ..99_950 => format!("{:.1}ms", us as f64 / 1e3),
+        99_950..10_000_000 => format!("{:.0}ms", us as f64 / 1e3),
+        _ => format!("{:.1}s", us as f64 / 1e6),
+    }
 }
 
 pub(super) fn words(parts: impl IntoIterator<Item = String>) -> String {

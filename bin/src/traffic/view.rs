@@ -24,6 +24,9 @@ pub(crate) struct View {
     /// Show only exchanges with an error code or with no reply
     #[arg(long)]
     pub(super) errors: bool,
+    /// A line starts with its client, in place of its time and connection.
+    #[arg(skip)]
+    pub(super) by_client: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,6 +39,15 @@ pub(crate) enum Detail {
 }
 
 impl View {
+    /// A lesson picks its own exchanges, and has Metadata among them only for the topics' names.
+    pub(crate) fn of_lesson() -> Self {
+        Self {
+            skip: Vec::from_iter(Api::from_name("Metadata")),
+            by_client: true,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn detail(&self, json: bool) -> Detail {
         match () {
             () if json => Detail::Json,

@@ -1,10 +1,18 @@
 //! The library's log on standard error.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+static MUTED: AtomicBool = AtomicBool::new(false);
+
+/// For a command whose clients fail on purpose.
+pub(crate) fn mute_log() {
+    MUTED.store(true, Relaxed);
+}
 
 pub(super) fn start(verbose: u8) {
     let level = match verbose {
@@ -24,7 +32,9 @@ struct Line;
 
 impl io::Write for Line {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        super::say("", String::from_utf8_lossy(event).trim_end());
+        if !MUTED.load(Relaxed) {
+            super::say("", String::from_utf8_lossy(event).trim_end());
+        }
         Ok(event.len())
     }
 

@@ -18,6 +18,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use anyhow::bail;
 pub(crate) use clock::{age, duration};
 use console::style;
+pub(crate) use log::mute_log;
 pub(crate) use progress::Progress;
 pub(crate) use rows::{Rows, report};
 pub(crate) use stdout::Stdout;

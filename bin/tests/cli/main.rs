@@ -14,6 +14,8 @@ mod explain;
 mod globals;
 mod group;
 mod harness;
+mod html;
+mod learn;
 mod log;
 mod pipe;
 mod produce;

@@ -2,13 +2,14 @@
 
 mod frames;
 mod hex;
+mod picture;
 mod segment;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use klamm::wire::Api;
 
 use crate::failure::{Exit, Result, usage};
@@ -21,6 +22,7 @@ const EXAMPLES: &str = "\
 Examples:
   klamm decode bug.klamm                        A recording from klamm tap --record
   klamm decode bug.klamm --errors --bodies
+  klamm decode bug.klamm --html bug.html        As a sequence diagram
   klamm decode orders-0/00000000000000000000.log
   echo 0000000a 0012 0000 00000001 ffff | klamm decode --bytes
   klamm decode reply.bin --response Fetch
@@ -43,6 +45,9 @@ pub(crate) struct Args {
     /// The version of those replies [default: the newest that fits]
     #[arg(long, value_name = "N", requires = "response")]
     api_version: Option<i16>,
+    /// Draw it on a web page, in place of printing it
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["bodies", "bytes"])]
+    html: Option<PathBuf>,
     #[command(flatten)]
     view: View,
 }
@@ -72,9 +77,7 @@ impl Args {
         input.consume(mark);
         if head[mark..].starts_with(recording::MAGIC.as_bytes()) {
             let detail = self.view.detail(json);
-            let mut printer = Printer::new(self.view, detail, Sink::Stdout(Stdout::new()));
-            let outcome = replay(input, &mut printer, faults);
-            return printer.finish().and(outcome);
+            return self.traffic(detail, faults, |printer, faults| replay(input, printer, faults));
         }
         // No frame is so large, and no offset so high, that it starts with a printable byte.
         if !head.get(mark).is_some_and(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
@@ -95,6 +98,7 @@ impl Args {
     fn binary(self, input: impl BufRead, json: bool, faults: &mut Faults) -> Result {
         let (head, input) = peek(input)?;
         if head.is_empty() {
+            ensure!(self.html.is_none(), "it is empty, so there is nothing to draw");
             ui::note(format_args!("{} is empty", faults.name));
             return Ok(());
         }
@@ -102,18 +106,38 @@ impl Args {
             if self.view.filters() {
                 return Err(usage("a log segment has no APIs, clients or replies to filter by"));
             }
-            let mut out = Stdout::new();
             let partition = self.file.as_deref().and_then(segment::partition_of);
-            let show = segment::Show { json, bytes: self.view.bytes, partition };
-            let outcome = segment::decode(input, &show, &mut out, faults);
-            return out.flush().and(outcome);
+            return match &self.html {
+                Some(path) => picture::of_segment(input, partition, faults, path),
+                None => {
+                    segment::Show { json, bytes: self.view.bytes, partition }.print(input, faults)
+                }
+            };
         }
         let replies = self.replies();
         let detail = Some(self.view.detail(json)).filter(|detail| *detail != Detail::Line);
-        let sink = Sink::Stdout(Stdout::new());
-        let mut printer = Printer::new(self.view, detail.unwrap_or(Detail::Bodies), sink);
-        let outcome = frames::decode(input, replies, &mut printer, faults);
-        printer.finish().and(outcome)
+        self.traffic(detail.unwrap_or(Detail::Bodies), faults, |printer, faults| {
+            frames::decode(input, replies, printer, faults)
+        })
+    }
+
+    /// Prints or draws the frames that `read` finds.
+    fn traffic(
+        self,
+        detail: Detail,
+        faults: &mut Faults,
+        read: impl FnOnce(&mut Printer, &mut Faults) -> Result,
+    ) -> Result {
+        let mut printer = match self.html {
+            Some(_) => Printer::drawing(self.view),
+            None => Printer::new(self.view, detail, Sink::Stdout(Stdout::new())),
+        };
+        let outcome = read(&mut printer, faults);
+        printer.finish()?;
+        if let Some(path) = &self.html {
+            picture::of_traffic(printer.take_diagram(), &faults.name, path)?;
+        }
+        outcome
     }
 
     fn replies(&self) -> Option<frames::Replies> {

@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{Faults, read_up_to};
 use crate::failure::Result;
 use crate::stored::{BatchPrinter, Fate};
-use crate::traffic::bytes;
+use crate::traffic::bytes::{self, Labels};
 use crate::ui::Stdout;
 
 /// A batch's base offset and its length.
@@ -40,21 +40,19 @@ pub(super) fn partition_of(file: &Path) -> Option<TopicPartition> {
     Some(TopicPartition::new(topic, number.parse().ok()?))
 }
 
+/// Gives each batch, with its position, to `show`, which answers with its fault if it has one.
 pub(super) fn decode(
     mut input: impl Read,
-    show: &Show,
-    out: &mut Stdout,
     faults: &mut Faults,
+    mut show: impl FnMut(&Batch, u64) -> Result<Option<String>>,
 ) -> Result {
-    let (mut position, mut next_offset) = (0, i64::MAX);
+    let mut position = 0;
     while let Some(batch) =
         next(&mut input).with_context(|| format!("the batch at byte {position}"))?
     {
-        if let Some(problem) = show.batch(&batch, position, next_offset, out)? {
-            out.flush()?;
+        if let Some(problem) = show(&batch, position)? {
             faults.report(format_args!("the batch at byte {position}"), problem);
         }
-        next_offset = batch.last_offset() + 1;
         position += batch.bytes().len() as u64;
     }
     Ok(())
@@ -79,6 +77,19 @@ fn next(input: &mut impl Read) -> Result<Option<Batch>> {
 }
 
 impl Show {
+    pub(super) fn print(&self, input: impl Read, faults: &mut Faults) -> Result {
+        let (mut out, mut next_offset) = (Stdout::new(), i64::MAX);
+        let outcome = decode(input, faults, |batch, position| {
+            let fault = self.batch(batch, position, next_offset, &mut out)?;
+            next_offset = batch.last_offset() + 1;
+            if fault.is_some() {
+                out.flush()?;
+            }
+            Ok(fault)
+        });
+        out.flush().and(outcome)
+    }
+
     /// Gives the batch's fault, if it has one. `next` is the offset after the batch before it.
     fn batch(
         &self,
@@ -88,13 +99,12 @@ impl Show {
         out: &mut Stdout,
     ) -> Result<Option<String>> {
         if self.bytes {
-            let mut lines = vec![style(format!("batch at byte {position}")).bold().to_string()];
-            let fault = bytes::batch(batch, position, &mut lines).err();
+            let Labels { runs, fault } = Labels::of_batch(batch, position);
             if self.json {
-                let labels = bytes::batch_labels_as_json(batch, position);
-                out.json(&json!({ "position": position, "labels": labels }))?;
+                out.json(&json!({ "position": position, "labels": runs }))?;
             } else {
-                lines.iter().try_for_each(|line| out.line(line))?;
+                out.line(style(format!("batch at byte {position}")).bold())?;
+                bytes::rows(&runs).iter().try_for_each(|line| out.line(line))?;
             }
             return Ok(fault);
         }

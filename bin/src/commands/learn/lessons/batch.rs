@@ -1,0 +1,54 @@
+//! A record batch, byte by byte.
+
+use anyhow::Context;
+use klamm::Record;
+use klamm::wire::{Batches, Limits};
+use serde_json::json;
+
+use super::{Answer, Result, Stage, listed};
+use crate::traffic::bytes::Labels;
+
+pub(super) const QUESTION: &str = "What is in a record batch, and who writes it?";
+pub(super) const SOURCE: &str = "client/src/wire/batch/write.rs";
+
+pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+    let topic = stage.cluster.topic("orders", 1).await?;
+    stage.cluster.write(&topic, 0, &["rye"]).await?;
+    stage.watch(&["Produce"])?;
+
+    stage
+        .say("Records never travel alone. A producer adds these to a partition that is in use:")?;
+    let producer = stage.producer("shop").await?.build()?;
+    producer.enqueue(Record::to(&topic).key("ann").value("tea").header("via", "web")).await?;
+    producer.enqueue(Record::to(&topic).value("jam")).await?;
+    producer.close().await?;
+    let stored = stage.show_log(&topic).await?.pop().context("the log is empty")?;
+
+    stage.say(
+        "Here is the last batch as the broker stores it. Its header says once what the records \
+         share. Each record holds only its distance from the batch's offset and time, as a zigzag \
+         varint: a small number, of either sign, takes a single byte.",
+    )?;
+    stage.show_bytes(Labels::of_batch(&stored, 0))?;
+
+    let (request, _) =
+        stage.wiretap.accepted("shop", "Produce").pop().context("no Produce passed")?;
+    let sent = request.body().find_all("Records").pop().and_then(|field| field.as_bytes());
+    let sent = Batches::new(sent.unwrap_or_default().to_vec().into()).next();
+    let [before, after] = [&sent.context("the Produce had no batch")??, &stored]
+        .map(|it| Labels::of_batch(it, 0).runs);
+    let pairs = before.iter().zip(&after).filter(|(before, after)| before.hex != after.hex);
+    let changed: Vec<_> = pairs.map(|(_, after)| &after.path).collect();
+
+    let records = stored.records(&Limits::default())?;
+    let in_records: usize = records.iter().map(|record| record.bytes().len()).sum();
+    let (count, header) = (records.len(), stored.bytes().len().saturating_sub(in_records));
+    let text = format!(
+        "A header of {header} bytes, and {in_records} bytes for these {count} records: the more \
+         records share a header, the less each costs. The producer writes it all. Compared with \
+         what was sent, the broker changed only {}. The CRC starts behind the offset and the \
+         leader's epoch for that reason, and so can guard the records from producer to consumer.",
+        listed(changed.iter().map(|field| format!("`{field}`"))),
+    );
+    Ok(Answer::new(text, json!({ "header_bytes": header, "records": count, "changed": changed })))
+}
