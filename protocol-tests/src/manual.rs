@@ -14,10 +14,15 @@ pages!(
     observability,
     processing,
     producing,
+    proxy,
     security,
     settings,
+    testing,
     transactions
 );
+
+#[doc = include_str!("../../docs/from-rdkafka.md")]
+mod from_rdkafka {}
 
 #[doc = include_str!("../../README.md")]
 mod readme {}
