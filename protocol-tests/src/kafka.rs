@@ -3,10 +3,17 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, Once};
 
-use klamm::Client;
 use klamm::admin::NewTopic;
+use klamm::{Client, GroupProtocol};
 use klamm_fixtures::{Proxy, Sandbox, SandboxBuilder};
 use tracing_subscriber::filter::LevelFilter;
+
+/// Those that the release under test has.
+pub const GROUP_PROTOCOLS: &[GroupProtocol] = if cfg!(kafka_3) {
+    &[GroupProtocol::Classic]
+} else {
+    &[GroupProtocol::Classic, GroupProtocol::Consumer]
+};
 
 /// A name for a topic, a group or a transactional id that no other test uses.
 pub fn unique(prefix: &str) -> String {
@@ -34,9 +41,9 @@ impl Kafka {
         Self { sandbox: sandbox.start().unwrap(), transaction_protocol: None }
     }
 
-    /// The shared broker.
+    /// The shared broker, with the newest transaction protocol of its release.
     pub fn shared() -> &'static Self {
-        Self::with_transaction_protocol(2)
+        Self::with_transaction_protocol(if cfg!(kafka_3) { 1 } else { 2 })
     }
 
     /// The shared broker for transaction protocol 1 or 2.

@@ -10,7 +10,7 @@ mod manual;
 mod records;
 mod waiting;
 
-pub use kafka::{Kafka, unique};
+pub use kafka::{GROUP_PROTOCOLS, Kafka, unique};
 pub use records::{texts, value_text};
 pub use waiting::{PATIENCE, eventually, within};
 
@@ -25,6 +25,7 @@ macro_rules! under_both_transaction_protocols {
             }
 
             #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            #[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
             async fn protocol_2() {
                 $crate::within(super::$name($crate::Kafka::with_transaction_protocol(2))).await;
             }
@@ -44,6 +45,7 @@ macro_rules! under_both_group_protocols {
             }
 
             #[tokio::test]
+            #[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
             async fn kip_848() {
                 $crate::within(super::$name($crate::Kafka::shared(), klamm::GroupProtocol::Consumer)).await;
             }
@@ -54,9 +56,10 @@ macro_rules! under_both_group_protocols {
 /// Runs each `async fn name(kafka: &Kafka)` as a test on the shared broker.
 #[macro_export]
 macro_rules! on_kafka {
-    ($($name:ident),+ $(,)?) => {
+    ($($(#[$attribute:meta])* $name:ident),+ $(,)?) => {
         mod on_kafka {$(
             #[tokio::test]
+            $(#[$attribute])*
             async fn $name() {
                 $crate::within(super::$name($crate::Kafka::shared())).await;
             }

@@ -31,7 +31,7 @@ fn apaches_consumer_reads_what_was_committed_and_not_what_was_aborted() {
 #[test]
 fn what_apaches_producer_wrote_is_read() {
     let topic = topic(1);
-    let flags = "--reader-property parse.key=true --reader-property parse.headers=true";
+    let flags = "--property parse.key=true --property parse.headers=true";
     let producer = apache("ConsoleProducer", &format!("--topic {topic} {flags}"));
     producer.input("via:java\t7\ttea\na:1,b:2\t8\tcake\n").succeeds();
     assert_eq!(read(&format!("{topic} -f %h|%k|%s;")), "via=java|7|tea;a=1,b=2|8|cake;");

@@ -4,11 +4,11 @@ use crate::harness::{KAFKA, klamm};
 fn brokers_come_with_their_features_and_versions() {
     let [broker] = &klamm("cluster -J").succeeds().json()[..] else { panic!() };
     assert_eq!((&broker["broker"], &broker["address"]), (&1.into(), &KAFKA.bootstrap().into()));
-    assert_eq!(broker["features"]["transaction.version"]["level"], 2);
+    assert!(broker["features"]["metadata.version"]["level"].as_i64().unwrap() > 20);
     assert_eq!(broker["apis"]["Fetch"]["key"], 1);
 
     let shown = klamm("cluster --apis").succeeds();
-    for words in [KAFKA.bootstrap(), "transaction.version", "InitProducerId"] {
+    for words in [KAFKA.bootstrap(), "metadata.version", "InitProducerId"] {
         assert!(shown.text().contains(words), "{}", shown.text());
     }
 }

@@ -2,7 +2,7 @@
 
 use klamm::admin::{RawRequest, Recipient};
 use klamm::wire::{Api, Value as Wire};
-use klamm::{ErrorCode, GroupProtocol, Offset};
+use klamm::{ErrorCode, Offset};
 use klamm_fixtures::Proxy;
 use serde_json::{Value, json};
 
@@ -110,7 +110,7 @@ fn offsets_that_compaction_emptied_are_accounted_for() {
 fn the_coordinators_records_are_decoded() {
     let (topic, id) = (topic(1), unique("tx"));
     end(&topic, begin(&topic, &id, &["a"]), true);
-    let groups = [GroupProtocol::Classic, GroupProtocol::Consumer].map(|protocol| {
+    let groups = protocol_tests::GROUP_PROTOCOLS.iter().map(|&protocol| {
         let group = unique("group");
         let consumer = client().consumer().group(&group).group_protocol(protocol);
         block_on(async {
@@ -120,6 +120,7 @@ fn the_coordinators_records_are_decoded() {
         });
         group
     });
+    let groups = Vec::from_iter(groups);
     klamm(&format!("group seek {} {topic} -o 1", groups[0])).succeeds();
     let decoded = |topic: &str, key: &str, name: &str| {
         let all = column(topic, "decoded").as_array().unwrap().clone();
@@ -137,8 +138,10 @@ fn the_coordinators_records_are_decoded() {
     let subscribed =
         |record: &Value| record["value"]["members"][0]["subscription"]["Topics"][0] == topic;
     assert!(classic.iter().any(subscribed), "{classic:?}");
-    let modern = decoded("__consumer_offsets", "GroupId", &groups[1]);
-    assert!(modern.iter().any(|record| record["type"] == "ConsumerGroupMemberMetadata"));
+    for group in &groups[1..] {
+        let modern = decoded("__consumer_offsets", "GroupId", group);
+        assert!(modern.iter().any(|record| record["type"] == "ConsumerGroupMemberMetadata"));
+    }
 }
 
 #[test]

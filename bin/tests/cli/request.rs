@@ -21,6 +21,7 @@ fn every_api_that_the_broker_offers_answers_and_the_others_are_refused_by_name()
             "DescribeAcls" => {
                 json!({"ResourceTypeFilter": 1, "PatternTypeFilter": 1, "Operation": 1, "PermissionType": 1})
             }
+            "OffsetFetch" => json!({"Groups": [{"GroupId": "none"}]}),
             "UnregisterBroker" => json!({"BrokerId": 999}),
             "UnregisterController" => json!({"ControllerId": 999}),
             _ => json!({}),

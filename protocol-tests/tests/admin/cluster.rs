@@ -15,9 +15,10 @@ async fn the_cluster_names_its_brokers(kafka: &Kafka) {
 async fn a_broker_tells_its_versions_and_features(kafka: &Kafka) {
     let versions = kafka.client().await.admin().broker_versions(1).await.unwrap();
     assert!(versions.apis[&Api::from_name("Fetch").unwrap().key()].contains(&12));
-    let feature = &versions.features["transaction.version"];
-    assert_eq!(Some(feature.level), kafka.transaction_protocol.map(i16::from));
-    assert!(feature.supported.contains(&feature.level));
+    let feature = &versions.features["metadata.version"];
+    assert!(feature.level > 0 && feature.supported.contains(&feature.level));
+    let transactions = versions.features.get("transaction.version").map_or(1, |it| it.level);
+    assert_eq!(Some(transactions), kafka.transaction_protocol.map(i16::from));
 }
 
 async fn a_brokers_own_setting_overrides_that_of_all(kafka: &Kafka) {

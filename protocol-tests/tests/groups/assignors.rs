@@ -11,7 +11,9 @@ on_kafka!(
     round_robin_deals_in_turn,
     members_must_have_an_assignor_in_common,
     a_session_timeout_that_the_broker_refuses_is_named,
+    #[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
     the_broker_uses_the_assignor_that_is_asked_for,
+    #[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
     an_assignor_that_the_broker_lacks_is_an_error,
 );
 in_groups!([cooperative = Cooperative, kip_848 = Kip848]: a_newcomer_takes_only_its_share);
@@ -82,16 +84,21 @@ async fn an_assignor_that_the_broker_lacks_is_an_error(kafka: &Kafka) {
 
 async fn a_member_with_an_unreadable_subscription_gets_nothing_and_harms_nobody(kind: Kind) {
     let scene = Scene::new(kind, 2).await;
-    let leader = scene.join_alone(scene.direct("leader")).await;
-    scene.proxy.on("JoinGroup").always().rewrite_request(|body| {
-        for subscription in body.find_all_mut("Metadata") {
-            // Version 0, and two billion topics.
-            *subscription = vec![0_u8, 0, 0x7f, 0xff, 0xff, 0xff].into();
+    let leader = scene.join_alone(scene.proxied("leader")).await;
+    // Spoiled on its way to the leader, as older brokers fail the whole group if they see it.
+    let spoiling = scene.proxy.on("JoinGroup").always().rewrite_reply(|body| {
+        let ids = Vec::from_iter(body["Members"].find_all("MemberId").into_iter().cloned());
+        let leader = body["Leader"].clone();
+        for (subscription, id) in body.find_all_mut("Metadata").into_iter().zip(ids) {
+            if id != leader {
+                // Version 0, and two billion topics.
+                *subscription = vec![0_u8, 0, 0x7f, 0xff, 0xff, 0xff].into();
+            }
         }
     });
-    let garbled = scene.join(scene.proxied("garbled")).await;
+    let garbled = scene.join(scene.direct("garbled")).await;
     eventually("it has joined", async || garbled.group_identity().is_some()).await;
     scene.heartbeats(3).await;
     scene.shared_by(&[&leader]).await;
-    assert!(owned(&garbled).is_empty());
+    assert!(spoiling.fired() > 0 && owned(&garbled).is_empty());
 }

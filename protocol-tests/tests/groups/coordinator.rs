@@ -81,7 +81,8 @@ async fn groups_outlive_the_broker_that_coordinates_them() {
     );
     within(async {
         let mut groups = Vec::new();
-        for kind in [Kind::Eager, Kind::Cooperative, Kind::Kip848] {
+        let newest = (!cfg!(kafka_3)).then_some(Kind::Kip848);
+        for kind in [Kind::Eager, Kind::Cooperative].into_iter().chain(newest) {
             let scene = Scene::on(&kafka, kind, 1).await;
             scene.write(5).await;
             let mut member = scene.join(scene.proxied("a")).await;
@@ -118,6 +119,7 @@ async fn a_protocol_that_the_broker_lacks_is_a_clear_error() {
 }
 
 #[tokio::test]
+#[cfg_attr(before_kafka_4_4, ignore = "needs group.consumer.assignment.interval.ms")]
 async fn a_reader_with_an_end_waits_for_an_assignment_that_is_not_computed_yet() {
     let kafka =
         Kafka::start(Sandbox::builder().set("group.consumer.assignment.interval.ms", "10000"));

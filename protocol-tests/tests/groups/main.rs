@@ -8,11 +8,21 @@ macro_rules! in_groups {
         }
     )+};
     (@each $name:ident [$($test:ident = $kind:ident),+]) => {$(
+        in_groups!(@kind $name $test $kind);
+    )+};
+    (@kind $name:ident $test:ident Kip848) => {
+        in_groups!(@one $name $test Kip848 #[cfg_attr(kafka_3, ignore = "needs Kafka 4")]);
+    };
+    (@kind $($test:tt)+) => {
+        in_groups!(@one $($test)+);
+    };
+    (@one $name:ident $test:ident $kind:ident $(#[$attribute:meta])?) => {
         #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+        $(#[$attribute])?
         async fn $test() {
             protocol_tests::within(super::$name($crate::scene::Kind::$kind)).await;
         }
-    )+};
+    };
     ($($name:ident),+ $(,)?) => {
         in_groups!([eager = Eager, cooperative = Cooperative, kip_848 = Kip848]: $($name),+);
     };

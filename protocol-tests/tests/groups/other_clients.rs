@@ -147,8 +147,9 @@ async fn share_a_group(peer: Peer, assignor: Option<Assignor>) {
 }
 
 macro_rules! sharing {
-    ($($name:ident: $peer:ident, $assignor:expr;)+) => {$(
+    ($($(#[$attribute:meta])? $name:ident: $peer:ident, $assignor:expr;)+) => {$(
         #[tokio::test]
+        $(#[$attribute])?
         async fn $name() {
             within(share_a_group(Peer::$peer, $assignor)).await;
         }
@@ -159,6 +160,7 @@ sharing! {
     shares_with_java_by_range: Java, Some(Assignor::Range);
     shares_with_java_by_round_robin: Java, Some(Assignor::RoundRobin);
     shares_with_java_cooperatively: Java, Some(Assignor::CooperativeSticky);
+    #[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
     shares_with_java_under_kip_848: Java, None;
     shares_with_librdkafka_by_range: Librdkafka, Some(Assignor::Range);
     shares_with_librdkafka_by_round_robin: Librdkafka, Some(Assignor::RoundRobin);

@@ -13,13 +13,14 @@ macro_rules! under_all_protocols {
     ($($name:ident),+ $(,)?) => {$(
         mod $name {
             under_all_protocols!(@one $name, classic_1, Classic, 1);
-            under_all_protocols!(@one $name, classic_2, Classic, 2);
-            under_all_protocols!(@one $name, kip_848_1, Consumer, 1);
-            under_all_protocols!(@one $name, kip_848_2, Consumer, 2);
+            under_all_protocols!(@one $name, classic_2, Classic, 2, kafka_3);
+            under_all_protocols!(@one $name, kip_848_1, Consumer, 1, kafka_3);
+            under_all_protocols!(@one $name, kip_848_2, Consumer, 2, kafka_3);
         }
     )+};
-    (@one $name:ident, $test:ident, $group:ident, $transaction:literal) => {
+    (@one $name:ident, $test:ident, $group:ident, $transaction:literal $(, $too_old:meta)?) => {
         #[tokio::test]
+        $(#[cfg_attr($too_old, ignore = "needs Kafka 4")])?
         async fn $test() {
             let kafka = protocol_tests::Kafka::with_transaction_protocol($transaction);
             protocol_tests::within(super::$name(kafka, klamm::GroupProtocol::$group)).await;

@@ -112,8 +112,12 @@ async fn late_offsets_cannot_join_the_next_transaction(kafka: &Kafka) {
         end.release();
     });
     committed.unwrap();
-    let offset = async || kafka.committed_offset(&group, &rig.topic, 0).await;
-    protocol_tests::eventually("the later offset counts", async || offset().await == Some(2)).await;
+
+    // One more transaction can only end once the markers of that one are written.
+    rig.begin_with(&mut producer, "behind").await.commit().await.unwrap();
+    // Kafka 3 forgets the pending offset as it refuses the late one, although its log has it.
+    let expected = if cfg!(kafka_3) { 1 } else { 2 };
+    assert_eq!(kafka.committed_offset(&group, &rig.topic, 0).await, Some(expected));
 }
 
 async fn work_that_is_redone_after_a_blocked_commit_never_joins_the_old_transaction(kafka: &Kafka) {

@@ -51,6 +51,7 @@ async fn commit_under(
 }
 
 #[tokio::test]
+#[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
 async fn the_protocol_follows_the_finalized_level_between_transactions() {
     let kafka = Kafka::start(Sandbox::builder().transaction_version(1));
     within(async {

@@ -83,7 +83,7 @@ async fn a_transactional_id_that_may_not_be_used() {
 async fn a_group_that_may_not_be_joined() {
     let (client, group) = (client_without_rights().await, unique("group"));
     let topic = topic_that_allows(READ, &client).await;
-    for protocol in [klamm::GroupProtocol::Classic, klamm::GroupProtocol::Consumer] {
+    for &protocol in protocol_tests::GROUP_PROTOCOLS {
         let consumer = client.consumer().group(&group).group_protocol(protocol);
         let error = first_read(consumer, &topic).await;
         assert_says(&error, ErrorKind::Authorization, &group);
