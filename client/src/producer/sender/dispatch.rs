@@ -79,7 +79,7 @@ impl Sender {
                     _ => continue,
                 };
             if let Some(driver) = &mut self.transactions
-                && !driver.machine.admits(&route.name)
+                && !driver.admits(now, &route.name)
             {
                 continue;
             }

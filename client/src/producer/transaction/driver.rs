@@ -7,11 +7,12 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::machine::{Machine, Protocol};
+use super::markers::MarkerWait;
 use super::requests::Caller;
 use crate::cluster::{Lane, Target};
 use crate::error::Result;
 use crate::producer::intake::Intake;
-use crate::record::{GroupIdentity, Offsets};
+use crate::record::{GroupIdentity, Offsets, TopicPartition};
 use crate::task::{Underway, earliest};
 use crate::wire::batch::Identity;
 use crate::wire::call::Versions;
@@ -63,6 +64,7 @@ struct Waiter {
 enum Event {
     Reply(Result<Option<Identity>>),
     Features(Result<Versions>),
+    Markers { still_writing: bool },
 }
 
 pub(crate) struct Driver {
@@ -72,6 +74,7 @@ pub(crate) struct Driver {
     lane: Lane,
     underway: Underway<Event>,
     waiter: Option<Waiter>,
+    markers: MarkerWait,
     /// The protocol that the cluster has finalized, and the epoch of that knowledge.
     finalized: (i64, Protocol),
     next_feature_check: Instant,
@@ -98,6 +101,7 @@ impl Driver {
             lane: intake.cluster.lane(),
             underway: Underway::default(),
             waiter: None,
+            markers: MarkerWait::default(),
             finalized,
             next_feature_check: Instant::now() + config.metadata_max_age,
             is_winding_down: false,
@@ -132,7 +136,14 @@ impl Driver {
                 if let Some(error) = reply.as_ref().err().filter(|error| error.is_transient()) {
                     self.intake.cluster.note_retry(error);
                 }
+                // Only under protocol 2 does the end of a transaction bring an identity.
+                if self.machine.is_in_transaction() && matches!(reply, Ok(Some(_))) {
+                    self.markers = MarkerWait::start(Instant::now());
+                }
                 self.machine.handle_reply(Instant::now(), reply);
+            }
+            Event::Markers { still_writing } => {
+                self.markers.handle_answer(Instant::now(), still_writing);
             }
             Event::Features(Ok(versions)) if finalized(&versions).0 >= self.finalized.0 => {
                 self.finalized = finalized(&versions);
@@ -141,12 +152,19 @@ impl Driver {
         }
     }
 
+    /// Whether a batch may go to this partition. If not yet, asking sets that in motion.
+    pub(crate) fn admits(&mut self, now: Instant, partition: &TopicPartition) -> bool {
+        !self.markers.holds(now) && self.machine.admits(partition)
+    }
+
     /// Starts what is due, and answers the caller if the wait is over. Tells whether that changed the
     /// machine's phase, so that more may be due.
     pub(crate) fn advance(&mut self, now: Instant, drained: bool) -> bool {
         let before = self.machine.phase_mark();
         self.check_features(now);
-        if !self.is_winding_down || self.machine.is_in_transaction() {
+        if self.machine.is_in_transaction() && self.markers.holds(now) {
+            self.check_markers(now);
+        } else if !self.is_winding_down || self.machine.is_in_transaction() {
             self.send_request(now, drained);
         }
         self.count_outcome(now);
@@ -170,16 +188,28 @@ impl Driver {
         self.underway.start(async move { Event::Features(directory.versions(&Target::Any).await) });
     }
 
+    fn check_markers(&mut self, now: Instant) {
+        if self.markers.poll_question(now) {
+            let answer = self.caller().is_writing_markers();
+            self.underway.start(async { Event::Markers { still_writing: answer.await } });
+        }
+    }
+
     fn send_request(&mut self, now: Instant, drained: bool) {
-        let Some(request) = self.machine.poll_request(now, drained) else { return };
-        let caller = Caller {
+        if let Some(request) = self.machine.poll_request(now, drained) {
+            let reply = self.caller().send(request);
+            self.underway.start(async { Event::Reply(reply.await) });
+        }
+    }
+
+    fn caller(&self) -> Caller {
+        Caller {
             lane: self.lane.clone(),
             id: self.id.clone(),
             timeout: self.intake.config.transaction_timeout(),
             protocol: self.machine.protocol(),
             identity: self.machine.identity().unwrap_or(Identity::NONE),
-        };
-        self.underway.start(async move { Event::Reply(caller.send(request).await) });
+        }
     }
 
     /// The answer, if the order has been carried out or never will be.
@@ -241,7 +271,8 @@ impl Driver {
 
     pub(crate) fn wake_at(&self, now: Instant) -> Option<Instant> {
         let deadline = self.waiter.as_ref().map(|waiter| waiter.since + self.patience());
-        earliest([self.machine.wake_at(now), deadline, Some(self.next_feature_check)])
+        let markers = self.markers.wake_at(now).filter(|_| self.machine.is_in_transaction());
+        earliest([self.machine.wake_at(now), deadline, markers, Some(self.next_feature_check)])
     }
 
     fn patience(&self) -> Duration {

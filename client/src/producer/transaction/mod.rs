@@ -4,6 +4,7 @@ mod driver;
 mod errors;
 mod guard;
 mod machine;
+mod markers;
 mod pool;
 mod producer;
 mod requests;

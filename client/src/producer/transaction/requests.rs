@@ -9,8 +9,9 @@ use kafka_protocol::messages::txn_offset_commit_request::{
     TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
 };
 use kafka_protocol::messages::{
-    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, AddPartitionsToTxnResponse, EndTxnRequest,
-    EndTxnResponse, TxnOffsetCommitRequest, TxnOffsetCommitResponse,
+    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, AddPartitionsToTxnResponse,
+    DescribeTransactionsRequest, DescribeTransactionsResponse, EndTxnRequest, EndTxnResponse,
+    TxnOffsetCommitRequest, TxnOffsetCommitResponse,
 };
 
 use super::machine::{Protocol, Request};
@@ -65,6 +66,20 @@ impl Caller {
             }
             Request::End { commit } => self.end(commit).await,
         }
+    }
+
+    /// Whether the coordinator says that it is still ending a transaction.
+    pub(super) async fn is_writing_markers(self) -> bool {
+        let ids = vec![text(&self.id)];
+        let request = DescribeTransactionsRequest::default().with_transactional_ids(ids);
+        let read = |reply: DescribeTransactionsResponse| {
+            Ok(reply
+                .transaction_states
+                .iter()
+                .any(|it| it.transaction_state.starts_with("Prepare")))
+        };
+        let target = Target::transaction(&self.id);
+        self.lane.call(&target, ANY_VERSION, |_| request, read).await.unwrap_or(false)
     }
 
     async fn add_partitions(
