@@ -9,10 +9,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::record::Compression;
 use crate::wire::Limits;
 
+/// A guess saves moving the output as it grows.
+const LIKELY_EXPANSION: usize = 4;
+
 struct Codec {
     compress: fn(&[u8]) -> io::Result<Vec<u8>>,
     /// Stops with [`io::ErrorKind::FileTooLarge`] rather than outgrow the limit.
-    decompress: fn(&[u8], usize) -> io::Result<Vec<u8>>,
+    decompress: fn(&[u8], usize, &mut Vec<u8>) -> io::Result<()>,
 }
 
 fn codec(compression: Compression) -> Result<Option<Codec>> {
@@ -24,7 +27,7 @@ fn codec(compression: Compression) -> Result<Option<Codec>> {
         Compression::Snappy => Ok(Some(snappy::CODEC)),
         #[cfg(feature = "lz4")]
         Compression::Lz4 => Ok(Some(lz4::CODEC)),
-        #[cfg(feature = "zstd")]
+        #[cfg(any(feature = "zstd", feature = "zstd-c"))]
         Compression::Zstd => Ok(Some(zstd::CODEC)),
         #[allow(unreachable_patterns, reason = "reached when a codec's feature is off")]
         _ => Err(Error::new(
@@ -46,8 +49,9 @@ pub(super) fn compress(compression: Compression, records: &[u8]) -> Option<Vec<u
 pub(super) fn decompress(compression: Compression, input: Bytes, limits: &Limits) -> Result<Bytes> {
     let Some(codec) = codec(compression)? else { return Ok(input) };
     let limit = limits.decompressed_bytes;
-    match (codec.decompress)(&input, limit) {
-        Ok(records) => Ok(records.into()),
+    let mut records = Vec::with_capacity(limit.min(input.len().saturating_mul(LIKELY_EXPANSION)));
+    match (codec.decompress)(&input, limit, &mut records) {
+        Ok(()) => Ok(records.into()),
         Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(Error::protocol(format!(
             "a record batch decompresses to more than max_decompressed_bytes, {limit}"
         ))),
@@ -55,7 +59,7 @@ pub(super) fn decompress(compression: Compression, input: Bytes, limits: &Limits
     }
 }
 
-#[cfg(any(feature = "gzip", feature = "lz4", feature = "zstd"))]
+#[cfg(any(feature = "gzip", feature = "lz4", feature = "zstd", feature = "zstd-c"))]
 fn read_up_to(limit: usize, decoder: impl io::Read, output: &mut Vec<u8>) -> io::Result<()> {
     let room = limit.saturating_sub(output.len()) as u64;
     io::Read::read_to_end(&mut decoder.take(room.saturating_add(1)), output)?;
@@ -74,10 +78,8 @@ mod gzip {
             encoder.write_all(records)?;
             encoder.finish()
         },
-        decompress: |input, limit| {
-            let mut output = Vec::new();
-            super::read_up_to(limit, MultiGzDecoder::new(input), &mut output)?;
-            Ok(output)
+        decompress: |input, limit, output| {
+            super::read_up_to(limit, MultiGzDecoder::new(input), output)
         },
     };
 }
@@ -105,19 +107,18 @@ mod snappy {
             }
             Ok(output)
         },
-        decompress: |input, limit| {
-            let mut output = Vec::new();
+        decompress: |input, limit, output| {
             let Some(mut framed) = input.strip_prefix(XERIAL_MAGIC) else {
-                return append_block(input, limit, &mut output).map(|()| output);
+                return append_block(input, limit, output);
             };
             let cut_short = || io::Error::from(io::ErrorKind::UnexpectedEof);
             take(&mut framed, XERIAL_VERSIONS.len()).ok_or_else(cut_short)?;
             while !framed.is_empty() {
                 let length = u32::from_be_bytes(take_array(&mut framed).ok_or_else(cut_short)?);
                 let block = take(&mut framed, length as usize).ok_or_else(cut_short)?;
-                append_block(block, limit, &mut output)?;
+                append_block(block, limit, output)?;
             }
-            Ok(output)
+            Ok(())
         },
     };
 
@@ -146,19 +147,18 @@ mod lz4 {
             // Kafka's own decoder cannot follow blocks that refer to each other.
             let info =
                 FrameInfo::new().block_mode(BlockMode::Independent).block_size(BlockSize::Max64KB);
-            let mut encoder = FrameEncoder::with_frame_info(info, Vec::new());
+            let mut encoder =
+                FrameEncoder::with_frame_info(info, Vec::with_capacity(records.len() / 2));
             encoder.write_all(records)?;
             Ok(encoder.finish()?)
         },
-        decompress: |input, limit| {
-            let mut output = Vec::new();
-            super::read_up_to(limit, FrameDecoder::new(input), &mut output)?;
-            Ok(output)
+        decompress: |input, limit, output| {
+            super::read_up_to(limit, FrameDecoder::new(input), output)
         },
     };
 }
 
-#[cfg(feature = "zstd")]
+#[cfg(all(feature = "zstd", not(feature = "zstd-c")))]
 mod zstd {
     use std::io;
 
@@ -168,14 +168,25 @@ mod zstd {
     pub(super) const CODEC: super::Codec = super::Codec {
         // The only level that the crate implements.
         compress: |records| Ok(compress_to_vec(records, CompressionLevel::Fastest)),
-        decompress: |mut input, limit| {
-            let mut output = Vec::new();
+        decompress: |mut input, limit, output| {
             // A decoder reads one frame, and a batch may hold several.
             while !input.is_empty() {
                 let decoder = StreamingDecoder::new(&mut input).map_err(io::Error::other)?;
-                super::read_up_to(limit, decoder, &mut output)?;
+                super::read_up_to(limit, decoder, output)?;
             }
-            Ok(output)
+            Ok(())
+        },
+    };
+}
+
+#[cfg(feature = "zstd-c")]
+mod zstd {
+    use libzstd::stream::read::Decoder;
+
+    pub(super) const CODEC: super::Codec = super::Codec {
+        compress: |records| libzstd::bulk::compress(records, libzstd::DEFAULT_COMPRESSION_LEVEL),
+        decompress: |input, limit, output| {
+            super::read_up_to(limit, Decoder::with_buffer(input)?, output)
         },
     };
 }
