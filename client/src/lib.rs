@@ -38,6 +38,7 @@ mod primitive;
 mod processor;
 mod producer;
 mod record;
+mod recycle;
 mod task;
 pub mod wire;
 

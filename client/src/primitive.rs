@@ -1,6 +1,8 @@
 //! Fixed-width fields and varints. Each `take_*` advances its input, or gives `None` if the input
 //! ends first.
 
+use bytes::BufMut;
+
 #[inline]
 pub(crate) fn take<'a>(input: &mut &'a [u8], length: usize) -> Option<&'a [u8]> {
     let (taken, rest) = input.split_at_checked(length)?;
@@ -16,28 +18,32 @@ pub(crate) fn take_array<const N: usize>(input: &mut &[u8]) -> Option<[u8; N]> {
 }
 
 /// Seven bits a byte, lowest first; the top bit says that more follow.
-#[inline]
+#[inline(always)]
 pub(crate) fn take_unsigned_varint(input: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let [byte] = take_array(input)?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(value);
-        }
-    }
-    None
+    let (value, rest) = match **input {
+        [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
+        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
+        _ => split_long_varint(input)?,
+    };
+    *input = rest;
+    Some(value)
+}
+
+fn split_long_varint(input: &[u8]) -> Option<(u64, &[u8])> {
+    let last = input.iter().take(10).position(|byte| *byte < 0x80)?;
+    let (bytes, rest) = input.split_at(last + 1);
+    Some((bytes.iter().rfold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)), rest))
 }
 
 /// A signed varint is zigzag-coded, so that -1 (null) takes one byte.
-#[inline]
+#[inline(always)]
 pub(crate) fn take_varint(input: &mut &[u8]) -> Option<i64> {
     let zigzag = take_unsigned_varint(input)?;
     Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
 /// Bytes after their varint length, where -1 stands for null.
-#[inline]
+#[inline(always)]
 pub(crate) fn take_nullable_bytes<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     match take_varint(input)? {
         -1 => Some(None),
@@ -45,23 +51,27 @@ pub(crate) fn take_nullable_bytes<'a>(input: &mut &'a [u8]) -> Option<Option<&'a
     }
 }
 
-#[inline]
-pub(crate) fn put_unsigned_varint(output: &mut Vec<u8>, mut value: u64) {
+#[inline(always)]
+pub(crate) fn put_unsigned_varint(output: &mut impl BufMut, mut value: u64) {
     while value >= 0x80 {
-        output.push(value as u8 | 0x80);
+        output.put_u8(value as u8 | 0x80);
         value >>= 7;
     }
-    output.push(value as u8);
+    output.put_u8(value as u8);
 }
 
-#[inline]
-pub(crate) fn put_varint(output: &mut Vec<u8>, value: i64) {
+#[inline(always)]
+pub(crate) fn put_varint(output: &mut impl BufMut, value: i64) {
     put_unsigned_varint(output, zigzag(value));
 }
 
 #[inline]
 pub(crate) fn varint_size(value: i64) -> usize {
-    ((zigzag(value) | 1).ilog2() / 7 + 1) as usize
+    match zigzag(value) {
+        ..0x80 => 1,
+        0x80..0x4000 => 2,
+        long => long.ilog2() as usize / 7 + 1,
+    }
 }
 
 #[inline]
@@ -75,12 +85,14 @@ mod tests {
 
     #[test]
     fn varints_have_their_known_bytes() {
-        let known: [(i64, &[u8]); 6] = [
+        let known: [(i64, &[u8]); 8] = [
             (0, &[0]),
             (-1, &[1]),
             (63, &[0x7e]),
             (64, &[0x80, 1]),
             (300, &[0xd8, 4]),
+            (8_191, &[0xfe, 0x7f]),
+            (8_192, &[0x80, 0x80, 1]),
             (i64::MIN, &[0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1]),
         ];
         for (value, bytes) in known {

@@ -59,6 +59,7 @@ impl Records {
     }
 
     /// The number of records, less any that a negative acknowledgment has withdrawn.
+    #[inline]
     pub fn len(&self) -> usize {
         self.len.load(Relaxed)
     }
@@ -162,7 +163,7 @@ pub struct RecordIter<'a> {
 impl<'a> Iterator for RecordIter<'a> {
     type Item = ConsumedRecord<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<ConsumedRecord<'a>> {
         while self.index < self.all.len() {
             if let Some((view, run)) = self.views.next().zip(self.run) {

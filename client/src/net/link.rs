@@ -53,7 +53,11 @@ impl Link {
         Self {
             broker: address.to_string(),
             number: OPENED.fetch_add(1, Ordering::Relaxed),
-            reader: FrameReader::new(reader, network.config.limits.frame_bytes),
+            reader: FrameReader::new(
+                reader,
+                network.config.limits.frame_bytes,
+                network.frames.clone(),
+            ),
             writer,
             outbox: VecDeque::new(),
             unflushed: false,

@@ -25,6 +25,7 @@ pub(crate) use hook::FrameHook;
 use crate::config::ClientConfig;
 use crate::error::Result;
 use crate::metrics::Meters;
+use crate::recycle::Recycler;
 #[cfg(not(feature = "sasl"))]
 use absent::sasl;
 #[cfg(not(feature = "tls"))]
@@ -35,6 +36,7 @@ pub(crate) struct Network {
     pub(crate) config: ClientConfig,
     pub(crate) hook: Option<FrameHook>,
     pub(crate) meters: Arc<Meters>,
+    frames: Recycler,
     tls: Option<tls::Connector>,
     sasl: Option<sasl::Authenticator>,
 }
@@ -43,6 +45,7 @@ impl Network {
     pub(crate) fn new(config: ClientConfig, hook: Option<FrameHook>) -> Result<Self> {
         let tls = config.tls.as_ref().map(tls::Connector::new).transpose()?;
         let sasl = config.sasl.as_ref().map(|sasl| sasl::Authenticator::new(sasl, &config));
-        Ok(Self { tls, sasl: sasl.transpose()?, config, hook, meters: Arc::default() })
+        let (meters, frames) = Default::default();
+        Ok(Self { tls, sasl: sasl.transpose()?, config, hook, meters, frames })
     }
 }

@@ -6,23 +6,25 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::recycle::{Block, Recycler};
 
 const SMALL_FRAME: usize = 8 << 10;
 /// How much is reserved on the word of a frame's length alone.
 const TRUSTED_SIZE: usize = 1 << 20;
 
-/// Gives each frame an allocation of its own size, so that whoever keeps one keeps no more.
+/// Gives each frame an allocation of about its own size, so that whoever keeps one keeps little more.
 pub(super) struct FrameReader<R> {
     stream: R,
     max_frame_bytes: usize,
+    recycler: Recycler,
     buffer: BytesMut,
     /// A frame that is read straight into its own allocation, and its full size.
-    partial: Option<(Vec<u8>, usize)>,
+    partial: Option<(Block, usize)>,
 }
 
 impl<R: AsyncRead + Unpin> FrameReader<R> {
-    pub(super) fn new(stream: R, max_frame_bytes: usize) -> Self {
-        Self { stream, max_frame_bytes, buffer: BytesMut::new(), partial: None }
+    pub(super) fn new(stream: R, max_frame_bytes: usize, recycler: Recycler) -> Self {
+        Self { stream, max_frame_bytes, recycler, buffer: BytesMut::new(), partial: None }
     }
 
     /// Dropping the future loses no bytes.
@@ -34,14 +36,17 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
             let read = if let Some((frame, size)) = &mut self.partial {
                 let missing = *size - frame.len();
                 if frame.len() == frame.capacity() {
-                    frame.reserve_exact(missing.min(TRUSTED_SIZE.max(8 * frame.len())));
+                    let trusted = TRUSTED_SIZE.max(8 * frame.len());
+                    frame.reserve_exact(missing.min(trusted));
                 }
-                self.stream.read_buf(&mut frame.limit(missing)).await
+                self.stream.read_buf(&mut (&mut **frame).limit(missing)).await
             } else if let Some(length) = self.buffer.first_chunk() {
                 let size = self.check_length(*length)?;
                 self.buffer.advance(4);
                 let start = self.buffer.split_to(size.min(self.buffer.len()));
-                self.partial = Some((start.to_vec(), size));
+                let mut frame = self.recycler.take(size..=size + size / 8);
+                frame.extend_from_slice(&start);
+                self.partial = Some((frame, size));
                 continue;
             } else {
                 self.buffer.reserve(SMALL_FRAME);
@@ -99,7 +104,7 @@ mod tests {
                     writer.write_all(&frame).await.unwrap();
                 }
             });
-            let mut reader = FrameReader::new(stream, 4 * TRUSTED_SIZE);
+            let mut reader = FrameReader::new(stream, 4 * TRUSTED_SIZE, Recycler::default());
             for frame in &frames {
                 assert!(reader.next().await.unwrap() == frame);
             }
@@ -115,7 +120,8 @@ mod tests {
             (&[0xff; 4], "max_frame_bytes"),
         ];
         for (bytes, named) in cases {
-            let error = FrameReader::new(bytes, 1 << 20).next().await.unwrap_err();
+            let error =
+                FrameReader::new(bytes, 1 << 20, Recycler::default()).next().await.unwrap_err();
             assert!(error.to_string().contains(named), "{error}");
         }
     }

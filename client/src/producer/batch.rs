@@ -29,16 +29,6 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    /// Makes room for `size` more bytes. Gives the memory that this takes, unless that is not `free`.
-    pub(super) fn grow(&mut self, size: usize, limit: usize, free: usize) -> Option<usize> {
-        let old = self.builder.capacity();
-        let capacity = (2 * old).min(limit).max(self.builder.size() + size);
-        let cost = Some(capacity - old).filter(|cost| *cost <= free)?;
-        self.builder.grow_to(capacity);
-        self.claim.memory += cost;
-        Some(cost)
-    }
-
     pub(super) fn seal(self, compression: Compression) -> Outgoing {
         Outgoing { batch: self.builder.seal(compression), claim: self.claim }
     }

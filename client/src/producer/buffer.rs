@@ -13,6 +13,7 @@ use crate::config::ProducerConfig;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::Meters;
 use crate::record::{Destination, Record, Topic, TopicPartition};
+use crate::recycle::Recycler;
 use crate::wire::batch::{BatchBuilder, HEADER_BYTES, SizedRecord};
 
 /// What a batch costs beside its records.
@@ -26,6 +27,15 @@ pub(super) enum Refusal {
     Unknown,
     Full,
     Failed(Error),
+}
+
+/// How much the sender is needed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Call {
+    None,
+    Wake,
+    /// A batch is full.
+    Urgent,
 }
 
 struct TopicBuffer {
@@ -50,6 +60,7 @@ pub(super) struct Buffer {
     by_name: HashMap<Arc<str>, usize>,
     last_topic: usize,
     clock: Clock,
+    recycler: Recycler,
     memory: usize,
     next_number: u64,
     /// How many records of each batch are still unresolved, here or with the sender.
@@ -65,7 +76,7 @@ pub(super) struct Buffer {
     woken: Vec<(Slot, TopicPartition)>,
     /// Set by the sender when it will wake for a lingering batch, and so before any newer one is due.
     pub(super) sender_has_alarm: bool,
-    pub(super) sender_is_needed: bool,
+    pub(super) call: Call,
 }
 
 impl Buffer {
@@ -77,6 +88,7 @@ impl Buffer {
             by_name: HashMap::new(),
             last_topic: 0,
             clock: Clock::default(),
+            recycler: Recycler::default(),
             memory: 0,
             next_number: 0,
             unresolved: BTreeMap::new(),
@@ -86,7 +98,7 @@ impl Buffer {
             is_transactional: false,
             woken: Vec::new(),
             sender_has_alarm: false,
-            sender_is_needed: false,
+            call: Call::None,
         }
     }
 
@@ -121,18 +133,18 @@ impl Buffer {
         }
         let topic = self.find(&sized.record.topic).ok_or(Refusal::Unknown)?;
         let partition = self.choose(topic, sized.record, sized.max_size())?;
-        let open = self.topics[topic].partitions[partition].drafts.back();
-        if open
-            .is_none_or(|draft| draft.builder.size() + sized.max_size() > draft.builder.capacity())
-        {
+        loop {
+            if let Some(Draft { builder, claim, .. }) =
+                self.topics[topic].partitions[partition].drafts.back_mut()
+                && builder.size() + sized.max_size() <= builder.capacity()
+            {
+                let timestamp = sized.record.timestamp.unwrap_or_else(|| self.clock.unix_millis());
+                let delivery = Delivery::new(claim.receipt.clone(), builder.count(), timestamp);
+                builder.push(sized, timestamp);
+                return Ok(delivery);
+            }
             self.make_room((topic, partition), sized.max_size())?;
         }
-        let timestamp = sized.record.timestamp.unwrap_or_else(|| self.clock.unix_millis());
-        let draft =
-            self.topics[topic].partitions[partition].drafts.back_mut().ok_or(Refusal::Full)?;
-        let index = draft.builder.count();
-        draft.builder.push(sized, timestamp);
-        Ok(Delivery::new(draft.claim.receipt.clone(), index, timestamp))
     }
 
     #[inline]
@@ -171,8 +183,8 @@ impl Buffer {
         }
         match partitions[*sticky].drafts.back_mut() {
             Some(open) if open.builder.size() + size <= limit => return Ok(*sticky),
-            Some(open) => self.sender_is_needed |= !std::mem::replace(&mut open.is_full, true),
-            None => {}
+            Some(open) if !open.is_full => (open.is_full, self.call) = (true, Call::Urgent),
+            _ => {}
         }
         let mut in_turn = (1..=count).map(|step| (*sticky + step) % count);
         *sticky = in_turn.find(|index| metadata.partitions[*index].broker >= 0).unwrap_or(*sticky);
@@ -192,7 +204,14 @@ impl Buffer {
         let limit = self.batch_limit();
         let free = self.config.buffer_bytes.saturating_sub(self.memory);
         let cost = match self.topics[topic].partitions[partition].drafts.back_mut() {
-            Some(open) if open.builder.size() + size <= limit => open.grow(size, limit, free),
+            Some(open) if open.builder.size() + size <= limit => {
+                let capacity = (open.builder.size() + size).next_power_of_two().min(limit);
+                let cost = Some(capacity - open.builder.capacity()).filter(|cost| *cost <= free);
+                cost.inspect(|cost| {
+                    open.builder.grow_to(capacity, &self.recycler);
+                    open.claim.memory += cost;
+                })
+            }
             _ => self.open_batch(slot, size, free),
         };
         let cost = cost.ok_or(Refusal::Full)?;
@@ -211,21 +230,27 @@ impl Buffer {
         let limit = self.batch_limit();
         let TopicBuffer { metadata, partitions, .. } = &mut self.topics[topic];
         let PartitionBuffer { drafts, size_hint } = &mut partitions[index];
-        let guess = if drafts.is_empty() { *size_hint } else { limit };
-        let capacity = guess.min(limit).min(free / 4).max(size);
+        // There are few sizes, so that one batch's block fits the next.
+        let guess =
+            if drafts.is_empty() { *size_hint } else { limit }.min(self.config.buffer_bytes / 8);
+        let capacity = guess.max(size).next_power_of_two().min(limit).max(size);
         let memory = capacity + BATCH_OVERHEAD;
         if memory > free && self.memory > 0 {
             return None;
         }
+        let mut builder = BatchBuilder::default();
+        builder.grow_to(capacity, &self.recycler);
 
         let (name, is_full) = (TopicPartition::of(&metadata.name, index as i32), size >= limit);
-        self.sender_is_needed |= is_full || !drafts.is_empty() || !self.sender_has_alarm;
+        if is_full || !drafts.is_empty() {
+            self.call = Call::Urgent;
+        } else if !self.sender_has_alarm {
+            self.call = self.call.max(Call::Wake);
+        }
         match drafts.back_mut() {
             Some(previous) => previous.is_full = true,
             None => self.woken.push((slot, name.clone())),
         }
-        let mut builder = BatchBuilder::default();
-        builder.grow_to(capacity);
         let receipt = Receipt::new(name);
         let claim = Claim { number: self.next_number, receipt, records: 0..0, memory };
         drafts.push_back(Draft { builder, opened: Instant::now(), is_full, claim });
@@ -252,7 +277,9 @@ impl Buffer {
 
     /// Ends the lingering of every batch there is now, and gives the mark for [`Self::is_resolved_below`].
     pub(super) fn hurry(&mut self) -> u64 {
-        self.sender_is_needed |= self.hurry_below < self.next_number;
+        if self.hurry_below < self.next_number {
+            self.call = self.call.max(Call::Wake);
+        }
         self.hurry_below = self.next_number;
         self.next_number
     }
@@ -285,7 +312,7 @@ impl Buffer {
     pub(super) fn take(&mut self, (topic, partition): Slot) -> Option<Draft> {
         let partition = &mut self.topics[topic].partitions[partition];
         let mut draft = partition.drafts.pop_front()?;
-        partition.size_hint = draft.builder.size() + draft.builder.size() / 4;
+        partition.size_hint = draft.builder.size();
         draft.claim.records = 0..draft.builder.count();
         self.unresolved.insert(draft.claim.number, draft.claim.records.len());
         Some(draft)

@@ -1,13 +1,14 @@
 //! The callers' side of the buffer: waiting for metadata, for room and for a flush.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::timeout;
 
 use super::batch::Outgoing;
-use super::buffer::{Buffer, Refusal};
+use super::buffer::{Buffer, Call, Refusal};
 use super::delivery::{Ack, Delivery};
 use crate::cluster::Cluster;
 use crate::config::ProducerConfig;
@@ -23,6 +24,8 @@ pub(super) struct Intake {
     buffer: Mutex<Buffer>,
     /// Wakes the sender.
     pub(super) work: Notify,
+    /// A batch is full, and the sender has not run since.
+    pub(super) sender_is_due: AtomicBool,
     /// Wakes the callers when a batch is finished or the buffer is shut.
     progress: Notify,
     lookups: Mutex<HashMap<String, Weak<Lookup>>>,
@@ -34,8 +37,8 @@ impl Intake {
     pub(super) fn new(cluster: Arc<Cluster>, config: ProducerConfig) -> Arc<Self> {
         let config = Arc::new(config);
         let buffer = Mutex::new(Buffer::new(config.clone(), cluster.meters().clone()));
-        let (work, progress, lookups) = Default::default();
-        Arc::new(Self { cluster, config, buffer, work, progress, lookups })
+        let (work, sender_is_due, progress, lookups) = Default::default();
+        Arc::new(Self { cluster, config, buffer, work, sender_is_due, progress, lookups })
     }
 
     #[inline]
@@ -48,11 +51,23 @@ impl Intake {
     fn change<T>(&self, change: impl FnOnce(&mut Buffer) -> T) -> T {
         let mut buffer = self.buffer();
         let result = change(&mut buffer);
-        if std::mem::take(&mut buffer.sender_is_needed) {
+        let call = std::mem::replace(&mut buffer.call, Call::None);
+        if call != Call::None {
             drop(buffer);
+            self.sender_is_due.fetch_or(call == Call::Urgent, Relaxed);
             self.work.notify_one();
         }
         result
+    }
+
+    /// A loop of enqueues never has to wait while there is room, so it would keep the sender from a
+    /// thread that they share. It yields before a record, as one that is in cannot be taken back.
+    #[inline]
+    pub(super) async fn let_sender_run(&self) {
+        if self.sender_is_due.load(Relaxed) {
+            self.sender_is_due.store(false, Relaxed);
+            tokio::task::yield_now().await;
+        }
     }
 
     #[inline]

@@ -66,6 +66,7 @@ impl Producer {
     /// After an error, or if the future is dropped before it is ready, the record is not sent.
     #[inline]
     pub async fn enqueue(&self, record: Record<'_>) -> Result<Delivery> {
+        self.0.intake.let_sender_run().await;
         self.0.intake.enqueue(&record).await
     }
 

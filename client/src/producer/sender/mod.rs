@@ -11,6 +11,7 @@ mod routes;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -88,6 +89,7 @@ impl Sender {
         let mut has_handles = true;
         loop {
             let now = Instant::now();
+            self.intake.sender_is_due.store(false, Relaxed);
             let wake_at = self.advance(now);
             if self.closing.is_some_and(|(deadline, _)| self.is_finished() || now >= deadline) {
                 return;

@@ -40,6 +40,7 @@ impl Transaction<'_> {
     /// future is dropped before it is ready.
     #[inline]
     pub async fn enqueue(&self, record: Record<'_>) -> Result<Delivery> {
+        self.link.sender.intake.let_sender_run().await;
         self.link.sender.intake.enqueue(&record).await
     }
 

@@ -149,7 +149,7 @@ impl<'a> RecordViews<'a> {
 impl<'a> Iterator for RecordViews<'a> {
     type Item = RecordView<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<RecordView<'a>> {
         RecordView::take(&mut self.input, &self.base)
     }
@@ -168,7 +168,7 @@ pub struct RecordView<'a> {
 }
 
 impl<'a> RecordView<'a> {
-    #[inline]
+    #[inline(always)]
     fn take(input: &mut &'a [u8], base: &Base) -> Option<Self> {
         let start = *input;
         let body = &mut take_nullable_bytes(input)??;
@@ -186,7 +186,11 @@ impl<'a> RecordView<'a> {
 
     #[inline]
     fn has_sound_headers(&self) -> bool {
-        let input = &mut { self.headers };
+        self.headers == [0] || Self::are_sound(self.headers)
+    }
+
+    fn are_sound(mut headers: &[u8]) -> bool {
+        let input = &mut headers;
         take_varint(input)
             .is_some_and(|count| count >= 0 && (0..count).all(|_| Header::take(input).is_some()))
             && input.is_empty()

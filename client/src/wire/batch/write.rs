@@ -6,6 +6,7 @@ use super::{CRC_END, HEADER_BYTES, LENGTH_END, MAGIC, RecordViews, TRANSACTIONAL
 use crate::error::Result;
 use crate::primitive::{put_varint, varint_size};
 use crate::record::{Compression, Record};
+use crate::recycle::{Block, Recycler};
 use crate::wire::Limits;
 
 /// Who is writing. A broker refuses an epoch once it has seen a later one of the same id.
@@ -29,6 +30,8 @@ pub(crate) struct Stamp {
 /// A record with its size worked out, which is the same in any batch but for its two deltas.
 pub(crate) struct SizedRecord<'r, 'a> {
     pub(crate) record: &'r Record<'a>,
+    key: Option<&'r [u8]>,
+    value: Option<&'r [u8]>,
     header_count: i64,
     content_size: usize,
 }
@@ -36,7 +39,8 @@ pub(crate) struct SizedRecord<'r, 'a> {
 impl<'r, 'a> SizedRecord<'r, 'a> {
     #[inline]
     pub(crate) fn new(record: &'r Record<'a>) -> Self {
-        let mut content_size = field_size(record.key.bytes()) + field_size(record.value.bytes());
+        let (key, value) = (record.key.bytes(), record.value.bytes());
+        let mut content_size = field_size(key) + field_size(value);
         let mut header_count = 0;
         if !record.headers.is_empty() {
             for header in record.headers.iter() {
@@ -44,7 +48,13 @@ impl<'r, 'a> SizedRecord<'r, 'a> {
                 header_count += 1;
             }
         }
-        Self { record, header_count, content_size: content_size + varint_size(header_count) }
+        Self {
+            record,
+            key,
+            value,
+            header_count,
+            content_size: content_size + varint_size(header_count),
+        }
     }
 
     /// The most that it can add to a batch.
@@ -60,16 +70,26 @@ fn field_size(field: Option<&[u8]>) -> usize {
     field.map_or(1, |bytes| varint_size(bytes.len() as i64) + bytes.len())
 }
 
-#[inline]
-fn put_field(output: &mut Vec<u8>, field: Option<&[u8]>) {
-    put_varint(output, field.map_or(-1, |bytes| bytes.len() as i64));
-    output.extend_from_slice(field.unwrap_or_default());
+#[inline(always)]
+fn put_field(output: &mut &mut [u8], field: Option<&[u8]>) {
+    let Some(bytes) = field else { return put_varint(output, -1) };
+    put_varint(output, bytes.len() as i64);
+    output.put_slice(bytes);
+}
+
+fn put_headers(mut output: &mut [u8], record: &Record<'_>) {
+    for header in record.headers.iter() {
+        put_field(&mut output, Some(header.name_bytes()));
+        put_field(&mut output, header.value());
+    }
 }
 
 /// A batch that still takes records.
 #[derive(Debug, Default)]
 pub(crate) struct BatchBuilder {
-    records: Vec<u8>,
+    /// The records, and some zeros behind them.
+    block: Block,
+    size: usize,
     count: u32,
     base_timestamp: i64,
     max_timestamp: i64,
@@ -84,21 +104,23 @@ impl BatchBuilder {
     /// The size of the records so far.
     #[inline]
     pub(crate) fn size(&self) -> usize {
-        self.records.len()
+        self.size
     }
 
     #[inline]
     pub(crate) fn capacity(&self) -> usize {
-        self.records.capacity()
+        self.block.capacity()
     }
 
-    pub(crate) fn grow_to(&mut self, capacity: usize) {
-        self.records.reserve_exact(capacity.saturating_sub(self.size()));
+    pub(crate) fn grow_to(&mut self, capacity: usize, recycler: &Recycler) {
+        let mut larger = recycler.take(capacity..=capacity);
+        larger.reserve_exact(capacity);
+        larger.extend_from_slice(&self.block[..self.size]);
+        self.block = larger;
     }
 
     pub(crate) fn clear(&mut self) {
-        self.records.clear();
-        self.count = 0;
+        (self.size, self.count) = (0, 0);
     }
 
     #[inline]
@@ -112,37 +134,49 @@ impl BatchBuilder {
         let size =
             1 + varint_size(timestamp_delta) + varint_size(offset_delta) + sized.content_size;
 
-        let (output, record) = (&mut self.records, sized.record);
+        let (start, record) = (self.size, sized.record);
+        let end = start + varint_size(size as i64) + size;
+        if end > self.block.len() {
+            self.extend_past(end);
+        }
+        (self.size, self.count) = (end, self.count + 1);
+
+        let output = &mut &mut self.block[start..end];
         put_varint(output, size as i64);
-        output.push(0);
+        output.put_u8(0);
         put_varint(output, timestamp_delta);
         put_varint(output, offset_delta);
-        put_field(output, record.key.bytes());
-        put_field(output, record.value.bytes());
+        put_field(output, sized.key);
+        put_field(output, sized.value);
         put_varint(output, sized.header_count);
         if sized.header_count > 0 {
-            for header in record.headers.iter() {
-                put_field(output, Some(header.name_bytes()));
-                put_field(output, header.value());
-            }
+            put_headers(output, record);
         }
-        self.count += 1;
+    }
+
+    /// Memory that has left the cache comes back much faster in one sweep than record by record.
+    /// Small batches get short sweeps, as there may be too many of them for the cache.
+    #[cold]
+    fn extend_past(&mut self, end: usize) {
+        let length = (end + self.capacity() / 32).min(self.capacity()).max(end);
+        self.block.resize(length, 0);
     }
 
     pub(crate) fn iter(&self) -> RecordViews<'_> {
-        RecordViews::trusted(&self.records, self.base_timestamp)
+        RecordViews::trusted(&self.block[..self.size], self.base_timestamp)
     }
 
     /// Records that compression would not shrink stay as they are, so a batch never outgrows the
     /// size that was checked.
-    pub(crate) fn seal(self, compression: Compression) -> SealedBatch {
-        let compressed = codec::compress(compression, &self.records);
+    pub(crate) fn seal(mut self, compression: Compression) -> SealedBatch {
+        self.block.truncate(self.size);
+        let compressed = codec::compress(compression, &self.block);
         let (compression, records) = match compressed.filter(|bytes| bytes.len() < self.size()) {
-            Some(bytes) => (compression, bytes),
-            None => (Compression::None, self.records),
+            Some(bytes) => (compression, bytes.into()),
+            None => (Compression::None, self.block.into()),
         };
         SealedBatch {
-            records: records.into(),
+            records,
             compression,
             count: self.count,
             base_timestamp: self.base_timestamp,
