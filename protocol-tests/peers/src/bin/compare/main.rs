@@ -1,0 +1,104 @@
+//! Runs every client through the same work on one real broker with stock timings.
+//!
+//! ```sh
+//! ./run [--rounds N] [--chart FILE] [--only CLIENT,...] [PART OF A ROW'S NAME]...
+//! ```
+
+mod chart;
+mod clients;
+mod figures;
+mod report;
+mod rows;
+mod run;
+
+use std::time::{Duration, Instant};
+
+use klamm_fixtures::{Kafka, Sandbox};
+use peers::Outcome;
+
+use clients::{CLIENTS, Client};
+use figures::Results;
+use rows::{ROWS, Row};
+use run::Bench;
+
+const BROKER_WARM_UP: Duration = Duration::from_secs(5);
+
+struct Options {
+    rounds: usize,
+    chart: Option<String>,
+    clients: Vec<Client>,
+    rows: Vec<Row>,
+}
+
+fn options() -> Outcome<Options> {
+    let (mut arguments, mut wanted) = (std::env::args().skip(1), Vec::new());
+    let mut options =
+        Options { rounds: 3, chart: None, clients: CLIENTS.to_vec(), rows: ROWS.to_vec() };
+    while let Some(argument) = arguments.next() {
+        match &*argument {
+            "--rounds" => {
+                options.rounds = arguments.next().ok_or("--rounds needs a number")?.parse()?
+            }
+            "--chart" => options.chart = Some(arguments.next().ok_or("--chart needs a file")?),
+            "--only" => {
+                let names = arguments.next().ok_or("--only needs names")?;
+                options.clients.retain(|client| {
+                    names.split(',').any(|name| name.eq_ignore_ascii_case(client.name))
+                });
+            }
+            _ => wanted.push(argument),
+        }
+    }
+    options
+        .rows
+        .retain(|row| wanted.is_empty() || wanted.iter().any(|part| row.name.contains(part)));
+    if options.rounds == 0 || options.clients.is_empty() || options.rows.is_empty() {
+        return Err("that leaves nothing to run".into());
+    }
+    Ok(options)
+}
+
+#[tokio::main]
+async fn main() -> Outcome {
+    let (options, kafka) = (options()?, Kafka::locate()?);
+    options.clients.iter().try_for_each(|client| client.build(&kafka))?;
+    let mut all = Vec::new();
+    for rows in options.rows.chunk_by(|a, b| a.protocol == b.protocol) {
+        let sandbox = Sandbox::builder().stock_timings(true).transaction_version(rows[0].protocol);
+        // A deleted topic goes at once, or its writing to disk would slow the next client's run.
+        let sandbox = sandbox.set("log.segment.delete.delay.ms", "50");
+        let sandbox = sandbox.set("log.initial.task.delay.ms", "50").start()?;
+        for row in rows {
+            let results = compare(&sandbox, row, &options).await?;
+            eprintln!("{}", report::by_client(&results));
+            all.push(results);
+        }
+    }
+    println!("{}", report::by_figure(&all));
+    if let Some(file) = options.chart {
+        std::fs::write(file, chart::draw(&all))?;
+    }
+    Ok(())
+}
+
+async fn compare(sandbox: &Sandbox, row: &Row, options: &Options) -> Outcome<Results> {
+    let values = std::env::current_exe()?.with_file_name("values.bin");
+    let bench = Bench::prepare(sandbox, row, &values).await?;
+    let clients = options.clients.iter().filter(|client| client.takes_part_in(row));
+    let mut runs: Vec<_> = clients.map(|client| (*client, Vec::new())).collect();
+
+    // The broker gets time to compile this row's code. Each round then starts one client later.
+    let warm = Instant::now() + BROKER_WARM_UP;
+    while Instant::now() < warm {
+        bench.run(&CLIENTS[0]).await?;
+    }
+    for round in 0..options.rounds {
+        for turn in 0..runs.len() {
+            let index = (round + turn) % runs.len();
+            let (client, samples) = &mut runs[index];
+            samples.push(bench.run(client).await?);
+        }
+    }
+    bench.finish().await?;
+    Ok(Results { row: *row, runs })
+}

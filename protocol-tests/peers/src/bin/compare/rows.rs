@@ -1,0 +1,139 @@
+//! The work that is compared.
+
+#[derive(Clone, Copy)]
+pub struct Row {
+    pub name: &'static str,
+    pub work: &'static str,
+    pub protocol: u8,
+    pub partitions: usize,
+    pub warmup: usize,
+    pub records: usize,
+    pub size: usize,
+    pub per_transaction: usize,
+    pub codec: &'static str,
+    pub linger_ms: usize,
+    pub tasks: usize,
+    /// Of every ten transactions in the input, how many are aborted.
+    pub aborted_tenths: usize,
+    /// Whether it shows how klamm scales, and has no rivals.
+    pub alone: bool,
+}
+
+const PRODUCE: Row = Row {
+    name: "",
+    work: "produce",
+    protocol: 2,
+    partitions: 12,
+    warmup: 400_000,
+    records: 1_000_000,
+    size: 256,
+    per_transaction: 10_000,
+    codec: "none",
+    linger_ms: 5,
+    tasks: 1,
+    aborted_tenths: 0,
+    alone: false,
+};
+const CONSUME: Row = Row { work: "consume", ..PRODUCE };
+const JSON: Row = Row { size: 1_024, warmup: 60_000, records: 120_000, ..PRODUCE };
+const ALONE: Row = Row { alone: true, ..PRODUCE };
+
+const fn transactions(name: &'static str, protocol: u8, size: usize, count: usize) -> Row {
+    let (warmup, records) = (size * count / 2, size * count);
+    Row {
+        name,
+        work: "transactions",
+        protocol,
+        partitions: 1,
+        per_transaction: size,
+        warmup,
+        records,
+        linger_ms: 0,
+        ..PRODUCE
+    }
+}
+
+pub const ROWS: &[Row] = &[
+    Row { name: "produce, 1 partition", partitions: 1, ..PRODUCE },
+    Row { name: "produce, 12 partitions", ..PRODUCE },
+    Row { name: "consume, 1 partition", partitions: 1, ..CONSUME },
+    Row { name: "consume, 12 partitions", ..CONSUME },
+    Row { name: "consume, 30% aborted", aborted_tenths: 3, ..CONSUME },
+    Row {
+        name: "pipeline, 12 partitions",
+        work: "pipeline",
+        warmup: 200_000,
+        records: 600_000,
+        ..PRODUCE
+    },
+    Row { name: "lz4 produce", codec: "lz4", ..JSON },
+    Row { name: "lz4 consume", codec: "lz4", work: "consume", ..JSON },
+    Row { name: "zstd produce", codec: "zstd", ..JSON },
+    Row { name: "zstd consume", codec: "zstd", work: "consume", ..JSON },
+    Row {
+        name: "latency at 10,000 records/s",
+        work: "latency",
+        partitions: 1,
+        warmup: 10_000,
+        records: 20_000,
+        linger_ms: 0,
+        ..PRODUCE
+    },
+    transactions("transactions of 1, protocol 2", 2, 1, 100),
+    transactions("transactions of 10, protocol 2", 2, 10, 100),
+    transactions("transactions of 100, protocol 2", 2, 100, 100),
+    transactions("transactions of 1,000, protocol 2", 2, 1_000, 60),
+    transactions("transactions of 10,000, protocol 2", 2, 10_000, 40),
+    transactions("transactions of 1, protocol 1", 1, 1, 100),
+    transactions("transactions of 10, protocol 1", 1, 10, 100),
+    transactions("transactions of 100, protocol 1", 1, 100, 100),
+    transactions("transactions of 1,000, protocol 1", 1, 1_000, 60),
+    transactions("transactions of 10,000, protocol 1", 1, 10_000, 40),
+    Row { name: "growth: produce, 10 times the records", records: 10_000_000, ..ALONE },
+    Row { name: "growth: produce, 1,000 partitions", partitions: 1_000, ..ALONE },
+    Row { name: "growth: produce, 8 tasks", tasks: 8, ..ALONE },
+    Row {
+        name: "growth: consume, 10 times the records",
+        work: "consume",
+        records: 10_000_000,
+        ..ALONE
+    },
+    Row { name: "growth: consume, 1,000 partitions", work: "consume", partitions: 1_000, ..ALONE },
+];
+
+impl Row {
+    pub fn total(&self) -> usize {
+        self.warmup + self.records
+    }
+
+    pub fn reads(&self) -> bool {
+        ["consume", "pipeline"].contains(&self.work)
+    }
+
+    /// Orders in JSON, each cut to the row's size, and too many for one batch to hold one twice.
+    pub fn values(&self) -> Vec<u8> {
+        const WORDS: [&str; 8] =
+            ["kettle", "lantern", "saddle", "compass", "anvil", "ladder", "bellows", "chisel"];
+        let (mut random, mut values) = (fastrand::Rng::with_seed(1), Vec::new());
+        for _ in 0..1_021 {
+            let mut order = format!(
+                r#"{{"order":"{:032x}","customer":{},"items":["#,
+                random.u128(..),
+                random.u32(..1_000_000)
+            );
+            while order.len() < self.size {
+                let (sku, name, count, cents) = (
+                    random.u32(..100_000),
+                    WORDS[random.usize(..8)],
+                    random.u8(1..9),
+                    random.u32(..20_000),
+                );
+                order += &format!(
+                    r#"{{"sku":"SKU-{sku:05}","name":"{name}","quantity":{count},"price_cents":{cents},"currency":"EUR"}},"#
+                );
+            }
+            values.extend(&order.as_bytes()[..self.size]);
+        }
+        values
+    }
+}

@@ -1,0 +1,178 @@
+//! One client's run of one row, on topics of its own.
+
+use std::path::Path;
+
+use klamm::admin::NewTopic;
+use klamm::{Offset, Record};
+use klamm_fixtures::Sandbox;
+use peers::Outcome;
+
+use crate::clients::Client;
+use crate::rows::Row;
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub records_per_second: f64,
+    pub cpu_nanos: f64,
+    pub peak_mib: f64,
+    pub p99_micros: f64,
+    /// The bytes that a record takes in the broker's log.
+    pub stored_bytes: f64,
+}
+
+pub struct Bench<'a> {
+    sandbox: &'a Sandbox,
+    client: klamm::Client,
+    row: &'a Row,
+    input: Option<String>,
+    values: &'a Path,
+}
+
+impl<'a> Bench<'a> {
+    pub async fn prepare(sandbox: &'a Sandbox, row: &'a Row, values: &'a Path) -> Outcome<Self> {
+        std::fs::write(values, row.values())?;
+        let mut bench = Self {
+            sandbox,
+            client: klamm::Client::connect(sandbox.bootstrap()).await?,
+            row,
+            input: None,
+            values,
+        };
+        if row.reads() {
+            bench.input = Some(bench.write_input().await?);
+        }
+        Ok(bench)
+    }
+
+    async fn new_topic(&self) -> Outcome<String> {
+        let name = format!("bench-{:x}", fastrand::u64(..));
+        let topic = NewTopic::new(&name).partitions(self.row.partitions as i32);
+        self.client.admin().create_topic(topic).await?;
+        Ok(name)
+    }
+
+    async fn write_input(&self) -> Outcome<String> {
+        let (row, topic, values) = (self.row, self.new_topic().await?, self.row.values());
+        let mut items = (0..row.partitions as i32).cycle().zip(values.chunks(row.size).cycle());
+        let producer = self
+            .client
+            .producer()
+            .compression(row.codec.parse()?)
+            .linger(std::time::Duration::from_secs(1));
+        let (mut producer, mut committed) = (producer.transactional(&topic).await?, 0);
+        for number in 0.. {
+            let tx = producer.begin().await?;
+            for (partition, value) in items.by_ref().take(row.per_transaction) {
+                tx.enqueue(Record::to(&topic).partition(partition).value(value)).await?;
+            }
+            if number % 10 < row.aborted_tenths {
+                tx.flush().await?;
+                tx.abort().await?;
+                continue;
+            }
+            tx.commit().await?;
+            committed += row.per_transaction;
+            if committed >= row.total() {
+                break;
+            }
+        }
+        Ok(topic)
+    }
+
+    pub async fn run(&self, client: &Client) -> Outcome<Sample> {
+        let row = self.row;
+        let output = if row.work == "consume" {
+            format!("group-{:x}", fastrand::u64(..))
+        } else {
+            self.new_topic().await?
+        };
+        let mut command = client.command(self.sandbox.kafka())?;
+        command
+            .env("VALUES", self.values)
+            .env("TOPIC", self.input.as_ref().unwrap_or(&output))
+            .env("OUTPUT", &output);
+        command.envs([
+            ("BOOTSTRAP", self.sandbox.bootstrap()),
+            ("WORK", row.work),
+            ("CODEC", row.codec),
+        ]);
+        let numbers = [
+            ("PARTITIONS", row.partitions),
+            ("WARMUP", row.warmup),
+            ("RECORDS", row.records),
+            ("SIZE", row.size),
+            ("PER_TRANSACTION", row.per_transaction),
+            ("LINGER_MS", row.linger_ms),
+            ("TASKS", row.tasks),
+            ("THREADS", client.threads),
+        ];
+        let ran =
+            command.envs(numbers.map(|(name, number)| (name, number.to_string()))).output()?;
+        let printed = String::from_utf8_lossy(&ran.stdout);
+        let figures: Vec<f64> =
+            printed.lines().last().unwrap_or_default().split(' ').flat_map(str::parse).collect();
+        let (true, &[records, seconds, cpu, peak_kib, p99_micros]) =
+            (ran.status.success(), &figures[..])
+        else {
+            return Err(format!(
+                "{} failed: {}",
+                client.name,
+                String::from_utf8_lossy(&ran.stderr)
+            )
+            .into());
+        };
+        // A consumer's program has counted its records itself.
+        let stored_bytes =
+            if row.work == "consume" { 0.0 } else { self.check_and_delete(&output).await? };
+        Ok(Sample {
+            records_per_second: records / seconds,
+            cpu_nanos: cpu * 1e9 / records,
+            peak_mib: peak_kib / 1024.0,
+            p99_micros,
+            stored_bytes,
+        })
+    }
+
+    /// Makes sure that every record arrived, and gives the stored size of one.
+    async fn check_and_delete(&self, topic: &str) -> Outcome<f64> {
+        let (mut consumer, mut count) =
+            (self.client.consumer().stop_at(Offset::End).subscribe([topic]).await?, 0);
+        while let Some(records) = consumer.next().await? {
+            count += records
+                .iter()
+                .filter(|record| record.value().is_some_and(|value| value.len() == self.row.size))
+                .count();
+        }
+        if count != self.row.total() {
+            return Err(format!("{count} of {} records arrived", self.row.total()).into());
+        }
+        drop(consumer);
+        let stored = self.stored_bytes(topic)?;
+        self.client.admin().delete_topic(topic).await?;
+        Ok(stored as f64 / count as f64)
+    }
+
+    fn stored_bytes(&self, topic: &str) -> Outcome<u64> {
+        let mut total = 0;
+        for partition in 0..self.row.partitions {
+            for file in std::fs::read_dir(
+                self.sandbox.brokers()[0].log_dir().join(format!("{topic}-{partition}")),
+            )? {
+                let path = file?.path();
+                total += if path.extension() == Some("log".as_ref()) {
+                    path.metadata()?.len()
+                } else {
+                    0
+                };
+            }
+        }
+        Ok(total)
+    }
+
+    pub async fn finish(self) -> Outcome {
+        if let Some(input) = &self.input {
+            self.client.admin().delete_topic(input).await?;
+        }
+        Ok(())
+    }
+}

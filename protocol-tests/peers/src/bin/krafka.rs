@@ -1,0 +1,147 @@
+//! krafka, through `enqueue` and with values that it need not copy first.
+
+use std::collections::HashMap;
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use krafka::consumer::{AutoOffsetReset, Consumer, ConsumerBuilder, IsolationLevel};
+use krafka::producer::{ProducerBuilder, TopicPartitionOffset};
+use krafka::{Compression, Kafka, Record};
+use peers::{BATCH_BYTES, BUFFER_BYTES, Job, Meter, Outcome, POLL_RECORDS};
+use tokio::task::JoinSet;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn main() -> Outcome {
+    let job = Job::from_env();
+    job.block_on(async {
+        let (kafka, meter) =
+            (Kafka::builder(job.bootstrap.clone()).connect().await?, Meter::new(job));
+        let codec = match &*job.codec {
+            "lz4" => Compression::Lz4,
+            "zstd" => Compression::Zstd,
+            _ => Compression::None,
+        };
+        let producer = kafka
+            .producer()
+            .batch_size(BATCH_BYTES)
+            .buffer_memory(BUFFER_BYTES)
+            .linger(job.linger)
+            .compression(codec);
+        let producer = producer.idempotent(true).delivery_timeout(Duration::from_secs(45));
+        match &*job.work {
+            "produce" => produce(job, producer, meter).await,
+            "latency" => latency(job, producer, meter).await,
+            "transactions" => transactions(job, producer, meter).await,
+            "consume" => {
+                consume(job, consumer(kafka.consumer_without_group(), POLL_RECORDS).await?, meter)
+                    .await
+            }
+            _ => {
+                pipeline(
+                    job,
+                    producer,
+                    consumer(kafka.consumer(&job.output), job.per_transaction).await?,
+                    meter,
+                )
+                .await
+            }
+        }
+    })
+}
+
+async fn consumer(consumer: ConsumerBuilder, poll_records: usize) -> Outcome<Consumer> {
+    let consumer = consumer
+        .auto_offset_reset(AutoOffsetReset::Earliest)
+        .isolation_level(IsolationLevel::ReadCommitted);
+    let consumer = consumer.enable_auto_commit(false).max_poll_records(poll_records as i32);
+    Ok(consumer.max_buffered_records((BUFFER_BYTES / 256) as i32).build().await?)
+}
+
+async fn produce(job: &'static Job, producer: ProducerBuilder, mut meter: Meter) -> Outcome {
+    let producer = producer.build().await?;
+    for phase in job.phases() {
+        for (partition, value) in job.items(phase.clone()) {
+            drop(producer.enqueue(Record::new(&job.topic, value).partition(partition)).await?);
+        }
+        producer.flush().await?;
+        meter.add(phase.len());
+    }
+    Ok(())
+}
+
+async fn latency(job: &'static Job, producer: ProducerBuilder, mut meter: Meter) -> Outcome {
+    let (producer, mut waits) = (producer.build().await?, JoinSet::new());
+    meter.add(job.warmup);
+    for (due, numbers) in job.ticks() {
+        tokio::time::sleep_until(due.into()).await;
+        for (partition, value) in job.items(numbers) {
+            let sent = Instant::now();
+            let delivery =
+                producer.enqueue(Record::new(&job.topic, value).partition(partition)).await?;
+            waits.spawn(async move { delivery.await.map(|_| peers::acknowledged(sent)).unwrap() });
+        }
+        while waits.try_join_next().is_some() {}
+    }
+    waits.join_all().await;
+    meter.add(job.records);
+    Ok(())
+}
+
+async fn transactions(job: &'static Job, producer: ProducerBuilder, mut meter: Meter) -> Outcome {
+    let producer = producer.build_transactional(&job.output).await?;
+    for numbers in job.transactions() {
+        producer.begin()?;
+        for (partition, value) in job.items(numbers) {
+            drop(producer.enqueue(Record::new(&job.topic, value).partition(partition)).await?);
+        }
+        producer.commit().await?;
+        meter.add(job.per_transaction);
+    }
+    Ok(())
+}
+
+async fn consume(job: &'static Job, consumer: Consumer, mut meter: Meter) -> Outcome {
+    consumer.assign(&job.topic, (0..job.partitions as i32).collect()).await?;
+    while meter.is_running() {
+        let records = consumer.poll(PATIENCE).await?;
+        meter.add(records.iter().filter(|record| black_box(&record.value).is_some()).count());
+    }
+    Ok(())
+}
+
+async fn pipeline(
+    job: &'static Job,
+    producer: ProducerBuilder,
+    consumer: Consumer,
+    mut meter: Meter,
+) -> Outcome {
+    let producer = producer.build_transactional(&job.output).await?;
+    consumer.subscribe([&job.topic]).await?;
+    while meter.is_running() {
+        let (records, mut next) = (consumer.poll(PATIENCE).await?, HashMap::new());
+        if records.is_empty() {
+            continue;
+        }
+        producer.begin()?;
+        for record in &records {
+            let value = record.value.clone().ok_or("a null value")?;
+            drop(
+                producer
+                    .enqueue(Record::new(&job.output, value).partition(record.partition))
+                    .await?,
+            );
+            next.insert(record.partition, record.offset + 1);
+        }
+        let offsets: Vec<_> = next
+            .into_iter()
+            .map(|(partition, offset)| TopicPartitionOffset::new(&job.topic, partition, offset))
+            .collect();
+        producer
+            .send_offsets(&offsets, &consumer.group_metadata().await.ok_or("no group")?)
+            .await?;
+        producer.commit().await?;
+        meter.add(records.len());
+    }
+    Ok(())
+}
