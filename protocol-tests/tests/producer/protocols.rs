@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use klamm::TransactionalProducer;
 use klamm::wire::Value;
+use klamm::{ErrorCode, TransactionalProducer};
 use klamm_fixtures::Sandbox;
 use protocol_tests::{Kafka, unique, within};
 
@@ -62,6 +62,30 @@ async fn the_protocol_follows_the_finalized_level_between_transactions() {
         commit_under(2, &rig, &mut producer, set_level(&kafka, &rig, 1, 2)).await;
         commit_under(1, &rig, &mut producer, async {}).await;
         assert_eq!(rig.stored().await, [["before"; 3], ["after"; 3]].concat());
+    })
+    .await;
+}
+
+#[tokio::test]
+#[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
+async fn a_wait_for_markers_ends_whatever_the_coordinator_says() {
+    let rig = Rig::new(Kafka::shared(), 1).await;
+    within(async {
+        let mut producer = rig.transactional().await;
+        let question = || rig.proxy.on("DescribeTransactions");
+        let refused = question().refuse(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED);
+        let never_done = question().always().rewrite_reply(|body| {
+            for state in body.find_all_mut("TransactionState") {
+                *state = "PrepareCommit".into();
+            }
+        });
+        // Only a transaction that follows the last one closely asks.
+        let mut count = 0;
+        while refused.fired() == 0 || never_done.fired() < 3 {
+            rig.begin_with(&mut producer, "close behind").await.commit().await.unwrap();
+            count += 1;
+        }
+        assert_eq!(rig.stored().await, vec!["close behind"; count]);
     })
     .await;
 }
