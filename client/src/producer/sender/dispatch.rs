@@ -48,17 +48,17 @@ impl Sender {
         }
         loop {
             let (offers, linger_ends) = self.collect_offers(now);
-            let mut sent = false;
+            let mut may_send_more = false;
             for (address, offer) in offers {
                 // The connection is set up while the batch lingers.
                 if let Some(connection) = self.open_connection(now, &address)
                     && offer.is_due
                 {
                     let exchange = self.pack(now, offer.partitions);
-                    sent |= self.send(now, &connection, exchange);
+                    may_send_more |= self.send(now, &connection, exchange);
                 }
             }
-            if !sent {
+            if !may_send_more {
                 return linger_ends;
             }
         }
@@ -152,7 +152,7 @@ impl Sender {
         exchange
     }
 
-    /// Tells whether there was anything to send.
+    /// Tells whether there was anything to send, and the broker can take another request.
     fn send(&mut self, now: Instant, connection: &Connection, exchange: Exchange) -> bool {
         if exchange.is_empty() {
             return false;
@@ -165,10 +165,11 @@ impl Sender {
             None => (None, 3..=NEWEST_PRODUCE_VERSION),
         };
         let (address, acks) = (connection.address().clone(), self.intake.config.acks);
-        self.brokers.entry(address.clone()).or_default().in_flight += 1;
+        let broker = self.brokers.entry(address.clone()).or_default();
+        broker.in_flight += 1;
         let replies = exchange.send(&self.lane, connection, versions, transactional_id, acks);
         self.underway.start(async move { Event::Produced(address, replies.await) });
-        true
+        broker.in_flight < self.rules.window
     }
 
     pub(super) fn handle_produced(&mut self, now: Instant, address: Address, replies: Vec<Reply>) {
@@ -185,7 +186,7 @@ impl Sender {
             }
         }
         for Reply { slot, ticket, outcome } in replies {
-            let Some(route) = self.routes.active.get_mut(&slot) else { continue };
+            let Some(route) = self.routes.stir(slot) else { continue };
             route.trouble = outcome.clone().err();
             if let (Some(error), Some(driver)) = (&route.trouble, &mut self.transactions) {
                 driver.machine.handle_produce_error(error);

@@ -161,7 +161,7 @@ impl Sender {
         self.refresh_metadata(now);
         earliest(self.brokers.values().map(|broker| broker.wake_at(now)).chain([
             linger_ends,
-            self.routes.wake_at(now),
+            self.routes.settle(now),
             self.metadata.wake_at(),
             self.own_identity.wake_at(now),
             self.transactions.as_ref().and_then(|driver| driver.wake_at(now)),
@@ -230,6 +230,7 @@ impl Sender {
 
     fn handle_metadata(&mut self, now: Instant, result: Result<Topics>) {
         self.metadata.handle_reply(now);
+        self.routes.stir_all();
         let topics = match result {
             Ok(topics) => topics,
             Err(error) => return self.routes.handle_trouble(|route| route.leader.is_none(), error),
