@@ -136,7 +136,7 @@ impl Buffer {
         loop {
             if let Some(Draft { builder, claim, .. }) =
                 self.topics[topic].partitions[partition].drafts.back_mut()
-                && builder.size() + sized.max_size() <= builder.capacity()
+                && sized.max_size() <= builder.room()
             {
                 let timestamp = sized.record.timestamp.unwrap_or_else(|| self.clock.unix_millis());
                 let delivery = Delivery::new(claim.receipt.clone(), builder.count(), timestamp);
@@ -197,67 +197,55 @@ impl Buffer {
         self.config.batch_bytes.min(self.config.max_request_bytes).saturating_sub(HEADER_BYTES)
     }
 
-    /// Grows the partition's open batch, or opens a new one. Memory is counted by what is allocated.
+    /// Adds a block to the partition's open batch, or to a new one. Memory is counted by what is allocated.
     #[cold]
-    fn make_room(&mut self, slot @ (topic, partition): Slot, size: usize) -> Result<(), Refusal> {
-        self.check_size(topic, partition, size).map_err(Refusal::Failed)?;
-        let limit = self.batch_limit();
-        let free = self.config.buffer_bytes.saturating_sub(self.memory);
-        let cost = match self.topics[topic].partitions[partition].drafts.back_mut() {
-            Some(open) if open.builder.size() + size <= limit => {
-                let capacity = (open.builder.size() + size).next_power_of_two().min(limit);
-                let cost = Some(capacity - open.builder.capacity()).filter(|cost| *cost <= free);
-                cost.inspect(|cost| {
-                    open.builder.grow_to(capacity, &self.recycler);
-                    open.claim.memory += cost;
-                })
-            }
-            _ => self.open_batch(slot, size, free),
-        };
-        let cost = cost.ok_or(Refusal::Full)?;
+    fn make_room(&mut self, slot @ (topic, index): Slot, size: usize) -> Result<(), Refusal> {
+        self.check_size(topic, index, size).map_err(Refusal::Failed)?;
+        let (limit, partition) = (self.batch_limit(), &self.topics[topic].partitions[index]);
+        let latest = partition.drafts.back().map(|draft| draft.builder.size());
+        let so_far = latest.filter(|so_far| so_far + size <= limit);
+        let room = limit.saturating_sub(so_far.unwrap_or(0)).max(size);
+        let expected = partition.size_hint.max(latest.unwrap_or(0) + size);
+        let capacity = block_size(expected, size, room).min(self.config.buffer_bytes / 8).max(size);
+        let cost = capacity + so_far.map_or(BATCH_OVERHEAD, |_| 0);
+        if self.memory > 0 && self.memory + cost > self.config.buffer_bytes {
+            return Err(Refusal::Full);
+        }
         self.memory += cost;
         self.meters.producer_buffer_bytes.add(cost);
+
+        if so_far.is_none() {
+            self.open_batch(slot, size >= limit);
+        }
+        if let Some(open) = self.topics[topic].partitions[index].drafts.back_mut() {
+            let mut block = self.recycler.take(capacity..=capacity);
+            block.reserve_exact(capacity);
+            open.builder.add_block(block, room.min(capacity));
+            open.claim.memory += cost;
+        }
         Ok(())
     }
 
-    /// Gives the memory that the batch takes, or `None` if there is not enough.
-    fn open_batch(
-        &mut self,
-        slot @ (topic, index): Slot,
-        size: usize,
-        free: usize,
-    ) -> Option<usize> {
-        let limit = self.batch_limit();
+    fn open_batch(&mut self, slot @ (topic, index): Slot, is_full: bool) {
         let TopicBuffer { metadata, partitions, .. } = &mut self.topics[topic];
         let PartitionBuffer { drafts, size_hint } = &mut partitions[index];
-        // There are few sizes, so that one batch's block fits the next.
-        let guess =
-            if drafts.is_empty() { *size_hint } else { limit }.min(self.config.buffer_bytes / 8);
-        let capacity = guess.max(size).next_power_of_two().min(limit).max(size);
-        let memory = capacity + BATCH_OVERHEAD;
-        if memory > free && self.memory > 0 {
-            return None;
-        }
-        let mut builder = BatchBuilder::default();
-        builder.grow_to(capacity, &self.recycler);
-
-        let (name, is_full) = (TopicPartition::of(&metadata.name, index as i32), size >= limit);
+        let name = TopicPartition::of(&metadata.name, index as i32);
         if is_full || !drafts.is_empty() {
             self.call = Call::Urgent;
         } else if !self.sender_has_alarm {
             self.call = self.call.max(Call::Wake);
         }
         match drafts.back_mut() {
-            Some(previous) => previous.is_full = true,
+            Some(previous) => (previous.is_full, *size_hint) = (true, previous.builder.size()),
             None => self.woken.push((slot, name.clone())),
         }
         let receipt = Receipt::new(name);
-        let claim = Claim { number: self.next_number, receipt, records: 0..0, memory };
+        let claim = Claim { number: self.next_number, receipt, records: 0..0, memory: 0 };
+        let builder = BatchBuilder::default();
         drafts.push_back(Draft { builder, opened: Instant::now(), is_full, claim });
         self.unresolved.insert(self.next_number, 0);
         self.next_number += 1;
         self.clock.expire();
-        Some(memory)
     }
 
     fn check_size(&self, topic: usize, partition: usize, size: usize) -> Result<()> {
@@ -336,4 +324,11 @@ impl Buffer {
             self.unresolved.insert(claim.number, left - count);
         }
     }
+}
+
+/// Powers of two let one batch's blocks fit the next. They are small beside a large batch, so that
+/// little of the buffer lies unused, and large beside a record, which never spans two.
+fn block_size(expected_batch: usize, record: usize, room: usize) -> usize {
+    let step = (expected_batch / 8).max(4 * record).max(8 << 10);
+    step.min(expected_batch).min(room).next_power_of_two()
 }

@@ -34,7 +34,7 @@ impl Produce<'_> {
                 out.bytes.put_i32(partition.partition);
                 out.length(batch.size());
                 batch.put_header(&mut out.bytes, *stamp, self.transactional_id.is_some());
-                gaps.push((out.bytes.len(), batch.records().clone()));
+                gaps.push((out.bytes.len(), batch.pieces()));
                 out.end_struct();
             }
             out.end_struct();
@@ -43,8 +43,9 @@ impl Produce<'_> {
 
         let envelope = Bytes::from(out.bytes);
         let (mut body, mut start) = (Vec::with_capacity(2 * gaps.len() + 1), 0);
-        for (end, records) in gaps {
-            body.extend([envelope.slice(start..end), records]);
+        for (end, pieces) in gaps {
+            body.push(envelope.slice(start..end));
+            body.extend_from_slice(pieces);
             start = end;
         }
         body.push(envelope.slice(start..));
@@ -105,7 +106,7 @@ mod tests {
         for transactional_id in [None, Some("billing")] {
             let mut whole = Vec::new();
             batch.put_header(&mut whole, None, transactional_id.is_some());
-            whole.extend_from_slice(batch.records());
+            whole.extend_from_slice(&batch.pieces().concat());
             let data = PartitionProduceData::default().with_records(Some(whole.into()));
             let topic = |name, partitions: &[i32]| {
                 let partitions = partitions.iter().map(|index| data.clone().with_index(*index));

@@ -190,7 +190,7 @@ impl Driver {
 
     fn check_markers(&mut self, now: Instant) {
         if self.markers.poll_question(now) {
-            let answer = self.caller().is_writing_markers();
+            let answer = self.caller().ask_about_markers();
             self.underway.start(async { Event::Markers { still_writing: answer.await } });
         }
     }

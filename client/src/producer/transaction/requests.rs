@@ -69,7 +69,7 @@ impl Caller {
     }
 
     /// Whether the coordinator says that it is still ending a transaction.
-    pub(super) async fn is_writing_markers(self) -> bool {
+    pub(super) async fn ask_about_markers(self) -> bool {
         let ids = vec![text(&self.id)];
         let request = DescribeTransactionsRequest::default().with_transactional_ids(ids);
         let read = |reply: DescribeTransactionsResponse| {

@@ -42,8 +42,9 @@ pub(crate) fn require_codec(compression: Compression) -> Result<()> {
     codec(compression).map(drop)
 }
 
-pub(super) fn compress(compression: Compression, records: &[u8]) -> Option<Vec<u8>> {
-    (codec(compression).ok()??.compress)(records).ok()
+pub(super) fn compress(compression: Compression, pieces: &[Bytes]) -> Option<Vec<u8>> {
+    let codec = codec(compression).ok()??;
+    (codec.compress)(&pieces.concat()).ok()
 }
 
 pub(super) fn decompress(compression: Compression, input: Bytes, limits: &Limits) -> Result<Bytes> {

@@ -19,7 +19,7 @@ fn stored(batch: &SealedBatch) -> Vec<u8> {
     let mut bytes = Vec::new();
     let stamp = Stamp { identity: Identity { producer_id: 7, epoch: 3 }, sequence: 40 };
     batch.put_header(&mut bytes, Some(stamp), true);
-    bytes.extend_from_slice(batch.records());
+    bytes.extend_from_slice(&batch.pieces().concat());
     bytes
 }
 

@@ -1,12 +1,16 @@
 //! Building a batch, record by record.
 
+use std::sync::Arc;
+
 use bytes::{BufMut, Bytes};
 
-use super::{CRC_END, HEADER_BYTES, LENGTH_END, MAGIC, RecordViews, TRANSACTIONAL, codec};
+use super::{
+    CRC_END, HEADER_BYTES, LENGTH_END, MAGIC, RecordView, RecordViews, TRANSACTIONAL, codec,
+};
 use crate::error::Result;
 use crate::primitive::{put_varint, varint_size};
 use crate::record::{Compression, Record};
-use crate::recycle::{Block, Recycler};
+use crate::recycle::Block;
 use crate::wire::Limits;
 
 /// Who is writing. A broker refuses an epoch once it has seen a later one of the same id.
@@ -87,9 +91,13 @@ fn put_headers(mut output: &mut [u8], record: &Record<'_>) {
 /// A batch that still takes records.
 #[derive(Debug, Default)]
 pub(crate) struct BatchBuilder {
-    /// The records, and some zeros behind them.
+    /// A batch grows by another block, so its records never move.
+    filled: Vec<Bytes>,
+    /// The latest records, which take `used` bytes, and some zeros behind them.
     block: Block,
+    used: usize,
     size: usize,
+    room: usize,
     count: u32,
     base_timestamp: i64,
     max_timestamp: i64,
@@ -107,20 +115,22 @@ impl BatchBuilder {
         self.size
     }
 
+    /// What is left of the room that came with the latest block. Past that, the block itself grows.
     #[inline]
-    pub(crate) fn capacity(&self) -> usize {
-        self.block.capacity()
+    pub(crate) fn room(&self) -> usize {
+        self.room
     }
 
-    pub(crate) fn grow_to(&mut self, capacity: usize, recycler: &Recycler) {
-        let mut larger = recycler.take(capacity..=capacity);
-        larger.reserve_exact(capacity);
-        larger.extend_from_slice(&self.block[..self.size]);
-        self.block = larger;
+    pub(crate) fn add_block(&mut self, block: Block, room: usize) {
+        let mut filled = std::mem::replace(&mut self.block, block);
+        filled.truncate(self.used);
+        self.filled.extend((self.used > 0).then(|| filled.into()));
+        (self.used, self.room) = (0, room);
     }
 
     pub(crate) fn clear(&mut self) {
-        (self.size, self.count) = (0, 0);
+        self.filled.clear();
+        (self.used, self.size, self.count) = (0, 0, 0);
     }
 
     #[inline]
@@ -134,12 +144,13 @@ impl BatchBuilder {
         let size =
             1 + varint_size(timestamp_delta) + varint_size(offset_delta) + sized.content_size;
 
-        let (start, record) = (self.size, sized.record);
+        let (start, record) = (self.used, sized.record);
         let end = start + varint_size(size as i64) + size;
         if end > self.block.len() {
             self.extend_past(end);
         }
-        (self.size, self.count) = (end, self.count + 1);
+        (self.used, self.size, self.count) = (end, self.size + end - start, self.count + 1);
+        self.room = self.room.saturating_sub(end - start);
 
         let output = &mut &mut self.block[start..end];
         put_varint(output, size as i64);
@@ -155,28 +166,30 @@ impl BatchBuilder {
     }
 
     /// Memory that has left the cache comes back much faster in one sweep than record by record.
-    /// Small batches get short sweeps, as there may be too many of them for the cache.
+    /// Small blocks get short sweeps, as there may be too many of them for the cache.
     #[cold]
     fn extend_past(&mut self, end: usize) {
-        let length = (end + self.capacity() / 32).min(self.capacity()).max(end);
-        self.block.resize(length, 0);
+        let capacity = self.block.capacity();
+        self.block.resize((end + capacity / 8).min(capacity).max(end), 0);
     }
 
-    pub(crate) fn iter(&self) -> RecordViews<'_> {
-        RecordViews::trusted(&self.block[..self.size], self.base_timestamp)
+    pub(crate) fn iter(&self) -> impl Iterator<Item = RecordView<'_>> {
+        let pieces = self.filled.iter().map(|piece| &piece[..]).chain([&self.block[..self.used]]);
+        pieces.flat_map(|piece| RecordViews::trusted(piece, self.base_timestamp))
     }
 
     /// Records that compression would not shrink stay as they are, so a batch never outgrows the
     /// size that was checked.
     pub(crate) fn seal(mut self, compression: Compression) -> SealedBatch {
-        self.block.truncate(self.size);
-        let compressed = codec::compress(compression, &self.block);
-        let (compression, records) = match compressed.filter(|bytes| bytes.len() < self.size()) {
-            Some(bytes) => (compression, bytes.into()),
-            None => (Compression::None, self.block.into()),
+        self.add_block(Block::default(), 0);
+        let compressed = codec::compress(compression, &self.filled);
+        let (compression, size, pieces) = match compressed.filter(|bytes| bytes.len() < self.size) {
+            Some(bytes) => (compression, bytes.len(), [bytes.into()].into()),
+            None => (Compression::None, self.size, self.filled.into()),
         };
         SealedBatch {
-            records,
+            pieces,
+            size,
             compression,
             count: self.count,
             base_timestamp: self.base_timestamp,
@@ -188,7 +201,8 @@ impl BatchBuilder {
 /// A batch whose records no longer change. Its header is kept apart, as that depends on the stamp.
 #[derive(Debug, Clone)]
 pub(crate) struct SealedBatch {
-    records: Bytes,
+    pieces: Arc<[Bytes]>,
+    size: usize,
     compression: Compression,
     count: u32,
     base_timestamp: i64,
@@ -201,12 +215,12 @@ impl SealedBatch {
     }
 
     pub(crate) fn size(&self) -> usize {
-        HEADER_BYTES + self.records.len()
+        HEADER_BYTES + self.size
     }
 
     /// The bytes that follow the header.
-    pub(crate) fn records(&self) -> &Bytes {
-        &self.records
+    pub(crate) fn pieces(&self) -> &[Bytes] {
+        &self.pieces
     }
 
     pub(crate) fn put_header(
@@ -232,14 +246,17 @@ impl SealedBatch {
         output.put_u32(self.count);
 
         let (head, checked) = output[start..].split_at_mut(CRC_END);
-        let crc = crc32c::crc32c_append(crc32c::crc32c(checked), &self.records);
+        let crc = self
+            .pieces
+            .iter()
+            .fold(crc32c::crc32c(checked), |crc, piece| crc32c::crc32c_append(crc, piece));
         head[CRC_END - 4..].copy_from_slice(&crc.to_be_bytes());
     }
 
     /// The same records as two batches, for when a broker finds this one too large.
     pub(crate) fn halves(&self) -> Result<[Self; 2]> {
         let unlimited = Limits::default().max_decompressed_bytes(usize::MAX);
-        let records = codec::decompress(self.compression, self.records.clone(), &unlimited)?;
+        let records = codec::decompress(self.compression, self.pieces.concat().into(), &unlimited)?;
         let mut halves = [BatchBuilder::default(), BatchBuilder::default()];
         for record in RecordViews::trusted(&records, self.base_timestamp) {
             let half = usize::from(record.offset() >= i64::from(self.count / 2));

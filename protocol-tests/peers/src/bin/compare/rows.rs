@@ -98,7 +98,7 @@ pub const ROWS: &[Row] = &[
         records: 10_000_000,
         ..ALONE
     },
-    Row { name: "growth: consume, 1,000 partitions", work: "consume", partitions: 1_000, ..ALONE },
+    Row { name: "growth: consume, 1,000 partitions", work: "consume", partitions: 1_000, per_transaction: 200_000, ..ALONE },
 ];
 
 impl Row {
