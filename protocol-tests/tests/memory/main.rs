@@ -39,6 +39,7 @@ async fn peak_growth(work: impl Future<Output = ()>) -> usize {
     let before = HEAP.allocated();
     within(work).await;
     let growth = HEAP.max_allocated() - before;
+    eventually("the client has let go of it", async || HEAP.allocated() < before + MIB).await;
     drop(ballast);
     growth
 }

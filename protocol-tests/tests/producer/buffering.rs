@@ -155,3 +155,18 @@ async fn a_throttled_producer_pauses_for_as_long_as_it_is_told(kafka: &Kafka) {
     let pause = Duration::from_millis(answer.body()["ThrottleTimeMs"].as_int().unwrap() as u64);
     assert!(!pause.is_zero() && next.request().instant() - answer.instant() >= pause);
 }
+
+#[tokio::test]
+async fn a_loop_of_enqueues_does_not_keep_the_sender_from_its_thread() {
+    let rig = Rig::new(Kafka::shared(), 1).await;
+    let producer = rig.lingering().batch_bytes(100).buffer_bytes(usize::MAX / 2).build().unwrap();
+    let topic = producer.topic(&rig.topic).await.unwrap();
+    // Nothing here ever has to wait, and this runtime has one thread.
+    for _ in 0..1_000_000 {
+        producer.enqueue(klamm::Record::to(&topic).value("tea")).await.unwrap();
+        if rig.client.metrics().records_produced > 0 {
+            return;
+        }
+    }
+    panic!("no record was sent while the loop ran");
+}

@@ -7,7 +7,7 @@ use klamm_fixtures::proxy::Outage;
 use protocol_tests::{Kafka, on_kafka};
 use tokio::task::JoinSet;
 
-use crate::rig::{Rig, SHORT, assert_mentions, numbers, offsets};
+use crate::rig::{Rig, SHORT, assert_mentions, numbers, offsets, without_yielding};
 
 on_kafka!(
     a_lost_reply_is_resent_byte_for_byte_and_stored_once,
@@ -169,7 +169,8 @@ async fn batches_behind_a_refused_one_are_resent_in_order_under_the_same_epoch(k
     let write = async |values: std::ops::Range<usize>| {
         for value in values {
             for partition in 0..2 {
-                producer.enqueue(rig.record(value).partition(partition)).await.unwrap();
+                let record = rig.record(value).partition(partition);
+                without_yielding(producer.enqueue(record)).await.unwrap();
             }
         }
         producer.flush().await.unwrap();

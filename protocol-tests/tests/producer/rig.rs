@@ -1,5 +1,7 @@
 //! A client behind a proxy of its own, with a topic of its own.
 
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use klamm::admin::RawRequest;
@@ -74,7 +76,7 @@ impl<'a> Rig<'a> {
     ) -> Vec<Delivery> {
         let mut deliveries = Vec::new();
         for value in values {
-            deliveries.push(producer.enqueue(self.record(value)).await.unwrap());
+            deliveries.push(without_yielding(producer.enqueue(self.record(value))).await.unwrap());
         }
         deliveries
     }
@@ -116,6 +118,15 @@ impl<'a> Rig<'a> {
     /// The epoch and first sequence of each of those.
     pub(crate) fn stamps(&self) -> Vec<(i16, i32)> {
         self.sent().iter().map(|batch| (batch.producer_epoch(), batch.base_sequence())).collect()
+    }
+}
+
+/// Skips the turn that an enqueue gives the sender after a full batch, so that batches pile up.
+pub(crate) async fn without_yielding<T>(enqueue: impl Future<Output = T>) -> T {
+    let mut enqueue = pin!(enqueue);
+    match enqueue.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => enqueue.await,
     }
 }
 
