@@ -135,6 +135,10 @@ impl Loan {
         self.lease.progress().continues(self.round)
     }
 
+    pub(super) fn holds(&self, offset: i64) -> bool {
+        self.lease.progress().is_current(offset, self.round)
+    }
+
     pub(super) fn acknowledge(&self, first: i64, last: i64) -> bool {
         let counted = self.lease.progress().acknowledge(first, last, self.round);
         self.lease.wake_revoker();

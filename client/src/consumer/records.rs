@@ -101,21 +101,26 @@ impl Records {
         Ok(())
     }
 
-    fn ack_before(&self, mut count: usize) -> bool {
-        let mut all_counted = true;
-        for Run { records, loan } in &self.runs {
+    fn ack_before(&self, count: usize) -> bool {
+        let counted = self.spans(count).map(|(loan, first, last)| loan.acknowledge(first, last));
+        counted.filter(|counted| !counted).count() == 0
+    }
+
+    /// Whether any of the first `count` records is to come again.
+    pub(crate) fn is_any_put_off(&self, count: usize) -> bool {
+        self.spans(count).any(|(loan, _, last)| !loan.holds(last))
+    }
+
+    /// The first `count` records, as the first and last offset within each run.
+    fn spans(&self, mut count: usize) -> impl Iterator<Item = (&Loan, i64, i64)> {
+        self.runs.iter().map_while(move |Run { records, loan }| {
             let last = match count {
-                0 => break,
-                count if count >= records.len() => Some(records.last_offset()),
-                count => records.iter().nth(count - 1).map(|record| record.offset()),
+                count if count >= records.len() => records.last_offset(),
+                count => records.iter().nth(count.checked_sub(1)?)?.offset(),
             };
-            all_counted &= records
-                .first_offset()
-                .zip(last)
-                .is_some_and(|(first, last)| loan.acknowledge(first, last));
             count = count.saturating_sub(records.len());
-        }
-        all_counted
+            Some((loan, records.first_offset()?, last))
+        })
     }
 
     /// Tells whether the record at `index` was rewound.

@@ -19,7 +19,7 @@ const ERROR_HEADER_BYTES: usize = 4_096;
 /// It may run more than once for a record, and only its output is exactly once. So whatever else it
 /// does, such as writing to a database, must be safe to repeat; see [`ConsumedRecord::id`].
 pub trait Handler: Send {
-    /// After an error, what was pushed for this record is discarded.
+    /// After an error or a [`nack`](ConsumedRecord::nack), what was pushed for this record is discarded.
     fn handle(
         &mut self,
         record: ConsumedRecord<'_>,
@@ -137,8 +137,8 @@ impl Processor {
 
 impl<H: Handler> Runner<H> {
     async fn run(&mut self, processor: &mut Processor) -> Result<()> {
-        while let Some(step) = processor.next().await? {
-            let final_failure = self.handle_all(&step).await?;
+        while let Some(mut step) = processor.next().await? {
+            let final_failure = self.handle_all(&mut step).await?;
             match (step.commit().await, final_failure) {
                 (Ok(StepOutcome::Committed), Some(error)) => return Err(error),
                 (Err(error), _) if !error.maybe_written() => return Err(error),
@@ -149,9 +149,10 @@ impl<H: Handler> Runner<H> {
     }
 
     /// Handles records until one is put off. Gives the error that the processor must stop with, if any.
-    async fn handle_all(&mut self, step: &Step<'_>) -> Result<Option<Error>> {
+    async fn handle_all(&mut self, step: &mut Step<'_>) -> Result<Option<Error>> {
+        step.answered = 0;
         let (settings, stopper) = (&step.processor.settings, &step.processor.stopper);
-        for (index, record) in step.records().enumerate() {
+        for (index, record) in step.processor.records.iter().enumerate() {
             if index > 0
                 && (stopper.is_stopped() || step.started.elapsed() >= settings.time_per_transaction)
             {
@@ -177,9 +178,13 @@ impl<H: Handler> Runner<H> {
                 self.output.clear();
                 self.output.push(dead_letter(topic, &record, &cause));
             }
+            if index >= step.record_count() {
+                break; // The handler has put it off itself.
+            }
             for record in self.output.records() {
                 step.enqueue(record).await?;
             }
+            step.answered += 1;
         }
         Ok(None)
     }

@@ -30,15 +30,17 @@ pub struct Step<'a> {
     transaction: Transaction<'a>,
     pub(super) processor: &'a mut Processor,
     pub(super) started: Instant,
+    /// How many input records, from the first, may have output.
+    pub(super) answered: usize,
 }
 
 impl<'a> Step<'a> {
     pub(super) fn new(processor: &'a mut Processor, transaction: Transaction<'a>) -> Self {
-        Self { transaction, processor, started: Instant::now() }
+        Self { transaction, answered: processor.records.len(), processor, started: Instant::now() }
     }
 
-    /// The input, each partition's in order. A commit covers all of it, looked at or not, unless a
-    /// record's [`nack`](crate::ConsumedRecord::nack) puts off that record and those after it.
+    /// The input, each partition's in order. A commit covers all of it, looked at or not. After a
+    /// record's [`nack`](crate::ConsumedRecord::nack) the whole step is rewound instead.
     #[inline]
     pub fn records(&self) -> RecordIter<'_> {
         self.processor.records.iter()
@@ -73,17 +75,19 @@ impl<'a> Step<'a> {
     ///
     /// Once polled, the commit carries on if the future is dropped.
     pub async fn commit(self) -> Result<StepOutcome> {
-        let Self { mut transaction, processor, started } = self;
+        let Self { mut transaction, processor, started, answered } = self;
         processor.sizing.handle_step(processor.records.len(), started.elapsed());
-        let result = match processor.consumer.checkpoint(&processor.records) {
+        let checkpoint = processor.consumer.checkpoint(&processor.records);
+        // A record that comes again would double whatever output it has here.
+        let result = match checkpoint.filter(|_| !processor.records.is_any_put_off(answered)) {
             Some(checkpoint) => {
                 transaction.add_offsets(checkpoint.member.clone(), checkpoint.offsets.clone());
                 processor.phase = Phase::Committing(checkpoint);
                 transaction.commit().await
             }
             None => {
-                tracing::info!("a partition changed hands during the step, so it is aborted");
-                return Self { transaction, processor, started }
+                tracing::info!("the step's input changed hands or was put off, so it is aborted");
+                return Self { transaction, processor, started, answered }
                     .abort()
                     .await
                     .map(|()| StepOutcome::Rewound);

@@ -16,6 +16,7 @@ under_both_transaction_protocols!(
 on_kafka!(
     without_a_dead_letter_topic_it_stops_at_the_failing_record,
     a_spawned_processor_stops_gracefully_in_the_middle_of_a_step,
+    the_output_of_a_record_that_its_handler_puts_off_is_discarded,
     a_slow_handler_commits_what_it_has_when_the_time_is_up,
 );
 
@@ -155,4 +156,21 @@ async fn a_slow_handler_commits_what_it_has_when_the_time_is_up(kafka: &Kafka) {
     })
     .await;
     assert_eq!(pipeline.visible_offsets().await, [0, 2, 4]);
+}
+
+async fn the_output_of_a_record_that_its_handler_puts_off_is_discarded(kafka: &Kafka) {
+    let pipeline = Pipeline::with_input(kafka, ["a", "b", "c"]).await;
+    let processor = pipeline.processor(&kafka.client().await).subscribe([&pipeline.input]);
+    let mut runs = Vec::new();
+    let handler = handler_fn(|record, output| {
+        output.push(pipeline.shout(&record));
+        runs.push(record.offset());
+        if runs == [0, 1] {
+            record.nack(Duration::ZERO);
+        }
+        Ok(())
+    });
+    processor.await.unwrap().run(handler).await.unwrap();
+    assert_eq!(runs, [0, 1, 1, 2]);
+    assert_eq!(pipeline.visible().await, ["A", "B", "C"]);
 }

@@ -15,6 +15,7 @@ under_both_transaction_protocols!(
 );
 on_kafka!(
     acknowledging_in_a_step_cannot_lose_or_double_its_input,
+    a_step_with_a_record_that_is_put_off_is_rewound,
     steps_are_sized_by_records_bytes_and_linger,
     offsets_move_over_aborted_input_at_the_end,
     a_step_that_can_never_commit_is_an_error_and_loses_nothing,
@@ -275,5 +276,24 @@ async fn acknowledging_in_a_step_cannot_lose_or_double_its_input(kafka: &Kafka) 
     step.commit().await.unwrap();
     assert!(!kept.nack(Duration::ZERO));
     assert!(words.next().await.unwrap().is_none());
+    assert_eq!(pipeline.visible().await, ["A", "B"]);
+}
+
+async fn a_step_with_a_record_that_is_put_off_is_rewound(kafka: &Kafka) {
+    let (client, pipeline) = (kafka.client().await, Pipeline::with_input(kafka, ["a", "b"]).await);
+    let processor =
+        pipeline.processor(&client).records_per_transaction(2).linger(protocol_tests::PATIENCE);
+    let mut words = processor.subscribe([&pipeline.input]).await.unwrap();
+    for as_owned in [false, true] {
+        let step = words.next().await.unwrap().unwrap();
+        pipeline.shout_all(&step).await;
+        let (last, now) = (step.records().last().unwrap(), Duration::ZERO);
+        assert!(if as_owned { last.into_owned().nack(now) } else { last.nack(now) });
+        assert_eq!(step.commit().await.unwrap(), StepOutcome::Rewound);
+    }
+    while let Some(step) = words.next().await.unwrap() {
+        pipeline.shout_all(&step).await;
+        step.commit().await.unwrap();
+    }
     assert_eq!(pipeline.visible().await, ["A", "B"]);
 }

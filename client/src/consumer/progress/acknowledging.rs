@@ -47,7 +47,7 @@ impl Progress {
     }
 
     /// Whether the holder of a record from `round` still has a say in it.
-    fn is_current(&self, offset: i64, round: Round) -> bool {
+    pub(in crate::consumer) fn is_current(&self, offset: i64, round: Round) -> bool {
         // A record that a transaction has finished must never come again.
         let may_be_reopened = round == self.round && !self.transactional;
         self.stage != Stage::Gone && (may_be_reopened || self.unacked.holds(offset, round))
