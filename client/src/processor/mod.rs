@@ -92,6 +92,22 @@ impl Processor {
         self.open_step().await.map(Some)
     }
 
+    /// Tells how the last step ended if its commit did not, because the step or the commit was dropped,
+    /// or no answer came. Otherwise it gives `None`. [`next`](Self::next) does the same and does not
+    /// tell, so call this first if state in memory depends on it. Dropping the future loses nothing.
+    pub async fn settle(&mut self) -> Result<Option<StepOutcome>> {
+        let outcome = match self.phase {
+            Phase::Gathering(..) => return Ok(None),
+            Phase::HandedOut => Outcome::Aborted,
+            Phase::Committing(_) => self.producer.settle().await?.unwrap_or(Outcome::Aborted),
+        };
+        self.conclude(outcome);
+        Ok(Some(match outcome {
+            Outcome::Committed => StepOutcome::Committed,
+            Outcome::Aborted => StepOutcome::Rewound,
+        }))
+    }
+
     /// Looks an output topic up once, for [`Record::to`](crate::Record::to). Dropping the future has
     /// no effect.
     pub async fn topic(&self, name: &str) -> Result<Topic> {
@@ -134,17 +150,6 @@ impl Processor {
         let transaction = self.producer.begin_detached().await?;
         self.phase = Phase::HandedOut;
         Ok(Step::new(self, transaction))
-    }
-
-    /// Finishes a step that was dropped, or whose commit gave no definite answer.
-    async fn settle(&mut self) -> Result<()> {
-        let outcome = match self.phase {
-            Phase::Gathering(..) => return Ok(()),
-            Phase::HandedOut => None,
-            Phase::Committing(_) => self.producer.settle().await?,
-        };
-        self.conclude(outcome.unwrap_or(Outcome::Aborted));
-        Ok(())
     }
 
     /// The one place where records in hand are either done or rewound.

@@ -16,6 +16,7 @@ under_both_transaction_protocols!(
 on_kafka!(
     acknowledging_in_a_step_cannot_lose_or_double_its_input,
     a_step_with_a_record_that_is_put_off_is_rewound,
+    settling_tells_what_became_of_a_dropped_step_or_commit,
     steps_are_sized_by_records_bytes_and_linger,
     offsets_move_over_aborted_input_at_the_end,
     a_step_that_can_never_commit_is_an_error_and_loses_nothing,
@@ -296,4 +297,23 @@ async fn a_step_with_a_record_that_is_put_off_is_rewound(kafka: &Kafka) {
         step.commit().await.unwrap();
     }
     assert_eq!(pipeline.visible().await, ["A", "B"]);
+}
+
+async fn settling_tells_what_became_of_a_dropped_step_or_commit(kafka: &Kafka) {
+    let (proxy, pipeline) = (kafka.proxy().await, Pipeline::with_input(kafka, ["a"]).await);
+    let client = Client::connect(proxy.bootstrap()).await.unwrap();
+    let mut words = pipeline.processor(&client).subscribe([&pipeline.input]).await.unwrap();
+    drop(words.next().await.unwrap().unwrap());
+    assert_eq!(words.settle().await.unwrap(), Some(StepOutcome::Rewound));
+
+    let step = words.next().await.unwrap().unwrap();
+    pipeline.shout_all(&step).await;
+    let held = proxy.on("EndTxn").hold_request();
+    tokio::select! {
+        ended = step.commit() => panic!("it did not wait: {ended:?}"),
+        _ = held.wait() => held.release(),
+    }
+    assert_eq!(words.settle().await.unwrap(), Some(StepOutcome::Committed));
+    assert_eq!(words.settle().await.unwrap(), None);
+    assert_eq!(pipeline.visible().await, ["A"]);
 }
