@@ -89,7 +89,9 @@ impl Records {
 
     /// Marks the records before `index` as processed. The one at `index` and all after it are
     /// withdrawn, and come again after `delay`, during which their partitions give nothing.
-    pub fn nack(&self, index: usize, delay: Duration) -> Result<()> {
+    ///
+    /// Gives `false` if that record's partition has since been revoked or rewound.
+    pub fn nack(&self, index: usize, delay: Duration) -> Result<bool> {
         if index >= self.len() {
             return Err(Error::invalid_input(format!(
                 "there is no record {index} among {}",
@@ -97,8 +99,7 @@ impl Records {
             )));
         }
         self.ack_before(index);
-        self.redeliver_from(index, delay);
-        Ok(())
+        Ok(self.redeliver_from(index, delay))
     }
 
     fn ack_before(&self, count: usize) -> bool {

@@ -67,7 +67,7 @@ impl Error {
     }
 
     /// The topic and partition involved.
-    pub fn partition(&self) -> Option<(&str, i32)> {
+    pub fn topic_partition(&self) -> Option<(&str, i32)> {
         self.0.partition.as_ref().map(|(topic, partition)| (topic.as_str(), *partition))
     }
 
@@ -77,7 +77,7 @@ impl Error {
     }
 
     /// The application's own error, where [`kind`](Self::kind) is [`ErrorKind::Application`].
-    pub fn cause(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
+    pub fn application_error(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
         self.0.cause.as_deref()
     }
 
@@ -217,7 +217,8 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place: Vec<String> = [
-            self.partition().map(|(topic, partition)| format!("partition {topic}-{partition}")),
+            self.topic_partition()
+                .map(|(topic, partition)| format!("partition {topic}-{partition}")),
             self.offset().map(|offset| format!("offset {offset}")),
             self.api().map(|api| format!("{api} request")),
             self.broker().map(|broker| format!("broker {broker}")),

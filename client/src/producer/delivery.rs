@@ -121,7 +121,7 @@ impl Delivery {
     }
 
     /// The partition that was chosen for the record.
-    pub fn partition(&self) -> &TopicPartition {
+    pub fn topic_partition(&self) -> &TopicPartition {
         &self.receipt.partition
     }
 }
@@ -161,7 +161,9 @@ impl Future for Delivery {
 
 impl fmt::Debug for Delivery {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Delivery").field("partition", self.partition()).finish_non_exhaustive()
+        f.debug_struct("Delivery")
+            .field("partition", self.topic_partition())
+            .finish_non_exhaustive()
     }
 }
 
@@ -175,7 +177,7 @@ pub struct Written {
 
 impl Written {
     /// Its partition.
-    pub fn partition(&self) -> &TopicPartition {
+    pub fn topic_partition(&self) -> &TopicPartition {
         &self.partition
     }
 

@@ -44,7 +44,7 @@ use sender::SenderHandle;
 ///
 /// let producer = client.producer().build()?;
 /// let written = producer.send(Record::to("orders").key("7").value("tea")).await?;
-/// println!("at offset {:?} of {}", written.offset(), written.partition());
+/// println!("at offset {:?} of {}", written.offset(), written.topic_partition());
 /// producer.close().await
 /// # }
 /// ```

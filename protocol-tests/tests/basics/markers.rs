@@ -86,10 +86,7 @@ async fn the_requests_are_those_of_the_finalized_protocol(kafka: &Kafka) {
     let mut producer = client.producer().transactional(unique("tx")).await.unwrap();
     let mut tx = producer.begin().await.unwrap();
     tx.enqueue(Record::to(&topic).value("x")).await.unwrap();
-    tx.add_offsets(
-        klamm::GroupIdentity::outside(unique("group")),
-        [((&topic, 0).into(), 1.into())].into(),
-    );
+    tx.add_offsets(klamm::GroupIdentity::outside(unique("group")), [((&topic, 0), 1)]);
     tx.commit().await.unwrap();
 
     let apis = ["AddPartitionsToTxn", "Produce", "AddOffsetsToTxn", "TxnOffsetCommit", "EndTxn"];

@@ -81,7 +81,7 @@ async fn a_failure_in_assigned_stops_the_consumer_and_frees_its_partitions(kind:
     let mut a = scene.join(scene.direct("a").listener(failing)).await;
     let error = a.next().await.unwrap_err();
     assert_eq!((error.kind(), error.recovery()), (ErrorKind::Application, Recovery::Rebuild));
-    assert_eq!(error.cause().unwrap().to_string(), "no database");
+    assert_eq!(error.application_error().unwrap().to_string(), "no database");
     assert_eq!(next_offset(&mut scene.join(scene.direct("b")).await).await, 0);
 }
 

@@ -100,10 +100,10 @@ async fn without_a_dead_letter_topic_it_stops_at_the_failing_record(kafka: &Kafk
     let error = processor.run(handler).await.unwrap_err();
 
     assert_eq!(
-        (error.kind(), error.partition(), error.offset()),
+        (error.kind(), error.topic_partition(), error.offset()),
         (ErrorKind::Application, Some((&*pipeline.input, 0)), Some(1))
     );
-    assert_eq!(error.cause().unwrap().to_string(), "cannot take poison");
+    assert_eq!(error.application_error().unwrap().to_string(), "cannot take poison");
     assert_eq!(*runs.lock().unwrap(), ["a", "poison", "poison", "poison"]);
     assert_eq!(pipeline.visible().await, ["A"]);
     pipeline.await_committed_offset(1).await;

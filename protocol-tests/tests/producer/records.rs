@@ -73,7 +73,7 @@ async fn each_partitioner_places_keys_its_own_way(kafka: &Kafka) {
         let producer = rig.client.producer().partitioner(partitioner).build().unwrap();
         for (key, partition) in ["21", "foobar", "abc"].into_iter().zip(partitions) {
             let written = producer.send(Record::to(&rig.topic).key(key)).await.unwrap();
-            assert_eq!(written.partition().partition(), partition);
+            assert_eq!(written.topic_partition().partition(), partition);
             placed.insert((partition, written.offset().unwrap()));
         }
     }
@@ -92,9 +92,12 @@ async fn keyless_records_fill_one_batch_after_another(kafka: &Kafka) {
     for _ in 0..40 {
         deliveries.push(producer.enqueue(Record::to(&rig.topic).value([0; 100])).await.unwrap());
     }
-    let runs = deliveries.chunk_by(|a, b| a.partition() == b.partition());
+    let runs = deliveries.chunk_by(|a, b| a.topic_partition() == b.topic_partition());
     assert_eq!(Vec::from_iter(runs.map(<[_]>::len)), [10; 4]);
-    assert_eq!(BTreeSet::from_iter(deliveries.iter().map(|d| d.partition().clone())).len(), 4);
+    assert_eq!(
+        BTreeSet::from_iter(deliveries.iter().map(|d| d.topic_partition().clone())).len(),
+        4
+    );
     // A batch that the next record did not fit into does not linger.
     deliveries.swap_remove(0).await.unwrap();
     producer.close().await.unwrap();
@@ -107,7 +110,7 @@ async fn partitions_added_later_are_used(kafka: &Kafka) {
     let (watchful, unaware) = (rig.producer(), kafka.client().await.producer().build().unwrap());
     let place = async |producer: &klamm::Producer| {
         let written = producer.send(Record::to(&rig.topic).key("foobar")).await.unwrap();
-        written.partition().partition()
+        written.topic_partition().partition()
     };
     assert_eq!((place(&watchful).await, place(&unaware).await), (0, 0));
 

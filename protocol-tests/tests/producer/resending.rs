@@ -110,7 +110,7 @@ async fn a_batch_that_may_be_written_keeps_its_sequence_to_itself(kafka: &Kafka)
     let error = producer.send(rig.record("first")).await.unwrap_err();
     assert_eq!((error.kind(), error.maybe_written()), (ErrorKind::Timeout, true));
     assert_eq!(error.code(), Some(ErrorCode::NOT_LEADER_OR_FOLLOWER));
-    assert_eq!(error.partition(), Some((&*rig.topic, 0)));
+    assert_eq!(error.topic_partition(), Some((&*rig.topic, 0)));
 
     moved.remove();
     assert_eq!(producer.send(rig.record("second")).await.unwrap().offset(), Some(1));

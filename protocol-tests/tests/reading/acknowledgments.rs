@@ -106,7 +106,7 @@ async fn a_negative_acknowledgment_of_an_index_commits_those_before_it(
         let records = next(&mut consumer).await;
         assert_eq!(records.nack(5, MOMENT).unwrap_err().kind(), ErrorKind::InvalidInput);
         let start = Instant::now();
-        records.nack(3, MOMENT).unwrap();
+        assert!(records.nack(3, MOMENT).unwrap());
         assert_eq!(commit(&consumer).await, [3]);
         assert_eq!(offsets(&next(&mut consumer).await), [3, 4]);
         assert!(start.elapsed() >= MOMENT);

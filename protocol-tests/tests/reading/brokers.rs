@@ -174,7 +174,10 @@ async fn a_topic_that_is_created_again_elsewhere_is_reported_before_its_records(
     eventually("the new topic is noticed", has_restarted).await;
     tokio::time::sleep(MOMENT).await;
     let error = failure(&mut consumer).await;
-    assert_eq!((error.kind(), error.partition()), (ErrorKind::TopicRecreated, Some((&*topic, 0))));
+    assert_eq!(
+        (error.kind(), error.topic_partition()),
+        (ErrorKind::TopicRecreated, Some((&*topic, 0)))
+    );
     assert_eq!(values(&mut consumer, 3).await, ["a", "b", "c"]);
 }
 

@@ -127,7 +127,7 @@ async fn a_damaged_batch_is_an_error_and_is_fetched_again(kafka: &Kafka) {
     assert_eq!(values(&mut consumer, 2).await, ["0", "1"]);
     let error = failure(&mut consumer).await;
     assert_eq!(
-        (error.kind(), error.partition(), error.offset(), damage.fired()),
+        (error.kind(), error.topic_partition(), error.offset(), damage.fired()),
         (ErrorKind::CorruptBatch, Some((&*topic, 0)), Some(2), 1)
     );
     assert!(error.to_string().contains("CRC"), "{error}");
@@ -146,7 +146,7 @@ async fn a_batch_that_cannot_be_decompressed_is_passed_only_by_a_seek(kafka: &Ka
     for _ in 0..2 {
         let error = failure(&mut consumer).await;
         assert_eq!(
-            (error.kind(), error.partition(), error.offset()),
+            (error.kind(), error.topic_partition(), error.offset()),
             (ErrorKind::CorruptBatch, Some((&*topic, 0)), Some(0))
         );
     }
@@ -165,7 +165,7 @@ async fn a_lasting_outage_is_reported_and_reading_goes_on_after_it(kafka: &Kafka
     kafka.write(&topic, 0, ["during"]).await;
     let error = failure(&mut consumer).await;
     assert_eq!((error.kind(), error.recovery()), (ErrorKind::Timeout, Recovery::Retry));
-    assert_eq!(error.partition(), Some((&*topic, 0)));
+    assert_eq!(error.topic_partition(), Some((&*topic, 0)));
     assert!(proxy.connections() < 100, "{} connections", proxy.connections());
     proxy.heal();
     assert_eq!(values(&mut consumer, 1).await, ["during"]);

@@ -128,7 +128,7 @@ async fn an_open_transaction_before_the_stop_is_reported_once(kafka: &Kafka) {
     assert_eq!(values(&mut consumer, 2).await, ["0", "1"]);
     let error = failure(&mut consumer).await;
     assert_eq!(
-        (error.kind(), error.partition(), error.offset()),
+        (error.kind(), error.topic_partition(), error.offset()),
         (ErrorKind::OpenTransaction, Some((&*topic, 0)), Some(2))
     );
     assert!(consumer.next().await.unwrap().is_none());

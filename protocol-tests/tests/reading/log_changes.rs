@@ -93,7 +93,7 @@ async fn read_across_an_unclean_election(kafka: &Kafka) {
     for consumer in [&mut rewinding, &mut failing] {
         let error = failure(consumer).await;
         assert_eq!(
-            (error.kind(), error.partition(), error.offset()),
+            (error.kind(), error.topic_partition(), error.offset()),
             (ErrorKind::LogTruncated, Some((topic, 0)), Some(3))
         );
     }

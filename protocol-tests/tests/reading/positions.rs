@@ -112,9 +112,10 @@ async fn check_reset_policies(kafka: &Kafka, start: Offset) {
     for _ in 0..2 {
         let error = failure(&mut failing).await;
         assert_eq!(
-            (error.kind(), error.partition()),
+            (error.kind(), error.topic_partition()),
             (ErrorKind::OffsetOutOfRange, Some((&*topic, 0)))
         );
+        assert_eq!(error.offset().map_or(Offset::Committed, Offset::At), start);
     }
     failing.seek((&topic, 0), Offset::At(9)).unwrap();
     assert_eq!(values(&mut failing, 2).await, ["9", "new"]);

@@ -60,7 +60,7 @@ impl Session {
     }
 
     async fn recover(&self, consumer: &Consumer, error: klamm::Error) -> Result {
-        match (error.kind(), error.partition(), self.start) {
+        match (error.kind(), error.topic_partition(), self.start) {
             (ErrorKind::OpenTransaction, Some((topic, _)), _) => {
                 ui::warning(format_args!("{error}; `klamm doctor {topic}` says whose it is"));
             }

@@ -44,8 +44,9 @@ impl Progress {
         if !self.reader.is_empty() {
             return Ok(());
         }
-        let problem = format!("offset {} is outside the log", self.reader.fetch.offset);
-        self.reset(&problem)?;
+        let offset = self.reader.fetch.offset;
+        let problem = format!("offset {offset} is outside the log");
+        self.reset(&problem).map_err(|error| error.with_offset(offset))?;
         tracing::warn!(problem, reset = ?self.reset, "the position is reset");
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::driver::Order;
 use super::producer::Link;
 use crate::error::Result;
 use crate::producer::{Delivery, Written};
-use crate::record::{GroupIdentity, Offsets, Record};
+use crate::record::{CommittedOffset, GroupIdentity, Offsets, Record, TopicPartition};
 
 /// An open transaction. It borrows its producer, so there is no second one and no send outside it.
 /// Dropping it aborts, in the background.
@@ -63,11 +63,16 @@ impl Transaction<'_> {
     ///
     /// After an abort the application must seek its consumer back itself. A
     /// [`Processor`](crate::Processor) does all of this, and is the safer way.
-    pub fn add_offsets(&mut self, member: GroupIdentity, offsets: Offsets) {
+    pub fn add_offsets(
+        &mut self,
+        member: GroupIdentity,
+        offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, impl Into<CommittedOffset>)>,
+    ) {
+        let offsets = offsets.into_iter().map(|(name, offset)| (name.into(), offset.into()));
         // One request for each group, or a late copy of an earlier one could undo a later one.
         match self.offsets.iter_mut().find(|(known, _)| *known == member) {
             Some((_, known)) => known.extend(offsets),
-            None => self.offsets.push((member, offsets)),
+            None => self.offsets.push((member, offsets.collect())),
         }
     }
 
@@ -122,7 +127,11 @@ impl OwnedTransaction {
     }
 
     /// See [`Transaction::add_offsets`].
-    pub fn add_offsets(&mut self, member: GroupIdentity, offsets: Offsets) {
+    pub fn add_offsets(
+        &mut self,
+        member: GroupIdentity,
+        offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, impl Into<CommittedOffset>)>,
+    ) {
         self.transaction.add_offsets(member, offsets);
     }
 
