@@ -23,7 +23,7 @@ pub(super) struct Claim {
 pub(super) struct Draft {
     pub(super) builder: BatchBuilder,
     pub(super) opened: Instant,
-    /// A record did not fit, so there is no point in lingering.
+    /// Another record would not fit, so there is no point in lingering.
     pub(super) is_full: bool,
     pub(super) claim: Claim,
 }

@@ -55,6 +55,8 @@ struct PartitionBuffer {
 
 pub(super) struct Buffer {
     config: Arc<ProducerConfig>,
+    /// The most bytes of records in a batch, unless it holds just one.
+    batch_limit: usize,
     meters: Arc<Meters>,
     topics: Vec<TopicBuffer>,
     by_name: HashMap<Arc<str>, usize>,
@@ -82,6 +84,10 @@ pub(super) struct Buffer {
 impl Buffer {
     pub(super) fn new(config: Arc<ProducerConfig>, meters: Arc<Meters>) -> Self {
         Self {
+            batch_limit: config
+                .batch_bytes
+                .min(config.max_request_bytes)
+                .saturating_sub(HEADER_BYTES),
             config,
             meters,
             topics: Vec::new(),
@@ -134,13 +140,17 @@ impl Buffer {
         let topic = self.find(&sized.record.topic).ok_or(Refusal::Unknown)?;
         let partition = self.choose(topic, sized.record, sized.max_size())?;
         loop {
-            if let Some(Draft { builder, claim, .. }) =
+            if let Some(Draft { builder, claim, is_full, .. }) =
                 self.topics[topic].partitions[partition].drafts.back_mut()
                 && sized.max_size() <= builder.room()
             {
                 let timestamp = sized.record.timestamp.unwrap_or_else(|| self.clock.unix_millis());
                 let delivery = Delivery::new(claim.receipt.clone(), builder.count(), timestamp);
                 builder.push(sized, timestamp);
+                // Called any later, the sender would take the next batch along with one record in it.
+                if builder.size() + sized.max_size() > self.batch_limit {
+                    (*is_full, self.call) = (true, Call::Urgent);
+                }
                 return Ok(delivery);
             }
             self.make_room((topic, partition), sized.max_size())?;
@@ -160,7 +170,7 @@ impl Buffer {
 
     #[inline]
     fn choose(&mut self, topic: usize, record: &Record<'_>, size: usize) -> Result<usize, Refusal> {
-        let limit = self.batch_limit();
+        let limit = self.batch_limit;
         let TopicBuffer { metadata, partitions, sticky } = &mut self.topics[topic];
         let count = metadata.partitions.len();
         if let Some(partition) = record.partition {
@@ -191,22 +201,17 @@ impl Buffer {
         Ok(*sticky)
     }
 
-    /// The most bytes of records in a batch, unless it holds just one.
-    #[inline]
-    fn batch_limit(&self) -> usize {
-        self.config.batch_bytes.min(self.config.max_request_bytes).saturating_sub(HEADER_BYTES)
-    }
-
     /// Adds a block to the partition's open batch, or to a new one. Memory is counted by what is allocated.
     #[cold]
     fn make_room(&mut self, slot @ (topic, index): Slot, size: usize) -> Result<(), Refusal> {
         self.check_size(topic, index, size).map_err(Refusal::Failed)?;
-        let (limit, partition) = (self.batch_limit(), &self.topics[topic].partitions[index]);
+        let (limit, partition) = (self.batch_limit, &self.topics[topic].partitions[index]);
         let latest = partition.drafts.back().map(|draft| draft.builder.size());
         let so_far = latest.filter(|so_far| so_far + size <= limit);
         let room = limit.saturating_sub(so_far.unwrap_or(0)).max(size);
         let expected = partition.size_hint.max(latest.unwrap_or(0) + size);
-        let capacity = block_size(expected, size, room).min(self.config.buffer_bytes / 8).max(size);
+        let wanted = if size > limit / 4 { size } else { block_size(expected, size, room) };
+        let capacity = wanted.min(self.config.buffer_bytes / 8).max(size);
         let cost = capacity + so_far.map_or(BATCH_OVERHEAD, |_| 0);
         if self.memory > 0 && self.memory + cost > self.config.buffer_bytes {
             return Err(Refusal::Full);
@@ -215,7 +220,7 @@ impl Buffer {
         self.meters.producer_buffer_bytes.add(cost);
 
         if so_far.is_none() {
-            self.open_batch(slot, size >= limit);
+            self.open_batch(slot);
         }
         if let Some(open) = self.topics[topic].partitions[index].drafts.back_mut() {
             let mut block = self.recycler.take(capacity..=capacity);
@@ -226,11 +231,11 @@ impl Buffer {
         Ok(())
     }
 
-    fn open_batch(&mut self, slot @ (topic, index): Slot, is_full: bool) {
+    fn open_batch(&mut self, slot @ (topic, index): Slot) {
         let TopicBuffer { metadata, partitions, .. } = &mut self.topics[topic];
         let PartitionBuffer { drafts, size_hint } = &mut partitions[index];
         let name = TopicPartition::of(&metadata.name, index as i32);
-        if is_full || !drafts.is_empty() {
+        if drafts.back().is_some_and(|previous| !previous.is_full) {
             self.call = Call::Urgent;
         } else if !self.sender_has_alarm {
             self.call = self.call.max(Call::Wake);
@@ -242,7 +247,7 @@ impl Buffer {
         let receipt = Receipt::new(name);
         let claim = Claim { number: self.next_number, receipt, records: 0..0, memory: 0 };
         let builder = BatchBuilder::default();
-        drafts.push_back(Draft { builder, opened: Instant::now(), is_full, claim });
+        drafts.push_back(Draft { builder, opened: Instant::now(), is_full: false, claim });
         self.unresolved.insert(self.next_number, 0);
         self.next_number += 1;
         self.clock.expire();

@@ -65,8 +65,8 @@ impl Intake {
     #[inline]
     pub(super) async fn let_sender_run(&self) {
         if self.sender_is_due.load(Relaxed) {
-            self.sender_is_due.store(false, Relaxed);
             tokio::task::yield_now().await;
+            self.sender_is_due.store(false, Relaxed);
         }
     }
 

@@ -63,6 +63,7 @@ impl Producer {
 
     /// Puts a record into the buffer, waiting only for room there and for a new topic's metadata.
     ///
+    /// Records keep the order in which these calls finish, so await one before you start the next.
     /// After an error, or if the future is dropped before it is ready, the record is not sent.
     #[inline]
     pub async fn enqueue(&self, record: Record<'_>) -> Result<Delivery> {

@@ -173,3 +173,18 @@ async fn first_records_share_one_look_up(kafka: &Kafka) {
     assert_eq!(JoinSet::from_iter(sends).join_all().await.len(), 100);
     assert_eq!(rig.proxy.exchanges_of("Metadata").len(), 1);
 }
+
+#[tokio::test]
+async fn keyless_records_spread_evenly_although_the_sender_keeps_up() {
+    let rig = Rig::new(Kafka::shared(), 2).await;
+    let producer = rig.lingering().batch_bytes(1200).build().unwrap();
+    let mut counts = [0; 2];
+    for _ in 0..40 {
+        let delivery = producer.enqueue(Record::to(&rig.topic).value([0; 100])).await.unwrap();
+        counts[delivery.topic_partition().partition() as usize] += 1;
+        let full_batches = (counts[0] + counts[1]) / 10;
+        let is_sent = async || rig.client.metrics().records_produced >= 10 * full_batches;
+        protocol_tests::eventually("every full batch is written", is_sent).await;
+    }
+    assert_eq!(counts, [20, 20]);
+}
