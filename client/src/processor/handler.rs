@@ -160,7 +160,11 @@ impl<H: Handler> Runner<H> {
                 break;
             }
             self.output.clear();
-            if let Err(cause) = self.handler.handle(record, &mut self.output).await {
+            let handled = self.handler.handle(record, &mut self.output).await;
+            if index >= step.record_count() {
+                break; // The handler has put it off itself, which counts as no attempt.
+            }
+            if let Err(cause) = handled {
                 let failures = self.count_failure(&record);
                 tracing::warn!(record = record.id(), failures, %cause, "the handler failed");
                 if failures < settings.attempts {
@@ -177,9 +181,6 @@ impl<H: Handler> Runner<H> {
                 };
                 self.output.clear();
                 self.output.push(dead_letter(topic, &record, &cause));
-            }
-            if index >= step.record_count() {
-                break; // The handler has put it off itself.
             }
             for record in self.output.records() {
                 step.enqueue(record).await?;

@@ -116,8 +116,9 @@ impl<'a> Step<'a> {
     /// Voids the output and rewinds the input, as dropping the step does, and waits for the
     /// coordinator to confirm. The abort carries on if the future is dropped.
     pub async fn abort(self) -> Result<()> {
+        let aborted = self.transaction.abort().await;
         self.processor.conclude(Outcome::Aborted);
-        self.transaction.abort().await
+        aborted
     }
 }
 

@@ -306,14 +306,19 @@ async fn settling_tells_what_became_of_a_dropped_step_or_commit(kafka: &Kafka) {
     drop(words.next().await.unwrap().unwrap());
     assert_eq!(words.settle().await.unwrap(), Some(StepOutcome::Rewound));
 
-    let step = words.next().await.unwrap().unwrap();
-    pipeline.shout_all(&step).await;
-    let held = proxy.on("EndTxn").hold_request();
-    tokio::select! {
-        ended = step.commit() => panic!("it did not wait: {ended:?}"),
-        _ = held.wait() => held.release(),
+    for outcome in [StepOutcome::Rewound, StepOutcome::Committed] {
+        let step = words.next().await.unwrap().unwrap();
+        pipeline.shout_all(&step).await;
+        if outcome == StepOutcome::Rewound {
+            step.records().next().unwrap().nack(Duration::ZERO);
+        }
+        let held = proxy.on("EndTxn").hold_request();
+        tokio::select! {
+            ended = step.commit() => panic!("it did not wait: {ended:?}"),
+            _ = held.wait() => held.release(),
+        }
+        assert_eq!(words.settle().await.unwrap(), Some(outcome));
     }
-    assert_eq!(words.settle().await.unwrap(), Some(StepOutcome::Committed));
     assert_eq!(words.settle().await.unwrap(), None);
     assert_eq!(pipeline.visible().await, ["A"]);
 }
