@@ -87,18 +87,22 @@ impl Rig<'_> {
         self.producer.flush().await.unwrap();
     }
 
-    /// Keeps input coming until the relay has made that count grow, however long it has to wait for partitions.
     async fn feed_until(&mut self, relay: &Relay, count: fn(&Steps) -> u32) {
+        assert!(self.try_feed_until(relay, count).await, "the relay ended");
+    }
+
+    /// Keeps input coming until the relay has made that count grow, however long it has to wait for
+    /// partitions. Gives `false` if it ends first.
+    async fn try_feed_until(&mut self, relay: &Relay, count: fn(&Steps) -> u32) -> bool {
         let mut steps = relay.steps.clone();
         let before = count(&steps.borrow());
         self.feed(10_000).await;
-        let pause = std::time::Duration::from_millis(200);
-        while tokio::time::timeout(pause, steps.wait_for(|steps| count(steps) > before))
-            .await
-            .map(|seen| drop(seen.expect("the relay ended")))
-            .is_err()
-        {
-            self.feed(100).await;
+        loop {
+            let grown = async { steps.wait_for(|steps| count(steps) > before).await.is_ok() };
+            match tokio::time::timeout(std::time::Duration::from_millis(200), grown).await {
+                Ok(has_grown) => return has_grown,
+                Err(_) => self.feed(100).await,
+            }
         }
     }
 
@@ -144,7 +148,9 @@ async fn every_input_comes_out_once_and_in_order_per_key(kafka: &Kafka, protocol
     rig.feed(10_000).await;
     rig.await_drained().await;
     c.signal("CONT").await;
-    rig.feed_until(&c, committed).await;
+    let is_back = rig.try_feed_until(&c, committed).await;
+    // Under transaction protocol 1 it is fenced if its transaction timed out meanwhile.
+    assert!(is_back || kafka.transaction_protocol == Some(1), "the relay ended");
 
     rig.feed_until(&b, opened).await;
     drop(b.process.stdin.take());
