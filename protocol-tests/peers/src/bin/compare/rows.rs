@@ -39,7 +39,7 @@ const JSON: Row = Row { size: 1_024, warmup: 60_000, records: 120_000, ..PRODUCE
 const ALONE: Row = Row { alone: true, ..PRODUCE };
 
 const fn transactions(name: &'static str, protocol: u8, size: usize, count: usize) -> Row {
-    let (warmup, records) = (size * count / 2, size * count);
+    let (warmup, records) = (size * count / 3, size * count);
     Row {
         name,
         work: "transactions",
@@ -79,16 +79,16 @@ pub const ROWS: &[Row] = &[
         linger_ms: 0,
         ..PRODUCE
     },
-    transactions("transactions of 1, protocol 2", 2, 1, 100),
-    transactions("transactions of 10, protocol 2", 2, 10, 100),
-    transactions("transactions of 100, protocol 2", 2, 100, 100),
+    transactions("transactions of 1, protocol 2", 2, 1, 60),
+    transactions("transactions of 10, protocol 2", 2, 10, 60),
+    transactions("transactions of 100, protocol 2", 2, 100, 60),
     transactions("transactions of 1,000, protocol 2", 2, 1_000, 60),
-    transactions("transactions of 10,000, protocol 2", 2, 10_000, 40),
-    transactions("transactions of 1, protocol 1", 1, 1, 100),
-    transactions("transactions of 10, protocol 1", 1, 10, 100),
-    transactions("transactions of 100, protocol 1", 1, 100, 100),
+    transactions("transactions of 10,000, protocol 2", 2, 10_000, 30),
+    transactions("transactions of 1, protocol 1", 1, 1, 60),
+    transactions("transactions of 10, protocol 1", 1, 10, 60),
+    transactions("transactions of 100, protocol 1", 1, 100, 60),
     transactions("transactions of 1,000, protocol 1", 1, 1_000, 60),
-    transactions("transactions of 10,000, protocol 1", 1, 10_000, 40),
+    transactions("transactions of 10,000, protocol 1", 1, 10_000, 30),
     Row { name: "growth: produce, 10 times the records", records: 10_000_000, ..ALONE },
     Row { name: "growth: produce, 1,000 partitions", partitions: 1_000, ..ALONE },
     Row { name: "growth: produce, 8 tasks", tasks: 8, ..ALONE },
@@ -98,7 +98,13 @@ pub const ROWS: &[Row] = &[
         records: 10_000_000,
         ..ALONE
     },
-    Row { name: "growth: consume, 1,000 partitions", work: "consume", partitions: 1_000, per_transaction: 200_000, ..ALONE },
+    Row {
+        name: "growth: consume, 1,000 partitions",
+        work: "consume",
+        partitions: 1_000,
+        per_transaction: 200_000,
+        ..ALONE
+    },
 ];
 
 impl Row {
