@@ -88,6 +88,8 @@ async fn a_late_batch_leaves_no_transaction_hanging(kafka: &Kafka) {
     let mut producer = rig.transactional().await;
     let (held, late) = abort_with_a_batch_held(&rig, &mut producer).await;
     let _idle = producer.begin().await.unwrap();
+    // Until the marker is written the batch could still join its own transaction, which is harmless.
+    assert_eq!(rig.stored().await, [""; 0]);
     assert_refused_on_arrival(&held, &late).await;
     // An open transaction would keep a reader from this record.
     kafka.write(&rig.topic, 0, ["behind"]).await;
