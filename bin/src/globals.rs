@@ -9,6 +9,7 @@ use clap::{Arg, ArgAction, ArgMatches};
 use klamm::{Client, ClientBuilder, Properties, Setting};
 
 use crate::failure::Result;
+use crate::traffic::{Detail, trace};
 use crate::{oidc, parse, ui};
 
 const HEADING: &str = "Global options";
@@ -122,7 +123,12 @@ impl Globals {
 
     /// Attaches the frame hook of `--trace`.
     pub(crate) fn traced(&self, builder: ClientBuilder) -> ClientBuilder {
-        if self.trace { crate::traffic::trace::attach(builder, self) } else { builder }
+        let detail = match () {
+            () if self.json => Detail::Json,
+            () if self.verbose > 0 => Detail::Bodies,
+            () => Detail::Line,
+        };
+        if self.trace { trace::attach(builder, detail) } else { builder }
     }
 
     pub(crate) async fn connect(&self) -> Result<Client> {

@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod client_files;
 mod commands;
+mod ending;
 mod failure;
 mod globals;
 mod html;
@@ -16,6 +17,7 @@ mod records;
 mod stored;
 mod traffic;
 mod ui;
+mod upstream;
 
 use std::process::ExitCode;
 
@@ -73,7 +75,7 @@ impl Cli {
 }
 
 fn main() -> ExitCode {
-    failure::exit_code(Cli::from_command_line().run())
+    ending::exit_code(Cli::from_command_line().run())
 }
 
 #[cfg(test)]

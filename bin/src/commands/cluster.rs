@@ -7,7 +7,8 @@ use klamm::admin::{BrokerDescription, BrokerVersions};
 use klamm::wire::Api;
 use serde_json::{Map, Value, json};
 
-use crate::failure::{Result, for_each};
+use crate::ending::for_each;
+use crate::failure::Result;
 use crate::globals::Globals;
 use crate::ui::{self, Rows, Stdout, Table};
 

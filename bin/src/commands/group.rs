@@ -8,7 +8,8 @@ use klamm::admin::{Admin, GroupDescription, MemberDescription};
 use klamm::{ErrorCode, Isolation, Offset, TopicPartition};
 use serde_json::{Value, json};
 
-use crate::failure::{Result, for_each, usage};
+use crate::ending::for_each;
+use crate::failure::{Result, usage};
 use crate::globals::Globals;
 use crate::ui::{self, Rows, Stdout};
 use crate::{parse, position};

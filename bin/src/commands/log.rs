@@ -7,7 +7,8 @@ use console::style;
 use klamm::admin::{Admin, Watermarks};
 use klamm::{Isolation, Offset, TopicPartition};
 
-use crate::failure::{Result, for_each, usage};
+use crate::ending::for_each;
+use crate::failure::{Result, usage};
 use crate::globals::Globals;
 use crate::position::{Positions, Span};
 use crate::stored::{BatchPrinter, Fates, Selection};

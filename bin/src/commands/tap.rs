@@ -10,10 +10,10 @@ use tokio::sync::mpsc::{self, error::TrySendError};
 use crate::failure::Result;
 use crate::globals::Globals;
 use crate::interrupt::Interrupt;
-use crate::traffic::proxy::{passage, upstream};
 use crate::traffic::recording::Recorder;
 use crate::traffic::{Event, Printer, Sink, View, now_us};
 use crate::ui::{self, Stdout};
+use crate::upstream::{passage, upstream};
 
 const EXAMPLES: &str = "\
 Examples:

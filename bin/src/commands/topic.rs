@@ -4,7 +4,8 @@ use klamm::admin::{Admin, NewTopic, TopicDescription};
 use klamm::{ErrorCode, Isolation, Offset, TopicPartition};
 use serde_json::json;
 
-use crate::failure::{Result, for_each};
+use crate::ending::for_each;
+use crate::failure::Result;
 use crate::globals::Globals;
 use crate::parse;
 use crate::ui::{self, Rows};

@@ -5,7 +5,8 @@ use console::style;
 use klamm::admin::{Admin, TransactionDescription};
 use serde_json::{Value, json};
 
-use crate::failure::{Result, for_each};
+use crate::ending::for_each;
+use crate::failure::Result;
 use crate::globals::Globals;
 use crate::stored::{Selection, TRANSACTION_STATES};
 use crate::ui::{self, Rows, Stdout};

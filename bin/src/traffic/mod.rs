@@ -7,7 +7,6 @@ pub(crate) mod expand;
 pub(crate) mod mask;
 pub(crate) mod names;
 mod printer;
-pub(crate) mod proxy;
 pub(crate) mod recording;
 mod sightings;
 mod summary;

@@ -6,18 +6,12 @@ use klamm::wire::Frame;
 use klamm::{ClientBuilder, Direction, FrameEvent};
 
 use super::{Detail, Event, Passage, Printer, Sink, View, now_us};
-use crate::globals::Globals;
 use crate::ui;
 
 /// One for all of the command's clients.
 static PRINTER: Mutex<Option<Printer>> = Mutex::new(None);
 
-pub(crate) fn attach(builder: ClientBuilder, globals: &Globals) -> ClientBuilder {
-    let detail = match () {
-        () if globals.json => Detail::Json,
-        () if globals.verbose > 0 => Detail::Bodies,
-        () => Detail::Line,
-    };
+pub(crate) fn attach(builder: ClientBuilder, detail: Detail) -> ClientBuilder {
     printer().get_or_insert_with(|| Printer::new(View::default(), detail, Sink::Stderr));
     builder.on_frame(show)
 }

@@ -8,7 +8,8 @@ use klamm::wire::Batch;
 use klamm::{Client, ErrorCode, Isolation, Offset, Record, RecordIter, TopicPartition};
 use tokio::task::JoinSet;
 
-use crate::failure::{Result, for_each};
+use crate::ending::for_each;
+use crate::failure::Result;
 use crate::globals::Globals;
 use crate::stored::Scan;
 

@@ -9,9 +9,9 @@ use klamm_fixtures::proxy::{Exchange, Message, Rule};
 
 use crate::failure::Result;
 use crate::globals::Globals;
-use crate::traffic::proxy::{passage, upstream};
 use crate::traffic::{Event, names};
 use crate::ui;
+use crate::upstream::{passage, upstream};
 
 /// What a new cluster or topic says until it is ready.
 const NOT_READY: [ErrorCode; 6] = [

@@ -18,7 +18,7 @@ use super::history::{Group, Header, Topic};
 use super::journal::{Journal, Recorder};
 use super::patience::watch;
 use super::workload::{Job, PARTITIONS};
-use crate::failure::for_each;
+use crate::ending::for_each;
 use crate::interrupt::Interrupt;
 use crate::ui::Progress;
 

@@ -5,9 +5,9 @@ use std::io;
 use klamm_fixtures::Proxy;
 use klamm_fixtures::proxy::{Message, ProxyBuilder};
 
-use super::Passage;
 use crate::failure::Result;
 use crate::globals::Globals;
+use crate::traffic::Passage;
 
 /// A proxy that connects as the settings say. Fails unless some bootstrap address can be reached.
 pub(crate) async fn upstream(globals: &Globals) -> Result<ProxyBuilder> {
