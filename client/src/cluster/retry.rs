@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Cluster;
 use crate::config::Backoff;
 use crate::error::{Error, ErrorKind, Recovery, Result};
+use crate::task::TICK;
 
 impl Cluster {
     /// Repeats `attempt` for up to the operation timeout.
@@ -50,7 +51,9 @@ pub(crate) struct Pacer {
 impl Pacer {
     pub(crate) fn fail(&mut self, now: Instant, backoff: Backoff) {
         self.failures = self.failures.saturating_add(1);
-        self.not_before = Some(now + backoff.after(self.failures));
+        // A timer would round a shorter wait up to a millisecond or two.
+        let wait = Some(backoff.after(self.failures)).filter(|wait| *wait >= TICK / 2);
+        self.not_before = wait.map(|wait| now + wait);
     }
 
     /// Ends this wait, but a further failure still waits longer.

@@ -69,10 +69,11 @@ pub(super) fn stranded() -> Error {
         .with_recovery(Recovery::Retry)
 }
 
-/// The markers of the previous transaction take only milliseconds to write.
+/// The markers of the previous transaction take about a millisecond to write, so the first few
+/// attempts follow each other at once.
 pub(in crate::producer) fn backoff_for(error: &Error, usual: Backoff) -> Backoff {
     if error.is(ErrorCode::CONCURRENT_TRANSACTIONS) {
-        Backoff { first: Duration::from_micros(500), longest: Duration::from_millis(20) }
+        Backoff { first: Duration::from_micros(10), longest: Duration::from_millis(20) }
     } else {
         usual
     }

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::task::TICK;
+
 /// What the broker's own wait would cost, and so the longest that ours is worth.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
-/// A timer cannot wait for less, so this early on one question follows the other at once.
-const TICK: Duration = Duration::from_millis(1);
 
 #[derive(Debug, Default)]
 pub(super) struct MarkerWait {
@@ -37,6 +37,7 @@ impl MarkerWait {
 
     pub(super) fn handle_answer(&mut self, now: Instant, still_writing: bool) {
         self.since = self.since.filter(|_| still_writing);
+        // Early on, one question follows the other at once.
         let pause = |since| if now < since + TICK { Duration::ZERO } else { TICK / 2 };
         self.next_question = self.since.map(|since| now + pause(since));
     }
