@@ -14,6 +14,8 @@ pub(crate) async fn for_each<T>(
     for item in items {
         match work(item).await {
             Ok(()) => {}
+            // That nobody reads the reports is no reason to leave changes undone.
+            Err(error) if matches!(error.downcast_ref(), Some(Exit::OutputClosed)) => {}
             Err(error) if error.is::<Exit>() => return outcome.and(Err(error)),
             Err(error) => {
                 ui::error(format_args!("{error:#}"));

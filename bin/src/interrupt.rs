@@ -39,6 +39,10 @@ impl Interrupt {
         Ok(Self { announced, raised })
     }
 
+    pub(crate) fn has_come(&self) -> bool {
+        self.raised.load(Ordering::SeqCst)
+    }
+
     /// Returns once a signal has come. Cancel-safe.
     pub(crate) async fn wait(&self) {
         let _ = self.announced.clone().wait_for(|interrupted| *interrupted).await;
@@ -52,7 +56,7 @@ impl Interrupt {
         tokio::select! {
             biased;
             () = self.wait() => None,
-            output = future => (!self.raised.load(Ordering::SeqCst)).then_some(output),
+            output = future => (!self.has_come()).then_some(output),
         }
     }
 }

@@ -3,13 +3,13 @@
 use anyhow::{Context, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde_json::{Value, json};
+use klamm_fixtures::json::bytes_to_json;
+use serde_json::Value;
 
 use crate::failure::Result;
 
 pub(crate) fn from_bytes(bytes: Option<&[u8]>) -> Value {
-    let Some(bytes) = bytes else { return Value::Null };
-    str::from_utf8(bytes).map_or_else(|_| json!({ "base64": STANDARD.encode(bytes) }), Value::from)
+    bytes.map_or(Value::Null, bytes_to_json)
 }
 
 /// Appends what [`from_bytes`] gives, with no allocation for text.

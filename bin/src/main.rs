@@ -9,6 +9,7 @@ mod globals;
 mod html;
 mod interrupt;
 mod json;
+mod local_kafka;
 mod lookup;
 mod oidc;
 mod parse;

@@ -59,8 +59,8 @@ pub use processor::{
     Handler, Output, Processor, ProcessorBuilder, Step, StepOutcome, Stopper, handler_fn,
 };
 pub use producer::{
-    Delivery, Outcome, OwnedTransaction, PooledProducer, Producer, ProducerBuilder, ProducerPool,
-    Transaction, TransactionalProducer, Written,
+    BeginError, Delivery, OwnedTransaction, PooledProducer, Producer, ProducerBuilder,
+    ProducerPool, Transaction, TransactionOutcome, TransactionalProducer, Written,
 };
 pub use record::{
     CommittedOffset, Compression, Destination, GroupIdentity, Header, HeaderIter, Headers, Offset,

@@ -39,7 +39,7 @@ impl Kafka {
         let consumer =
             consumer.open_transaction_timeout(PATIENCE / 2).subscribe([topic]).await.unwrap();
         let (mut stream, mut records) = (consumer.into_stream(), Vec::new());
-        while let Some(record) = stream.next().await.unwrap() {
+        while let Some(record) = stream.try_next().await.unwrap() {
             records.push(record);
         }
         records.sort_by_key(|record| record.partition());

@@ -91,7 +91,7 @@ fn object(cluster: &str, broker: &BrokerDescription, versions: Option<&BrokerVer
         (name.clone(), json!({ "level": feature.level, "min": min, "max": max }))
     });
     let apis = versions.into_iter().flat_map(|it| &it.apis).map(|(key, range)| {
-        (api_name(*key), json!({ "key": key, "min": range.start(), "max": range.end() }))
+        (api_name(*key), json!({ "api_key": key, "min": range.start(), "max": range.end() }))
     });
     json!({
         "cluster_id": cluster,

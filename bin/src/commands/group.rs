@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{bail, ensure};
 use console::style;
 use klamm::admin::{Admin, GroupDescription, MemberDescription};
-use klamm::{ErrorCode, Isolation, Offset, TopicPartition};
+use klamm::{ErrorCode, GroupProtocol, Isolation, Offset, TopicPartition};
 use serde_json::{Value, json};
 
 use crate::ending::for_each;
@@ -68,7 +68,7 @@ struct Seek {
     #[arg(short, long, value_name = "N", value_parser = parse::partition, value_delimiter = ',')]
     partition: Vec<i32>,
     /// Where to: beginning, end, N, -N (from the end), s@MILLISECONDS or an RFC 3339 time
-    #[arg(short, long, alias = "to", value_parser = position::place, allow_negative_numbers = true)]
+    #[arg(short, long, value_parser = position::place, allow_negative_numbers = true)]
     offset: Offset,
     /// Show the new offsets, and change nothing
     #[arg(long)]
@@ -108,15 +108,18 @@ async fn list(admin: &Admin, json: bool) -> Result {
 
 async fn describe(admin: &Admin, id: &str, json: bool) -> Result {
     let (group, lags) = (admin.describe_group(id).await?, admin.group_lag(id).await?);
-    let protocol = format!("{:?}", group.protocol).to_lowercase();
-    let total: i64 = lags.values().filter_map(|lag| lag.lag()).sum();
+    let protocol = match group.protocol {
+        GroupProtocol::Classic => "classic",
+        _ => "consumer",
+    };
+    let total: u64 = lags.values().filter_map(|lag| lag.lag()).sum();
     let members = Vec::from_iter(group.members.iter().map(member));
     let partitions = Vec::from_iter(lags.iter().map(|(name, lag)| {
         let owner = owner(&group, name);
         json!({
             "topic": name.topic(),
             "partition": name.partition(),
-            "committed": lag.committed,
+            "committed_offset": lag.committed,
             "log_start_offset": lag.watermarks.start,
             "last_stable_offset": lag.watermarks.last_stable,
             "high_watermark": lag.watermarks.high,
@@ -163,7 +166,7 @@ fn print_tables(out: &mut Stdout, mut members: Vec<Value>, mut partitions: Vec<V
     const PARTITIONS: &[(&str, &str)] = &[
         ("TOPIC", "topic"),
         ("PARTITION", "partition"),
-        ("COMMITTED", "committed"),
+        ("COMMITTED", "committed_offset"),
         ("STABLE", "last_stable_offset"),
         ("END", "high_watermark"),
         ("LAG", "lag"),

@@ -9,8 +9,8 @@ use crate::client_files::ClientFiles;
 use crate::failure::Result;
 use crate::globals::Globals;
 use crate::interrupt::Interrupt;
-use crate::parse;
-use crate::ui::{self, Progress, Stdout};
+use crate::ui::{self, Stdout};
+use crate::{local_kafka, parse};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,7 +52,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let interrupt = Interrupt::catch()?;
-        let Some(sandbox) = interrupt.unless(start(self.builder())).await.transpose()? else {
+        let Some(sandbox) =
+            interrupt.unless(local_kafka::start(self.builder())).await.transpose()?
+        else {
             return Ok(());
         };
         let secured = sandbox.security().zip(self.security.as_deref());
@@ -61,7 +63,7 @@ impl Args {
         let (bootstrap, version) = (sandbox.bootstrap(), sandbox.kafka().version());
         let mut out = Stdout::new();
         if globals.json {
-            out.json(&json!({ "bootstrap.servers": bootstrap, "kafka": version }))?;
+            out.json(&json!({ "bootstrap_servers": bootstrap, "kafka_version": version }))?;
         } else {
             out.line(format_args!("bootstrap.servers={bootstrap}"))?;
         }
@@ -89,11 +91,4 @@ impl Args {
         }
         self.set.iter().fold(builder, |builder, (key, value)| builder.set(key, value))
     }
-}
-
-/// Starts a sandbox, with progress on standard error.
-pub(crate) async fn start(builder: SandboxBuilder) -> Result<Sandbox> {
-    let _spinner = Progress::spinner("Starting Apache Kafka");
-    let builder = builder.on_progress(|line| ui::note(line));
-    Ok(tokio::task::spawn_blocking(|| builder.start()).await??)
 }

@@ -122,12 +122,16 @@ async fn list(admin: &Admin, all: bool, json: bool) -> Result {
     let rows = topics.iter().filter(|topic| all || !topic.internal).map(|topic| {
         json!({
             "topic": topic.name,
-            "partitions": topic.partitions.len(),
-            "replicas": topic.partitions.iter().map(|it| it.replicas.len()).max(),
+            "partition_count": topic.partitions.len(),
+            "replication_factor": topic.partitions.iter().map(|it| it.replicas.len()).max(),
             "internal": topic.internal,
         })
     });
-    let columns = &[("TOPIC", "topic"), ("PARTITIONS", "partitions"), ("REPLICAS", "replicas")];
+    let columns = &[
+        ("TOPIC", "topic"),
+        ("PARTITIONS", "partition_count"),
+        ("REPLICAS", "replication_factor"),
+    ];
     Rows::new(columns, rows).print(json, "there are no topics")
 }
 

@@ -91,7 +91,9 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
                 bail!(r"this is UTF-16; convert it with iconv, or keep its bytes with -D '\n'")
             }
-            [all @ .., b'\r'] if self.ended && all.contains(&b'\r') && !all.contains(&b'\n') => {
+            all @ [start @ .., _]
+                if self.ended && start.contains(&b'\r') && !all.contains(&b'\n') =>
+            {
                 bail!(r"its lines end in CR alone; split them with -D '\r'")
             }
             _ => Ok(()),

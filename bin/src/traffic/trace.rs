@@ -2,8 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use klamm::wire::Frame;
-use klamm::{ClientBuilder, Direction, FrameEvent};
+use klamm::{ClientBuilder, FrameEvent};
 
 use super::{Detail, Event, Passage, Printer, Sink, View, now_us};
 use crate::ui;
@@ -24,11 +23,7 @@ pub(crate) fn finish() {
 }
 
 fn show(event: &FrameEvent) {
-    let (time_us, bytes) = (now_us(), event.frame.clone());
-    let frame = match event.direction {
-        Direction::Request => Frame::parse_request(bytes),
-        Direction::Response => Frame::parse_response(bytes, event.api_key, event.version),
-    };
+    let (time_us, frame) = (now_us(), event.parse());
     match (frame, &mut *printer()) {
         (Ok(frame), Some(printer)) => {
             let passage = Passage::new(frame).at(time_us).on(event.connection, event.broker, None);

@@ -7,7 +7,7 @@ use crate::lookup;
 #[derive(clap::Args, Default)]
 pub(crate) struct View {
     /// Show every field of every frame
-    #[arg(long, alias = "full")]
+    #[arg(long)]
     bodies: bool,
     /// Show every byte of every frame beside its meaning
     #[arg(long, conflicts_with = "bodies")]

@@ -42,6 +42,14 @@ fn an_offset_past_the_end_does_not_start_over() {
 }
 
 #[test]
+fn a_signal_before_the_end_is_a_failure() {
+    let mut consumer = klamm(&format!("consume {} -c 2", topic_with("only\n"))).spawn();
+    assert_eq!(consumer.line(), "only");
+    consumer.signal(Signal::TERM);
+    consumer.wait().exited(1).said("before the end");
+}
+
+#[test]
 fn a_group_commits_what_was_printed_and_no_more() {
     let (topic, group) = (topic_with(numbers(0..10)), unique("group"));
     assert_eq!(read(&format!("{topic} -g {group} -c 3")), numbers(0..3));

@@ -72,7 +72,7 @@ fn a_long_transaction_is_named_and_the_printed_command_frees_the_reader() {
     let found = klamm(&format!("doctor -g {group} --patience 300ms -J")).run().exited(1);
     let long = finding(&found, "long_transaction");
     let facts = json!({
-        "transactional_id": id, "topic": topic, "partition": 0, "first_offset": 1, "committed": 1,
+        "transactional_id": id, "topic": topic, "partition": 0, "first_offset": 1, "committed_offset": 1,
         "last_stable_offset": 1, "high_watermark": 3, "coordinator_state": "Ongoing",
     });
     assert_facts(&long, facts);
@@ -132,7 +132,10 @@ fn a_committed_offset_that_was_deleted_is_a_problem_with_a_remedy() {
     block_on(admin().delete_records((&topic, 0), Offset::At(2))).unwrap();
     run_printed_command(klamm(&format!("doctor -g {group}")));
     let found = klamm(&format!("doctor -g {group} -J")).succeeds();
-    assert_facts(&finding(&found, "group"), json!({ "level": "note", "lag": 1, "members": 0 }));
+    assert_facts(
+        &finding(&found, "group"),
+        json!({ "level": "note", "lag": 1, "member_count": 0 }),
+    );
 }
 
 #[test]
@@ -156,6 +159,7 @@ fn a_lost_leader_and_an_endless_rebalance_are_problems() {
 fn an_unknown_topic_is_a_problem() {
     let found = klamm("doctor no-such-topic").run().exited(1);
     assert!(found.text().contains("no-such-topic does not exist"), "{}", found.text());
+    assert_eq!(crate::harness::exit_code_unread("doctor no-such-topic"), Some(1));
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn every_api_shows_the_fields_of_the_version_asked_for() {
     let fetch = offline("explain fetch -J --api-version 12").succeeds().json().remove(0);
     let last = fetch["request"]["fields"].as_array().unwrap().last().unwrap();
     assert_eq!(
-        (&fetch["key"], &last["name"], &last["tag"]),
+        (&fetch["api_key"], &last["name"], &last["tag"]),
         (&1.into(), &"ClusterId".into(), &0.into())
     );
     assert!(explain("OffsetCommitValue --api-version 1").contains("expireTimestamp"));

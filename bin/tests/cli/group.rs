@@ -12,7 +12,7 @@ fn committed(group: &str) -> Value {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it["committed"].clone())
+        .map(|it| it["committed_offset"].clone())
         .collect()
 }
 

@@ -239,3 +239,12 @@ impl Ended {
         self.text().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }
+
+/// The exit code of a command on the shared broker whose output nobody reads.
+pub(crate) fn exit_code_unread(words: &str) -> Option<i32> {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_klamm"));
+    command.args(words.split(' ')).args(["-b", KAFKA.bootstrap()]);
+    command.stdout(writer).output().unwrap().status.code()
+}

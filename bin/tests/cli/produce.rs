@@ -11,7 +11,10 @@ fn lines_read_the_same_however_they_were_saved() {
     }
     let topic = topic(1);
     klamm(&format!("produce {topic}")).input(b"\xff\xfea\0\n\0").fails(1, "UTF-16");
-    klamm(&format!("produce {topic}")).input("a\rb\r").fails(1, "CR alone");
+    for input in ["a\rb\r", "a\rb"] {
+        klamm(&format!("produce {topic}")).input(input).fails(1, "CR alone");
+    }
+    klamm(&format!("produce {topic} --keep-partitions")).input("a\n").fails(2, "needs -J");
     assert_eq!(read(&topic), "");
 }
 

@@ -9,7 +9,7 @@ fn it_serves_with_its_settings_until_it_is_told_to_stop() {
     let address = line.strip_prefix("bootstrap.servers=").unwrap();
     offline(&format!("-b {address} topic create orders")).succeeds();
     assert_eq!(
-        offline(&format!("-b {address} topic list -J")).succeeds().json()[0]["partitions"],
+        offline(&format!("-b {address} topic list -J")).succeeds().json()[0]["partition_count"],
         5
     );
 

@@ -1,4 +1,4 @@
-use crate::harness::{eventually, klamm, topic, unique};
+use crate::harness::{eventually, exit_code_unread, klamm, topic, unique};
 
 fn exists(name: &str) -> bool {
     klamm("topic list -J").succeeds().json().iter().any(|topic| topic["topic"] == name)
@@ -42,4 +42,11 @@ fn refusals_name_their_cause() {
     klamm("topic create refused --config no.such.setting=1").fails(1, "no.such.setting");
     klamm("topic create refused --replicas 3").fails(1, "INVALID_REPLICATION_FACTOR");
     klamm("topic create refused --partitions 0").fails(2, "--partitions");
+}
+
+#[test]
+fn a_closed_pipe_leaves_no_topic_undeleted() {
+    let names = [topic(1), topic(1)];
+    assert_eq!(exit_code_unread(&format!("topic delete -J --yes {}", names.join(" "))), Some(0));
+    eventually("both are gone", || !names.iter().any(|name| exists(name)));
 }

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use kafka_protocol::protocol::Request;
-
 use super::{Admin, Recipient};
-use crate::cluster::{ANY_VERSION, Target};
+use crate::cluster::Target;
 use crate::config::Address;
 use crate::error::Result;
 
@@ -84,24 +82,5 @@ impl Admin {
             apis: apis.map(|api| (api.api_key, api.min_version..=api.max_version)).collect(),
             features: features.collect(),
         })
-    }
-
-    /// Joins the answers of all live brokers. One failure starts it over, so no part is missing.
-    pub(super) async fn gather<R: Request + Clone, T>(
-        &self,
-        request: R,
-        read: fn(R::Response) -> Result<Vec<T>>,
-    ) -> Result<Vec<T>> {
-        let attempt = || async {
-            self.cluster.refresh(Some(&[]), false).await?;
-            let brokers: Vec<_> =
-                self.cluster.metadata().brokers().map(|(_, address)| address.clone()).collect();
-            let mut all = Vec::new();
-            for broker in brokers.into_iter().map(Target::Broker) {
-                all.extend(self.lane.call(&broker, ANY_VERSION, |_| request.clone(), read).await?);
-            }
-            Ok(all)
-        };
-        self.cluster.retry(attempt).await
     }
 }

@@ -123,7 +123,8 @@ impl Admin {
                 Error::check_explained(result.error_code, result.error_message.as_deref())
             })
         };
-        let result = self.ask(&self.keeper(&resource).await?, request, read).await;
+        let keeper = self.keeper(&resource).await?;
+        let result = self.change(|| self.call(&keeper, &request, read)).await;
         result.map_err(|error| error.context(resource))
     }
 

@@ -10,7 +10,9 @@ use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 use super::groups::blame_group;
 use super::{Admin, Recipient, Watermarks};
 use crate::error::{Error, Result};
-use crate::record::{CommittedOffset, GroupIdentity, Offset, Offsets, TopicPartition, by_topic};
+use crate::record::{
+    CommittedOffset, GroupIdentity, Offsets, TopicPartition, by_topic, validate_offsets,
+};
 use crate::wire::call::{check_partitions, text, topic_name};
 
 /// How far a group has come in one partition.
@@ -25,8 +27,8 @@ pub struct PartitionLag {
 
 impl PartitionLag {
     /// The offsets from the committed one to the high watermark. Markers and aborted records count.
-    pub fn lag(&self) -> Option<i64> {
-        self.committed.map(|offset| self.watermarks.high.saturating_sub(offset).max(0))
+    pub fn lag(&self) -> Option<u64> {
+        self.committed.map(|offset| self.watermarks.high.saturating_sub(offset).max(0) as u64)
     }
 }
 
@@ -58,12 +60,10 @@ impl Admin {
     ) -> Result<()> {
         let offsets: Offsets =
             offsets.into_iter().map(|(name, offset)| (name.into(), offset.into())).collect();
-        for (name, committed) in &offsets {
-            Offset::At(committed.offset).validate().map_err(|error| name.blame(error))?;
-        }
+        validate_offsets(&offsets)?;
         self.cluster.require_partitions(&Vec::from_iter(offsets.keys().cloned())).await?;
         let outsider = GroupIdentity::outside(group);
-        let committed = self.cluster.retry(|| self.lane.commit_offsets(&outsider, &offsets)).await;
+        let committed = self.change(|| self.lane.commit_offsets(&outsider, &offsets)).await;
         committed.map_err(|error| blame_group(group, error))
     }
 
@@ -92,7 +92,8 @@ impl Admin {
                 results.map(|result| (&topic.name, result.partition_index, result.error_code))
             }))
         };
-        let deleted = self.ask(&Recipient::GroupCoordinator(group.to_owned()), request, read).await;
+        let coordinator = Recipient::GroupCoordinator(group.to_owned());
+        let deleted = self.change(|| self.call(&coordinator, &request, read)).await;
         deleted.map_err(|error| blame_group(group, error))
     }
 }

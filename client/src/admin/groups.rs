@@ -98,7 +98,7 @@ impl Admin {
         let read = |reply: DeleteGroupsResponse| Error::check(only(reply.results)?.error_code);
         let coordinator = Target::group(group);
         let delete = || self.lane.call(&coordinator, ANY_VERSION, |_| request.clone(), read);
-        let result = self.change(ErrorCode::GROUP_ID_NOT_FOUND, delete).await;
+        let result = self.change_once(ErrorCode::GROUP_ID_NOT_FOUND, delete).await;
         result.map_err(|error| blame_group(group, error))
     }
 }

@@ -125,7 +125,8 @@ impl Admin {
         let read = |reply: WriteTxnMarkersResponse| {
             Error::check(only(only(only(reply.markers)?.topics)?.partitions)?.error_code)
         };
-        let written = self.ask(&Recipient::Leader(name.clone()), request, read).await;
+        let leader = Recipient::Leader(name.clone());
+        let written = self.change(|| self.call(&leader, &request, read)).await;
         written.map_err(|error| name.blame(error))
     }
 }

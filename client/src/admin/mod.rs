@@ -8,6 +8,7 @@ mod hanging;
 mod offsets;
 mod producers;
 mod raw;
+mod route;
 mod topics;
 mod transactions;
 
@@ -19,14 +20,14 @@ pub use configs::{ConfigEntry, ConfigResource, ConfigSource};
 pub use group_offsets::PartitionLag;
 pub use groups::{GroupDescription, GroupListing, MemberDescription};
 pub use hanging::OpenTransaction;
-use kafka_protocol::protocol::Request;
 pub use offsets::Watermarks;
 pub use producers::ProducerState;
-pub use raw::{RawReply, RawRequest, Recipient};
+pub use raw::{RawReply, RawRequest};
+pub use route::Recipient;
 pub use topics::{NewTopic, PartitionDescription, TopicDescription};
 pub use transactions::{TransactionDescription, TransactionListing};
 
-use crate::cluster::{ANY_VERSION, Cluster, Lane};
+use crate::cluster::{Cluster, Lane};
 use crate::error::{Error, Result};
 use crate::record::TopicPartition;
 
@@ -43,20 +44,6 @@ pub struct Admin {
 impl Admin {
     pub(crate) fn new(cluster: &Arc<Cluster>) -> Self {
         Self { cluster: cluster.clone(), lane: cluster.lane() }
-    }
-
-    /// Repeats a request that is the same in every version, and that does no harm twice.
-    async fn ask<R: Request + Clone, T>(
-        &self,
-        recipient: &Recipient,
-        request: R,
-        read: impl Fn(R::Response) -> Result<T>,
-    ) -> Result<T> {
-        let attempt = || async {
-            let target = self.find(recipient).await?;
-            self.lane.call(&target, ANY_VERSION, |_| request.clone(), &read).await
-        };
-        self.cluster.retry(attempt).await
     }
 }
 

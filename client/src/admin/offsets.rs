@@ -82,7 +82,8 @@ impl Admin {
             let result = only(only(reply.topics)?.partitions)?;
             Error::check(result.error_code).map(|()| result.low_watermark)
         };
-        let start = self.ask(&Recipient::Leader(name.clone()), request, read).await;
+        let leader = Recipient::Leader(name.clone());
+        let start = self.change(|| self.call(&leader, &request, read)).await;
         start.map_err(|error| name.blame(error))
     }
 }

@@ -1,29 +1,10 @@
 //! Any request of the layout table.
 
-use super::Admin;
-use crate::cluster::{Coordinator, Target};
-use crate::error::{Error, Result};
+use super::{Admin, Recipient};
+use crate::error::Result;
 use crate::net::Connection;
-use crate::record::TopicPartition;
 use crate::wire::call::{Call, Versions};
 use crate::wire::{Api, Value};
-
-/// The broker that a [`RawRequest`] goes to.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Recipient {
-    /// Whichever answers first.
-    #[default]
-    Any,
-    /// The one with this id.
-    Broker(i32),
-    /// The leader of this partition.
-    Leader(TopicPartition),
-    /// The coordinator of this group.
-    GroupCoordinator(String),
-    /// The coordinator of this transactional id.
-    TransactionCoordinator(String),
-}
 
 /// A request for [`Admin::request`].
 #[derive(Debug, Clone)]
@@ -138,32 +119,5 @@ impl Admin {
             Value::Null
         };
         Ok(RawReply { version, broker: connection.address().to_string(), body })
-    }
-
-    /// One attempt. It asks anew, as nothing here reads the codes that tell of a move.
-    pub(super) async fn find(&self, recipient: &Recipient) -> Result<Target> {
-        let coordinator = match recipient {
-            Recipient::Any => return Ok(Target::Any),
-            Recipient::Broker(id) => return self.find_broker(*id).await,
-            Recipient::Leader(name) => {
-                return self.cluster.find_leader(name).await.map_err(|error| name.blame(error));
-            }
-            Recipient::GroupCoordinator(id) => Coordinator::Group(id.as_str().into()),
-            Recipient::TransactionCoordinator(id) => Coordinator::Transaction(id.as_str().into()),
-        };
-        self.cluster.forget_coordinator(&coordinator);
-        Ok(Target::Coordinator(coordinator))
-    }
-
-    async fn find_broker(&self, id: i32) -> Result<Target> {
-        self.cluster.refresh(Some(&[]), false).await?;
-        let metadata = self.cluster.metadata();
-        metadata.broker(id).cloned().map(Target::Broker).ok_or_else(|| {
-            let known: Vec<_> = metadata.brokers().map(|(id, _)| id.to_string()).collect();
-            Error::invalid_input(format!(
-                "no live broker has the id {id}, only {}",
-                known.join(", ")
-            ))
-        })
     }
 }

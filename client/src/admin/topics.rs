@@ -1,7 +1,6 @@
 //! Creating, describing and deleting topics.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
@@ -14,7 +13,7 @@ use kafka_protocol::messages::{
 use super::Admin;
 use crate::cluster::{ANY_VERSION, Target, check_topic_name};
 use crate::config::{Isolation, millis};
-use crate::error::{Error, ErrorCode, Recovery, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::record::{Offset, TopicPartition};
 use crate::wire::call::{text, topic_name};
 
@@ -59,8 +58,8 @@ impl NewTopic {
 pub struct TopicDescription {
     /// Its name.
     pub name: String,
-    /// The id that tells it from an earlier topic with the same name, or zero on an old broker.
-    pub id: u128,
+    /// The id that tells it from an earlier topic with the same name, unless the broker is too old.
+    pub id: Option<u128>,
     /// Whether it is one of Kafka's own.
     pub internal: bool,
     /// Its partitions in order.
@@ -75,8 +74,8 @@ pub struct PartitionDescription {
     pub partition: i32,
     /// The broker that leads it, if any does.
     pub leader: Option<i32>,
-    /// How often its leader has changed, or -1 on an old broker.
-    pub leader_epoch: i32,
+    /// How often its leader has changed, unless the broker is too old.
+    pub leader_epoch: Option<i32>,
     /// The brokers that should have a copy.
     pub replicas: Vec<i32>,
     /// Those whose copy is up to date.
@@ -100,13 +99,14 @@ impl TopicDescription {
         let partitions = topic.partitions.iter().map(|partition| PartitionDescription {
             partition: partition.partition_index,
             leader: Some(partition.leader_id.0).filter(|leader| *leader >= 0),
-            leader_epoch: partition.leader_epoch,
+            leader_epoch: Some(partition.leader_epoch).filter(|epoch| *epoch >= 0),
             replicas: ids(&partition.replica_nodes),
             in_sync_replicas: ids(&partition.isr_nodes),
         });
         let mut partitions: Vec<_> = partitions.collect();
         partitions.sort_by_key(|partition| partition.partition);
-        Ok(Self { name, id: topic.topic_id.as_u128(), internal: topic.is_internal, partitions })
+        let id = Some(topic.topic_id.as_u128()).filter(|id| *id != 0);
+        Ok(Self { name, id, internal: topic.is_internal, partitions })
     }
 }
 
@@ -157,10 +157,11 @@ impl Admin {
             })
         };
         let create = || self.lane.call(&Target::Any, 4..=i16::MAX, |_| request.clone(), read);
-        self.change(ErrorCode::TOPIC_ALREADY_EXISTS, create)
+        self.change_once(ErrorCode::TOPIC_ALREADY_EXISTS, create)
             .await
             .map_err(|error| error.context(format!("topic {}", topic.name)))?;
-        self.wait_until_served(&topic.name, 1).await
+        let served = self.wait_until_served(&topic.name, 1).await;
+        served.map_err(|error| error.with_maybe_written(true))
     }
 
     /// Grows a topic to `total` partitions, and returns once each can be written to. A topic that
@@ -180,10 +181,11 @@ impl Admin {
             })
         };
         let grow = || self.lane.call(&Target::Any, ANY_VERSION, |_| request.clone(), read);
-        self.change(ErrorCode::INVALID_PARTITIONS, grow)
+        self.change_once(ErrorCode::INVALID_PARTITIONS, grow)
             .await
             .map_err(|error| error.context(format!("topic {name}")))?;
-        self.wait_until_served(name, total.try_into().unwrap_or(0)).await
+        let served = self.wait_until_served(name, total.try_into().unwrap_or(0)).await;
+        served.map_err(|error| error.with_maybe_written(true))
     }
 
     /// Deletes a topic and its records.
@@ -198,34 +200,9 @@ impl Admin {
             })
         };
         let delete = || self.lane.call(&Target::Any, 1..=5, |_| request.clone(), read);
-        self.change(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, delete)
+        self.change_once(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, delete)
             .await
             .map_err(|error| error.context(format!("topic {name}")))
-    }
-
-    /// Retries a change that the cluster refuses with `done` once it is made. After an attempt that
-    /// got no answer, that refusal means that the attempt worked.
-    pub(super) async fn change<F: Future<Output = Result<()>>>(
-        &self,
-        done: ErrorCode,
-        attempt: impl Fn() -> F,
-    ) -> Result<()> {
-        let in_doubt = AtomicBool::new(false);
-        let attempt = || async {
-            match attempt().await {
-                Err(error) if error.is(done) && in_doubt.load(Relaxed) => Ok(Ok(())),
-                Err(error) if error.is(done) => Ok(Err(error.with_recovery(Recovery::Fix))),
-                Err(error) => {
-                    in_doubt.fetch_or(
-                        error.maybe_written() || error.is(ErrorCode::REQUEST_TIMED_OUT),
-                        Relaxed,
-                    );
-                    Err(error)
-                }
-                Ok(()) => Ok(Ok(())),
-            }
-        };
-        self.cluster.retry(attempt).await?
     }
 
     /// The controller answers before the leaders have opened their logs.

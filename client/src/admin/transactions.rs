@@ -78,7 +78,7 @@ impl Admin {
     pub async fn fence_producer(&self, id: &str) -> Result<()> {
         let timeout = self.describe_transaction(id).await?.timeout;
         let fence = || self.lane.init_producer(Some((id, timeout)), Identity::NONE);
-        let fenced = self.cluster.retry(fence).await;
+        let fenced = self.change(fence).await;
         fenced.map(drop).map_err(|error| error.context(format!("transactional id {id}")))
     }
 }

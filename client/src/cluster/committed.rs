@@ -90,12 +90,19 @@ impl Lane {
                 .with_topics(topics.collect())
         };
         let read = |reply: OffsetCommitResponse| {
+            // A coordinator stores the partitions that it accepts, though it refuses others.
+            let stored_any = reply
+                .topics
+                .iter()
+                .flat_map(|topic| &topic.partitions)
+                .any(|it| it.error_code == 0);
             check_partitions(reply.topics.iter().flat_map(|topic| {
                 topic
                     .partitions
                     .iter()
                     .map(|partition| (&topic.name, partition.partition_index, partition.error_code))
             }))
+            .map_err(|error| error.with_maybe_written(stored_any))
         };
         self.call(&Target::group(&member.group), ANY_VERSION, build, read).await
     }

@@ -76,12 +76,12 @@ impl Cluster {
                         && !create
                         && Instant::now() >= patience =>
                 {
-                    Ok(Err(error.with_recovery(Recovery::Fix)))
+                    Err(error.with_recovery(Recovery::Fix))
                 }
-                result => result.map(Ok),
+                result => result,
             }
         };
-        self.retry(attempt).await?
+        self.retry(attempt).await
     }
 
     /// As [`require_topics`](Self::require_topics), and each partition must exist too.

@@ -25,7 +25,10 @@ impl Address {
     /// listener name such as `PLAINTEXT://` in front is passed over.
     pub(crate) fn parse_list(list: &str) -> Result<Vec<Self>> {
         let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
-        let addresses: Vec<Self> = entries.map(Self::parse).collect::<Result<_>>()?;
+        let addresses: Vec<Self> = entries
+            .map(Self::parse)
+            .collect::<Result<_>>()
+            .map_err(|error| error.context("bootstrap.servers"))?;
         if addresses.is_empty() {
             return Err(Error::config("bootstrap.servers is empty; give at least one host:port"));
         }
@@ -33,8 +36,7 @@ impl Address {
     }
 
     pub(crate) fn parse(entry: &str) -> Result<Self> {
-        let invalid =
-            || Error::config(format!("{entry:?} in bootstrap.servers is not a host:port"));
+        let invalid = || Error::config(format!("{entry:?} is not a host:port"));
         let address = entry.split_once("://").map_or(entry, |(_listener, address)| address);
         let (host, port) = match address.strip_prefix('[') {
             Some(bracketed) => bracketed.split_once(']').ok_or_else(invalid)?,

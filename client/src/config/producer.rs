@@ -36,8 +36,12 @@ pub enum Partitioner {
     Crc32,
     /// The application's own; see [`Partitioner::custom`].
     #[non_exhaustive]
-    Custom(Arc<Choose>),
+    Custom(Chooser),
 }
+
+/// Has no public name, so that what it holds can change.
+#[derive(Clone)]
+pub struct Chooser(pub(crate) Arc<Choose>);
 
 type Choose = dyn Fn(&str, &[u8], i32) -> i32 + Send + Sync;
 
@@ -45,7 +49,7 @@ impl Partitioner {
     /// Chooses by a function of the topic, the key and the number of partitions. It runs while the
     /// producer's buffer is locked, so it should be quick and must not use the producer.
     pub fn custom(choose: impl Fn(&str, &[u8], i32) -> i32 + Send + Sync + 'static) -> Self {
-        Self::Custom(Arc::new(choose))
+        Self::Custom(Chooser(Arc::new(choose)))
     }
 }
 

@@ -15,7 +15,9 @@ use super::lease::Lease;
 use super::progress::Stage;
 use super::shared::Shared;
 use crate::error::{Error, ErrorKind, Result};
-use crate::record::{CommittedOffset, GroupIdentity, Offset, Offsets, TopicPartition};
+use crate::record::{
+    CommittedOffset, GroupIdentity, Offset, Offsets, TopicPartition, validate_offsets,
+};
 use crate::task::{lock, until};
 
 /// Commits, seeks, pauses and reports for a [`Consumer`](super::Consumer), which derefs to it. A
@@ -83,11 +85,7 @@ impl ConsumerHandle {
     {
         let offsets: Offsets =
             offsets.into_iter().map(|(name, offset)| (name.into(), offset.into())).collect();
-        if let Some((name, offset)) = offsets.iter().find(|(_, offset)| offset.offset < 0) {
-            return Err(
-                name.blame(Error::invalid_input(format!("{} is not an offset", offset.offset)))
-            );
-        }
+        validate_offsets(&offsets)?;
         let leases = offsets.keys().filter_map(|name| self.shared.lease(name));
         let leases = leases.map(|lease| (lease.clone(), lease.progress().moves)).collect();
         self.request(Content::Chosen(offsets, leases)).await

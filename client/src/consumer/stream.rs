@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
@@ -14,17 +14,17 @@ use super::progress::Stage;
 use super::reader::Appetite;
 use super::tap::{Found, Tap, Waiter};
 use super::{Consumer, ConsumerHandle, OwnedRecord, Records};
-use crate::error::Result;
+use crate::error::{Recovery, Result};
 use crate::record::TopicPartition;
 
-/// Gives a type with a `poll` method both an inherent `next` and the [`Stream`] trait.
+/// Gives a type with a `poll` method both an inherent `try_next` and the [`Stream`] trait.
 macro_rules! stream {
     ($type:ident => $item:ty, $(#[$doc:meta])+) => {
         impl $type {
             $(#[$doc])+
             ///
             /// Dropping the future loses nothing.
-            pub async fn next(&mut self) -> Result<Option<$item>> {
+            pub async fn try_next(&mut self) -> Result<Option<$item>> {
                 poll_fn(|context| self.poll(context)).await
             }
         }
@@ -33,7 +33,14 @@ macro_rules! stream {
             type Item = Result<$item>;
 
             fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-                self.get_mut().poll(context).map(Result::transpose)
+                let stream = self.get_mut();
+                if stream.has_stopped {
+                    return Poll::Ready(None);
+                }
+                let next = ready!(stream.poll(context));
+                // Such an error would repeat for ever, and spin a combinator that passes over errors.
+                stream.has_stopped = next.as_ref().is_err_and(|it| it.recovery() == Recovery::Rebuild);
+                Poll::Ready(next.transpose())
             }
         }
 
@@ -52,6 +59,7 @@ macro_rules! stream {
 pub struct RecordStream {
     consumer: Consumer,
     drawn: Records,
+    has_stopped: bool,
 }
 
 stream! {
@@ -61,7 +69,7 @@ stream! {
 
 impl RecordStream {
     pub(super) fn new(consumer: Consumer) -> Self {
-        Self { consumer, drawn: Records::empty() }
+        Self { consumer, drawn: Records::empty(), has_stopped: false }
     }
 
     /// See [`Consumer::close`].
@@ -90,6 +98,7 @@ pub struct Partitions {
     consumer: Consumer,
     waiter: Waiter,
     announced: Vec<Weak<Lease>>,
+    has_stopped: bool,
 }
 
 stream! {
@@ -100,7 +109,7 @@ stream! {
 
 impl Partitions {
     pub(super) fn new(consumer: Consumer) -> Self {
-        Self { consumer, waiter: Waiter::default(), announced: Vec::new() }
+        Self { consumer, waiter: Waiter::default(), announced: Vec::new(), has_stopped: false }
     }
 
     /// See [`Consumer::close`].
@@ -126,7 +135,8 @@ impl Partitions {
                     );
                     lease.progress().has_own_stream = true;
                     let tap = Tap::new(shared.clone(), Some(lease.clone()));
-                    Found::Ready(Ok(Some(PartitionStream { name: lease.name.clone(), tap })))
+                    let name = lease.name.clone();
+                    Found::Ready(Ok(Some(PartitionStream { name, tap, has_stopped: false })))
                 }
                 None if settled && shared.config.stop_at.is_some() => Found::Ready(Ok(None)),
                 None => Found::Nothing(None),
@@ -147,6 +157,7 @@ impl Deref for Partitions {
 pub struct PartitionStream {
     name: TopicPartition,
     tap: Tap,
+    has_stopped: bool,
 }
 
 stream! {

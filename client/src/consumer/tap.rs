@@ -43,15 +43,14 @@ impl Waiter {
             // Listening starts before the look, or a change between the two would be missed.
             let changed = shared.signals.changed.clone().notified_owned();
             let now = Instant::now();
-            let wake_at = match ask(shared, now).map(|(leases, settled)| look(now, leases, settled))
-            {
-                Ok(Found::Nothing(wake_at)) => wake_at,
-                Ok(Found::Ready(result)) => {
+            let found = ask(shared, now).map(|(leases, settled)| look(now, leases, settled));
+            let wake_at = match found.unwrap_or_else(|error| Found::Ready(Err(error))) {
+                Found::Nothing(wake_at) => wake_at,
+                Found::Ready(result) => {
                     turn.made_progress();
                     *wait = None;
                     return Poll::Ready(result);
                 }
-                Err(error) => return Poll::Ready(Err(error)),
             };
             let sign_of_life =
                 now + (shared.config.max_poll_interval / 4).max(Duration::from_millis(1));

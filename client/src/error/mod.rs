@@ -165,9 +165,14 @@ impl Error {
     /// Whether sending the same request again can help.
     pub(crate) fn is_transient(&self) -> bool {
         match self.0.code {
-            Some(code) => code.is_retriable(),
+            Some(code) => code.is_retriable() && self.0.recovery != Recovery::Fix,
             None => matches!(self.0.kind, ErrorKind::Connection | ErrorKind::Timeout),
         }
+    }
+
+    /// Whether the request may have acted, or may still be on its way to act later.
+    pub(crate) fn went_unanswered(&self) -> bool {
+        self.maybe_written() || self.is(ErrorCode::REQUEST_TIMED_OUT)
     }
 
     /// Puts what was being done in front of the message.

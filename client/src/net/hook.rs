@@ -8,8 +8,9 @@ use kafka_protocol::protocol::Encodable;
 
 use super::link::Sent;
 use crate::config::HIDDEN;
+use crate::error::Result;
 use crate::wire::call::{Call, decode_checked, reply_body};
-use crate::wire::{Limits, layout};
+use crate::wire::{Frame, Limits, layout};
 
 const SASL_AUTHENTICATE: i16 = ApiKey::SaslAuthenticate as i16;
 
@@ -43,6 +44,17 @@ pub struct FrameEvent<'a> {
     /// The header and the body, without the length in front. In SaslAuthenticate, `[hidden]` stands
     /// in for the mechanism's bytes.
     pub frame: Bytes,
+}
+
+impl FrameEvent<'_> {
+    /// Reads the frame's header, and leaves its body to be decoded.
+    pub fn parse(&self) -> Result<Frame> {
+        let bytes = self.frame.clone();
+        match self.direction {
+            Direction::Request => Frame::parse_request(bytes),
+            Direction::Response => Frame::parse_response(bytes, self.api_key, self.version),
+        }
+    }
 }
 
 pub(super) fn shown_request(call: &Call, correlation_id: i32, client_id: &str) -> Bytes {

@@ -14,9 +14,9 @@ pub(super) struct Settings {
     pub(super) records_per_transaction: usize,
     pub(super) bytes_per_transaction: usize,
     pub(super) time_per_transaction: Duration,
-    pub(super) linger: Duration,
-    pub(super) attempts: u32,
-    pub(super) backoff: Backoff,
+    pub(super) step_linger: Duration,
+    pub(super) handler_attempts: u32,
+    pub(super) handler_backoff: Backoff,
     pub(super) dead_letter_topic: Option<String>,
 }
 
@@ -26,9 +26,9 @@ impl Default for Settings {
             records_per_transaction: 1_000,
             bytes_per_transaction: 8 << 20,
             time_per_transaction: Duration::from_secs(1),
-            linger: Duration::ZERO,
-            attempts: 3,
-            backoff: Backoff {
+            step_linger: Duration::ZERO,
+            handler_attempts: 3,
+            handler_backoff: Backoff {
                 first: Duration::from_millis(100),
                 longest: Duration::from_secs(10),
             },
@@ -58,10 +58,11 @@ impl ProcessorBuilder {
         producer.config.transaction_timeout.get_or_insert(Duration::from_secs(10));
         // A successor takes over the partitions at once, as it takes over the transactional id.
         consumer.config.instance_id.get_or_insert_with(|| transactional_id.clone());
+        consumer.config.leave_on_close.get_or_insert(true);
         Self {
             transactional_id,
             producer,
-            consumer: consumer.group(group).leave_on_close(true),
+            consumer: consumer.group(group),
             settings: Settings::default(),
         }
     }
@@ -78,15 +79,15 @@ impl ProcessorBuilder {
         time_per_transaction: Duration;
         /// How long a step that is not full waits for more input. Default: not at all. Waiting makes
         /// fewer transactions, and delays their output.
-        linger: Duration;
+        step_linger: Duration;
         /// How often a handler is tried on one record. Default: 3.
-        attempts: u32;
+        handler_attempts: u32;
     }
 
     /// The wait after a handler's first failure on a record, which doubles up to `longest`. Default:
     /// 100 ms and 10 s.
-    pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
-        self.settings.backoff =
+    pub fn handler_backoff(mut self, first: Duration, longest: Duration) -> Self {
+        self.settings.handler_backoff =
             Backoff { first: first.min(FOREVER), longest: longest.min(FOREVER) };
         self
     }
@@ -135,7 +136,7 @@ impl ProcessorBuilder {
         let (settings, config) = (self.settings, &mut self.consumer.config);
         require(settings.records_per_transaction > 0, "records_per_transaction must be above 0")?;
         require(settings.bytes_per_transaction > 0, "bytes_per_transaction must be above 0")?;
-        require(settings.attempts > 0, "attempts must be above 0")?;
+        require(settings.handler_attempts > 0, "handler_attempts must be above 0")?;
         require(
             config.isolation == Isolation::ReadCommitted,
             "a processor needs isolation.level=read_committed",

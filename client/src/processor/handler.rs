@@ -118,7 +118,7 @@ impl Processor {
     /// The future can be given to `tokio::spawn`.
     ///
     /// A failing record is tried again after a back-off, as often as
-    /// [`attempts`](super::ProcessorBuilder::attempts) says. Then it goes to the
+    /// [`handler_attempts`](super::ProcessorBuilder::handler_attempts) says. Then it goes to the
     /// [`dead_letter_topic`](super::ProcessorBuilder::dead_letter_topic); without one, the records
     /// before it are committed and this returns its error.
     ///
@@ -167,8 +167,8 @@ impl<H: Handler> Runner<H> {
             if let Err(cause) = handled {
                 let failures = self.count_failure(&record);
                 tracing::warn!(record = record.id(), failures, %cause, "the handler failed");
-                if failures < settings.attempts {
-                    record.nack(settings.backoff.after(failures));
+                if failures < settings.handler_attempts {
+                    record.nack(settings.handler_backoff.after(failures));
                     break;
                 }
                 let Some(topic) = &settings.dead_letter_topic else {

@@ -8,6 +8,7 @@ mod handler;
 mod sizing;
 mod step;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ pub use step::{Step, StepOutcome};
 
 use crate::consumer::{Appetite, Checkpoint, Consumer, Records};
 use crate::error::Result;
-use crate::producer::{Outcome, TransactionalProducer};
+use crate::producer::{TransactionOutcome, TransactionalProducer};
 use crate::record::{Topic, TopicPartition};
 use crate::task::alarm;
 use builder::Settings;
@@ -98,13 +99,15 @@ impl Processor {
     pub async fn settle(&mut self) -> Result<Option<StepOutcome>> {
         let outcome = match self.phase {
             Phase::Gathering(..) => return Ok(None),
-            Phase::HandedOut => Outcome::Aborted,
-            Phase::Committing(_) => self.producer.settle().await?.unwrap_or(Outcome::Aborted),
+            Phase::HandedOut => TransactionOutcome::Aborted,
+            Phase::Committing(_) => {
+                self.producer.settle().await?.unwrap_or(TransactionOutcome::Aborted)
+            }
         };
         self.conclude(outcome);
         Ok(Some(match outcome {
-            Outcome::Committed => StepOutcome::Committed,
-            Outcome::Aborted => StepOutcome::Rewound,
+            TransactionOutcome::Committed => StepOutcome::Committed,
+            TransactionOutcome::Aborted => StepOutcome::Rewound,
         }))
     }
 
@@ -117,6 +120,11 @@ impl Processor {
     /// The input partitions that it owns now.
     pub fn assignment(&self) -> Vec<TopicPartition> {
         self.consumer.assignment()
+    }
+
+    /// How far each of them is behind; see [`ConsumerHandle::lag`](crate::ConsumerHandle::lag).
+    pub fn lag(&self) -> BTreeMap<TopicPartition, u64> {
+        self.consumer.lag()
     }
 
     /// A handle that ends the loop from another task.
@@ -135,7 +143,7 @@ impl Processor {
     /// Markers and aborted records behind the last step would otherwise show as lag for ever.
     async fn commit_trailing_offsets(&mut self) -> Result<()> {
         self.settle().await?;
-        self.conclude(Outcome::Aborted);
+        self.conclude(TransactionOutcome::Aborted);
         if self
             .consumer
             .checkpoint(&self.records)
@@ -153,9 +161,9 @@ impl Processor {
     }
 
     /// The one place where records in hand are either done or rewound.
-    fn conclude(&mut self, outcome: Outcome) {
+    fn conclude(&mut self, outcome: TransactionOutcome) {
         match std::mem::replace(&mut self.phase, Phase::Gathering(self.sizing.appetite(), None)) {
-            Phase::Committing(checkpoint) if outcome == Outcome::Committed => {
+            Phase::Committing(checkpoint) if outcome == TransactionOutcome::Committed => {
                 self.consumer.confirm(&checkpoint);
                 self.aborts_in_a_row = 0;
             }
@@ -169,7 +177,7 @@ impl Processor {
         let mut stop = self.stopper.0.subscribe();
         loop {
             let Phase::Gathering(appetite, first_came) = &mut self.phase else { return Ok(true) };
-            let linger_ends = first_came.map(|first| first + self.settings.linger);
+            let linger_ends = first_came.map(|first| first + self.settings.step_linger);
             let is_complete =
                 appetite.is_sated() || linger_ends.is_some_and(|end| end <= Instant::now());
             let more = tokio::select! {
@@ -188,7 +196,7 @@ impl Processor {
             if !self.records.is_empty() || !had_records {
                 return Ok(had_records);
             }
-            self.conclude(Outcome::Aborted);
+            self.conclude(TransactionOutcome::Aborted);
         }
     }
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use super::{Phase, Processor};
 use crate::consumer::{RecordIter, Records};
 use crate::error::{Error, ErrorKind, Recovery, Result};
-use crate::producer::{Outcome, Transaction};
+use crate::producer::{Transaction, TransactionOutcome};
 use crate::record::Record;
 
 /// Aborts that may pass, such as a timeout, are errors only when they keep coming.
@@ -95,14 +95,14 @@ impl<'a> Step<'a> {
         };
         let error = match result {
             Ok(()) => {
-                processor.conclude(Outcome::Committed);
+                processor.conclude(TransactionOutcome::Committed);
                 return Ok(StepOutcome::Committed);
             }
             Err(error) if error.maybe_written() => return Err(error),
             Err(error) => error,
         };
         let is_rebalance = is_rebalance(&error, &processor.records);
-        processor.conclude(Outcome::Aborted);
+        processor.conclude(TransactionOutcome::Aborted);
         processor.aborts_in_a_row += u32::from(!is_rebalance);
         let may_pass =
             error.recovery() == Recovery::Retry && processor.aborts_in_a_row <= TOLERATED_ABORTS;
@@ -117,7 +117,7 @@ impl<'a> Step<'a> {
     /// coordinator to confirm. The abort carries on if the future is dropped.
     pub async fn abort(self) -> Result<()> {
         let aborted = self.transaction.abort().await;
-        self.processor.conclude(Outcome::Aborted);
+        self.processor.conclude(TransactionOutcome::Aborted);
         aborted
     }
 }

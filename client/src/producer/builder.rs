@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::intake::Intake;
-use super::{Producer, ProducerPool, TransactionalProducer};
+use super::{Producer, TransactionalProducer};
 use crate::cluster::Cluster;
 use crate::config::{Acks, FOREVER, Partitioner, ProducerConfig, require, require_name, setters};
 use crate::error::{Error, Result};
@@ -84,13 +84,6 @@ impl ProducerBuilder {
         require(self.config.idempotence, "transactional.id needs enable.idempotence=true")?;
         let id = Arc::from(id.as_ref());
         TransactionalProducer::start(id, self.intake()?).await
-    }
-
-    /// Starts `size` transactional producers with the ids `prefix-0`, `prefix-1` and so on. Each has
-    /// its own buffer. Dropping the future is as for [`transactional`](Self::transactional).
-    pub async fn pool(self, prefix: &str, size: usize) -> Result<ProducerPool> {
-        require((1..=10_000).contains(&size), "a pool has 1 to 10000 producers")?;
-        ProducerPool::start(self, prefix, size).await
     }
 
     fn intake(self) -> Result<Arc<Intake>> {

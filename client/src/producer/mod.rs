@@ -24,7 +24,8 @@ use std::time::Duration;
 pub use builder::ProducerBuilder;
 pub use delivery::{Delivery, Written};
 pub use transaction::{
-    Outcome, OwnedTransaction, PooledProducer, ProducerPool, Transaction, TransactionalProducer,
+    BeginError, OwnedTransaction, PooledProducer, ProducerPool, Transaction, TransactionOutcome,
+    TransactionalProducer,
 };
 
 use crate::error::{Error, Result};

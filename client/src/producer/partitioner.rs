@@ -10,7 +10,7 @@ impl Partitioner {
         match self {
             Self::Murmur2 => Some(((murmur2(key) & 0x7fff_ffff) % modulus) as i32),
             Self::Crc32 => (!key.is_empty()).then(|| (CRC_32.checksum(key) % modulus) as i32),
-            Self::Custom(choose) => Some(choose(topic, key, count)),
+            Self::Custom(choose) => Some(choose.0(topic, key, count)),
         }
     }
 }

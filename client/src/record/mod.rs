@@ -14,4 +14,5 @@ pub use outgoing::{Destination, Record, Topic};
 pub use partition::TopicPartition;
 pub use payload::Payload;
 
+pub(crate) use offset::validate_offsets;
 pub(crate) use partition::by_topic;

@@ -77,6 +77,12 @@ impl From<i64> for CommittedOffset {
 /// Committed offsets by partition.
 pub type Offsets = BTreeMap<TopicPartition, CommittedOffset>;
 
+pub(crate) fn validate_offsets(offsets: &Offsets) -> Result<()> {
+    offsets.iter().try_for_each(|(name, committed)| {
+        Offset::At(committed.offset).validate().map_err(|error| name.blame(error))
+    })
+}
+
 /// Who commits offsets: a group, and the member and generation by which its coordinator refuses the
 /// commits of a member that has been replaced.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -97,15 +103,5 @@ impl GroupIdentity {
     /// The group's id.
     pub fn group(&self) -> &str {
         &self.group
-    }
-
-    /// The member id that the coordinator knows, or the empty string.
-    pub fn member_id(&self) -> &str {
-        &self.member_id
-    }
-
-    /// The group's generation, the member's epoch under KIP-848, or -1 for no member.
-    pub fn generation(&self) -> i32 {
-        self.generation
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{Api, Label, Layout, Limits, Value};
-use crate::{Error, ErrorCode, Result};
+use crate::error::{Error, ErrorCode, Result};
 
 /// One request or response. Its body stays bytes until [`decode`](Self::decode) is called, so a
 /// frame of an unknown API or version can still be passed on. Cloning is cheap.

@@ -8,7 +8,7 @@ use super::call::Call;
 use crate::primitive::put_unsigned_varint;
 use crate::record::{TopicPartition, by_topic};
 
-/// From here on a request names its topics by id.
+/// Later versions name their topics by id.
 pub(crate) const NEWEST_PRODUCE_VERSION: i16 = 12;
 
 pub(crate) struct Produce<'a> {

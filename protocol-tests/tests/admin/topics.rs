@@ -5,6 +5,7 @@ use protocol_tests::{Kafka, eventually, on_kafka};
 on_kafka!(
     new_partitions_can_be_written_at_once,
     growing_a_topic_survives_a_lost_reply,
+    a_refusal_after_a_lost_reply_leaves_the_change_in_doubt,
     a_setting_is_changed_and_reset,
     one_bad_setting_changes_nothing,
     records_are_deleted_up_to_a_place,
@@ -29,6 +30,18 @@ async fn growing_a_topic_survives_a_lost_reply(kafka: &Kafka) {
     admin.create_partitions(&topic, 2).await.unwrap();
     lost.wait().await.unwrap();
     assert_eq!(admin.describe_topic(&topic).await.unwrap().partitions.len(), 2);
+}
+
+async fn a_refusal_after_a_lost_reply_leaves_the_change_in_doubt(kafka: &Kafka) {
+    let (proxy, topic) = (kafka.proxy().await, kafka.topic(1).await);
+    let admin = Client::connect(proxy.bootstrap()).await.unwrap().admin();
+    for is_lost in [false, true] {
+        let lost = is_lost.then(|| proxy.on("CreatePartitions").cut_reply());
+        proxy.on("CreatePartitions").refuse(ErrorCode::POLICY_VIOLATION);
+        let error = admin.create_partitions(&topic, 2).await.unwrap_err();
+        assert_eq!(error.code(), Some(ErrorCode::POLICY_VIOLATION));
+        assert_eq!(error.maybe_written(), lost.is_some_and(|lost| lost.fired() == 1));
+    }
 }
 
 async fn a_setting_is_changed_and_reset(kafka: &Kafka) {

@@ -1,5 +1,9 @@
 //! Members with a `group.instance.id`.
 
+use std::future::poll_fn;
+use std::pin::Pin;
+
+use futures_core::Stream;
 use klamm::{ErrorCode, ErrorKind, Recovery};
 use klamm_fixtures::proxy::Outage;
 
@@ -76,6 +80,11 @@ async fn a_successor_fences_a_running_member(kind: Kind) {
 
     let error = zombie.next().await.unwrap_err();
     assert_eq!((error.kind(), error.recovery()), (ErrorKind::Fenced, Recovery::Rebuild));
+    // A stream that repeated the error would make a loop that only logs errors spin.
+    let mut zombie = zombie.into_stream();
+    let mut next = async || poll_fn(|context| Pin::new(&mut zombie).poll_next(context)).await;
+    assert_eq!(next().await.unwrap().unwrap_err().kind(), ErrorKind::Fenced);
+    assert!(next().await.is_none());
     assert_eq!(zombie.close().await.unwrap_err().kind(), ErrorKind::Fenced);
     scene.heartbeats(3).await;
     assert_eq!(scene.journal.events("zombie"), [(Assigned, 1), (Lost, 1)]);

@@ -151,7 +151,7 @@ fn records_cost_no_allocation_each() {
             let mut stream = start(client.consumer().ack_mode(mode)).await.into_stream();
             let mut count = 0;
             let read = async {
-                while let Some(record) = stream.next().await.unwrap() {
+                while let Some(record) = stream.try_next().await.unwrap() {
                     count += usize::from(mode == AckMode::OnNext || record.ack());
                 }
             };

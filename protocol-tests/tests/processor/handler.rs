@@ -72,7 +72,7 @@ async fn a_record_that_keeps_failing_becomes_a_dead_letter_with_its_offset(kafka
     let pipeline = Pipeline::with_input(kafka, ["a", "poison", "b"]).await;
     let (handler, runs) = shouting(&pipeline, |word, _| word == "poison");
     let client = klamm::Client::connect(proxy.bootstrap()).await.unwrap();
-    let processor = pipeline.processor(&client).dead_letter_topic(&dead).attempts(2);
+    let processor = pipeline.processor(&client).dead_letter_topic(&dead).handler_attempts(2);
     // The first transaction with the dead letter loses its offsets, so the letter must go with them.
     let refused = proxy
         .on("TxnOffsetCommit")

@@ -5,4 +5,5 @@ mod handler;
 mod pipeline;
 mod processes;
 mod rebalance;
+mod state;
 mod steps;

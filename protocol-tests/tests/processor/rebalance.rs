@@ -130,7 +130,7 @@ async fn a_rebalance_waits_for_the_open_step(kafka: &Kafka, protocol: GroupProto
     let first = client
         .processor(&pipeline.group, unique("tx"))
         .records_per_transaction(2)
-        .linger(protocol_tests::PATIENCE);
+        .step_linger(protocol_tests::PATIENCE);
     let first = first.consumer(|consumer| {
         consumer.group_protocol(protocol).heartbeat_interval(Duration::from_millis(100))
     });

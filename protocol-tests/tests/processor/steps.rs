@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use klamm::{Client, ErrorKind, Isolation, Offset, Record, StepOutcome};
+use klamm::{Client, ErrorKind, Isolation, Offset, Properties, Record, StepOutcome};
 use protocol_tests::{Kafka, on_kafka, under_both_transaction_protocols, unique};
 
 use crate::pipeline::Pipeline;
@@ -21,6 +21,7 @@ on_kafka!(
     offsets_move_over_aborted_input_at_the_end,
     a_step_that_can_never_commit_is_an_error_and_loses_nothing,
     the_defaults_make_a_restart_quick_and_a_close_leave,
+    a_processor_tells_its_lag_and_can_stay_in_its_group,
     settings_that_would_break_exactly_once_are_refused,
 );
 
@@ -166,7 +167,7 @@ async fn steps_are_sized_by_records_bytes_and_linger(kafka: &Kafka) {
     let patient = client
         .processor(&pipeline.group, unique("tx"))
         .records_per_transaction(12)
-        .linger(protocol_tests::PATIENCE);
+        .step_linger(protocol_tests::PATIENCE);
     let mut patient = patient.subscribe([&pipeline.input]).await.unwrap();
     let before = client.metrics().records_consumed;
     let write_late = async {
@@ -232,6 +233,19 @@ async fn the_defaults_make_a_restart_quick_and_a_close_leave(kafka: &Kafka) {
     assert!(proxy.exchanges_of("OffsetCommit").is_empty());
 }
 
+async fn a_processor_tells_its_lag_and_can_stay_in_its_group(kafka: &Kafka) {
+    let (proxy, pipeline) =
+        (kafka.proxy().await, Pipeline::with_input(kafka, ["a", "b", "c"]).await);
+    let settings = Properties::parse("klamm.leave.on.close=false").unwrap();
+    let client = Client::builder().bootstrap(proxy.bootstrap()).properties(&settings).unwrap();
+    let processor = pipeline.processor(&client.connect().await.unwrap()).records_per_transaction(1);
+    let mut processor = processor.subscribe([&pipeline.input]).await.unwrap();
+    processor.next().await.unwrap().unwrap().commit().await.unwrap();
+    assert_eq!(Vec::from_iter(processor.lag().into_values()), [2]);
+    processor.close().await.unwrap();
+    assert!(proxy.exchanges_of("LeaveGroup").is_empty());
+}
+
 async fn settings_that_would_break_exactly_once_are_refused(kafka: &Kafka) {
     let (client, pipeline) = (kafka.client().await, Pipeline::with_input(kafka, ["a"]).await);
     let refused = [
@@ -261,8 +275,10 @@ async fn settings_that_would_break_exactly_once_are_refused(kafka: &Kafka) {
 
 async fn acknowledging_in_a_step_cannot_lose_or_double_its_input(kafka: &Kafka) {
     let (client, pipeline) = (kafka.client().await, Pipeline::with_input(kafka, ["a", "b"]).await);
-    let processor =
-        pipeline.processor(&client).records_per_transaction(2).linger(protocol_tests::PATIENCE);
+    let processor = pipeline
+        .processor(&client)
+        .records_per_transaction(2)
+        .step_linger(protocol_tests::PATIENCE);
     let mut words = processor.subscribe([&pipeline.input]).await.unwrap();
 
     let step = words.next().await.unwrap().unwrap();
@@ -282,8 +298,10 @@ async fn acknowledging_in_a_step_cannot_lose_or_double_its_input(kafka: &Kafka) 
 
 async fn a_step_with_a_record_that_is_put_off_is_rewound(kafka: &Kafka) {
     let (client, pipeline) = (kafka.client().await, Pipeline::with_input(kafka, ["a", "b"]).await);
-    let processor =
-        pipeline.processor(&client).records_per_transaction(2).linger(protocol_tests::PATIENCE);
+    let processor = pipeline
+        .processor(&client)
+        .records_per_transaction(2)
+        .step_linger(protocol_tests::PATIENCE);
     let mut words = processor.subscribe([&pipeline.input]).await.unwrap();
     for as_owned in [false, true] {
         let step = words.next().await.unwrap().unwrap();

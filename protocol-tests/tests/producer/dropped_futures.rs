@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
 
-use klamm::{ErrorCode, Outcome};
+use klamm::{ErrorCode, TransactionOutcome};
 use protocol_tests::{Kafka, on_kafka, under_both_transaction_protocols};
 
 use crate::rig::{Rig, assert_mentions};
@@ -18,6 +18,7 @@ under_both_transaction_protocols!(
     a_dropped_begin_leaves_no_trace,
     a_dropped_commit_carries_on_once_polled,
     a_dropped_commit_that_fails_is_reported_once,
+    a_failed_begin_hands_an_owned_producer_back,
     a_dropped_abort_still_aborts,
 );
 
@@ -108,7 +109,8 @@ async fn a_dropped_begin_leaves_no_trace(kafka: &Kafka) {
         rig.commit_one(&mut producer, steps).await;
         expected.push(steps.to_string());
         let begun = drop_after(steps, producer.begin()).await.map(Result::unwrap).is_some();
-        let latest = if begun { Outcome::Aborted } else { Outcome::Committed };
+        let latest =
+            if begun { TransactionOutcome::Aborted } else { TransactionOutcome::Committed };
         assert_eq!(producer.settle().await.unwrap(), Some(latest));
         begun
     })
@@ -128,7 +130,11 @@ async fn a_dropped_commit_carries_on_once_polled(kafka: &Kafka) {
                 expected.extend([steps.to_string(), "buffered".into()]);
             }
             if settles {
-                let outcome = if steps > 0 { Outcome::Committed } else { Outcome::Aborted };
+                let outcome = if steps > 0 {
+                    TransactionOutcome::Committed
+                } else {
+                    TransactionOutcome::Aborted
+                };
                 assert_eq!(producer.settle().await.unwrap(), Some(outcome));
             }
             committed.map(Result::unwrap).is_some()
@@ -156,6 +162,19 @@ async fn a_dropped_commit_that_fails_is_reported_once(kafka: &Kafka) {
     })
     .await;
     rig.commit_one(&mut producer, "next").await;
+    assert_eq!(rig.stored().await, ["next"]);
+}
+
+async fn a_failed_begin_hands_an_owned_producer_back(kafka: &Kafka) {
+    let rig = Rig::new(kafka, 1).await;
+    let mut producer = rig.transactional().await;
+    let tx = rig.begin_with(&mut producer, "refused").await;
+    rig.proxy.on("EndTxn").with("Committed", true).refuse(ErrorCode::TRANSACTION_ABORTABLE);
+    assert!(drop_after(1, tx.commit()).await.is_none());
+
+    let mut failure = producer.begin_owned().await.unwrap_err();
+    assert_mentions(&failure.error, "the previous commit");
+    rig.commit_one(&mut failure.producer, "next").await;
     assert_eq!(rig.stored().await, ["next"]);
 }
 

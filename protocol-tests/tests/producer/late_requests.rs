@@ -1,6 +1,6 @@
 //! A request that went unanswered arrives after all, and must not act on the next transaction.
 
-use klamm::{ErrorCode, Outcome};
+use klamm::{ErrorCode, TransactionOutcome};
 use klamm_fixtures::proxy::{Exchange, Rule};
 use protocol_tests::{Kafka, under_both_transaction_protocols, unique};
 
@@ -131,7 +131,7 @@ async fn work_that_is_redone_after_a_blocked_commit_never_joins_the_old_transact
     assert!(producer.begin().await.unwrap_err().maybe_written());
 
     blocked.remove();
-    assert_eq!(producer.settle().await.unwrap(), Some(Outcome::Committed));
+    assert_eq!(producer.settle().await.unwrap(), Some(TransactionOutcome::Committed));
     rig.begin_with(&mut producer, "redone").await.abort().await.unwrap();
     assert_eq!(rig.stored().await, ["work"]);
 }

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use klamm::{Error, ErrorCode, ErrorKind, Offset, Outcome, Recovery, StepOutcome};
+use klamm::{Error, ErrorCode, ErrorKind, Offset, Recovery, StepOutcome, TransactionOutcome};
 use klamm_fixtures::proxy::Outage;
 use protocol_tests::{Kafka, eventually, on_kafka, under_both_transaction_protocols, unique};
 
 use crate::rig::{Rig, SHORT, assert_mentions, numbers};
 
 under_both_transaction_protocols!(
+    a_negative_offset_fails_the_commit,
     a_commit_whose_reply_is_lost_is_unknown_until_it_is_settled,
     a_commit_in_doubt_is_not_aborted_over_a_failed_look_up,
     a_commit_in_doubt_stays_unknown_once_the_producer_is_fenced,
@@ -55,7 +56,7 @@ async fn a_commit_whose_reply_is_lost_is_unknown_until_it_is_settled(kafka: &Kaf
     assert!(producer.settle().await.unwrap_err().maybe_written());
 
     rig.proxy.heal();
-    assert_eq!(producer.settle().await.unwrap(), Some(Outcome::Committed));
+    assert_eq!(producer.settle().await.unwrap(), Some(TransactionOutcome::Committed));
     rig.commit_one(&mut producer, "y").await;
     assert_eq!(rig.stored().await, ["x", "y"]);
 }
@@ -95,7 +96,7 @@ async fn a_commit_that_the_coordinator_refuses_is_aborted(kafka: &Kafka) {
     let mut producer = rig.transactional().await;
     rig.proxy.on("EndTxn").refuse(ErrorCode::TRANSACTION_ABORTABLE);
     assert_aborted(&rig.begin_with(&mut producer, "refused").await.commit().await.unwrap_err());
-    assert_eq!(producer.settle().await.unwrap(), Some(Outcome::Aborted));
+    assert_eq!(producer.settle().await.unwrap(), Some(TransactionOutcome::Aborted));
     rig.commit_one(&mut producer, "next").await;
     assert_eq!(rig.stored().await, ["next"]);
 }
@@ -270,7 +271,7 @@ async fn an_aborted_step_rewinds_partitions_that_have_no_commit_yet(kafka: &Kafk
     kafka.write(&input, 0, 0..6).await;
     kafka.write(&input, 1, 6..12).await;
     let processor = rig.client.processor(unique("group"), unique("tx")).records_per_transaction(4);
-    let processor = processor.linger(Duration::from_millis(50));
+    let processor = processor.step_linger(Duration::from_millis(50));
     let processor = processor.consumer(|consumer| consumer.stop_at(Offset::End));
     let mut processor = processor.subscribe([&input]).await.unwrap();
 
@@ -290,4 +291,15 @@ async fn an_aborted_step_rewinds_partitions_that_have_no_commit_yet(kafka: &Kafk
     processor.close().await.unwrap();
     assert_eq!(rig.stored().await, numbers(0..12));
     assert!(kafka.all_values(&rig.topic).await.len() > 12);
+}
+
+async fn a_negative_offset_fails_the_commit(kafka: &Kafka) {
+    let rig = Rig::new(kafka, 1).await;
+    let mut producer = rig.transactional().await;
+    let mut tx = rig.begin_with(&mut producer, "lost").await;
+    rig.add_offset(&mut tx, "group", -1);
+    let error = tx.commit().await.unwrap_err();
+    assert!(error.to_string().contains("-1") && !error.maybe_written(), "{error}");
+    rig.commit_one(&mut producer, "next").await;
+    assert_eq!(rig.stored().await, ["next"]);
 }

@@ -58,7 +58,7 @@ async fn partitions_and_topics_take_turns(kafka: &Kafka) {
         let mut stream = builder.subscribe(&topics).await.unwrap().into_stream();
         let mut counts = BTreeMap::<TopicPartition, usize>::new();
         for _ in 0..1_500 {
-            let record = stream.next().await.unwrap().unwrap();
+            let record = stream.try_next().await.unwrap().unwrap();
             *counts.entry(record.topic_partition().clone()).or_default() += 1;
         }
         assert!(
@@ -173,7 +173,7 @@ async fn a_delayed_partition_does_not_starve_the_others(kafka: &Kafka) {
         crowded(kafka, async |builder, topic| builder.subscribe([topic]).await.unwrap()).await;
     let (mut stream, mut position) = (consumer.into_stream(), 0);
     while position < 300 {
-        let record = stream.next().await.unwrap().unwrap();
+        let record = stream.try_next().await.unwrap().unwrap();
         if record.partition() == 0 {
             assert_eq!(record.offset(), position);
             position += 1;
@@ -187,7 +187,7 @@ async fn all_streams(builder: ConsumerBuilder, topic: &str) -> (Partitions, Vec<
     let mut partitions = builder.subscribe([topic]).await.unwrap().into_partitions();
     let mut streams = Vec::new();
     while streams.len() < partitions.assignment().len() {
-        streams.push(partitions.next().await.unwrap().unwrap());
+        streams.push(partitions.try_next().await.unwrap().unwrap());
     }
     (partitions, streams)
 }
@@ -195,7 +195,7 @@ async fn all_streams(builder: ConsumerBuilder, topic: &str) -> (Partitions, Vec<
 async fn expect_offsets(stream: &mut PartitionStream, count: i64) {
     let mut read = Vec::new();
     while read.len() < count as usize {
-        read.extend(offsets(&stream.next().await.unwrap().unwrap()));
+        read.extend(offsets(&stream.try_next().await.unwrap().unwrap()));
     }
     assert_eq!(read, Vec::from_iter(0..count));
 }
@@ -214,7 +214,7 @@ async fn a_slow_stream_does_not_starve_the_others(kafka: &Kafka) {
     let (_partitions, mut streams) = all_streams(builder, &topic).await;
     let [slow, fast] = &mut streams[..] else { unreachable!() };
     let crawl = async {
-        while slow.next().await.unwrap().is_some() {
+        while slow.try_next().await.unwrap().is_some() {
             tokio::time::sleep(MOMENT).await;
         }
     };

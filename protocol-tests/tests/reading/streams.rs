@@ -32,7 +32,7 @@ async fn a_record_stream_holds_nothing_back_from_a_seek(kafka: &Kafka) {
     assert_eq!(next_offset(&mut stream).await, 0);
     stream.seek((&topic, 0), Offset::At(4)).unwrap();
     assert_eq!(next_offset(&mut stream).await, 4);
-    assert!(stream.next().await.unwrap().is_none());
+    assert!(stream.try_next().await.unwrap().is_none());
 }
 
 /// Makes the future anew for each poll, and is woken only through what the dropped one left behind.
@@ -58,12 +58,14 @@ async fn next_may_be_dropped_at_every_poll(kafka: &Kafka) {
         read[0].extend(offsets(&records));
     }
     let mut stream = start().await.into_stream();
-    while let Some(record) = afresh(async || stream.next().await.unwrap(), &mut drops[1]).await {
+    while let Some(record) = afresh(async || stream.try_next().await.unwrap(), &mut drops[1]).await
+    {
         read[1].push(record.offset());
     }
     let mut partitions = start().await.into_partitions();
-    let mut stream = afresh(async || partitions.next().await.unwrap(), &mut 0).await.unwrap();
-    while let Some(records) = afresh(async || stream.next().await.unwrap(), &mut drops[2]).await {
+    let mut stream = afresh(async || partitions.try_next().await.unwrap(), &mut 0).await.unwrap();
+    while let Some(records) = afresh(async || stream.try_next().await.unwrap(), &mut drops[2]).await
+    {
         read[2].extend(offsets(&records));
     }
     assert_eq!(read, [(); 3].map(|()| Vec::from_iter(0..200)));
@@ -74,8 +76,8 @@ async fn the_streams_of_partitions_end_at_the_stop(kafka: &Kafka) {
     let (topic, client) = (filled(kafka, 3, 4).await, kafka.client().await);
     let consumer = client.consumer().stop_at(Offset::At(3)).subscribe([&topic]).await.unwrap();
     let (mut partitions, mut read) = (consumer.into_partitions(), Vec::new());
-    while let Some(mut stream) = partitions.next().await.unwrap() {
-        while let Some(records) = stream.next().await.unwrap() {
+    while let Some(mut stream) = partitions.try_next().await.unwrap() {
+        while let Some(records) = stream.try_next().await.unwrap() {
             read.push((stream.topic_partition().partition(), offsets(&records)));
         }
     }
@@ -102,7 +104,7 @@ async fn a_record_stream_hands_over_at_the_record_in_hand(kafka: &Kafka, protoco
             (consumer.handle(), consumer.into_stream(), sender.clone());
         let (hurry, hurried) = tokio::sync::watch::channel(false);
         tokio::spawn(async move {
-            while let Some(record) = stream.next().await.unwrap() {
+            while let Some(record) = stream.try_next().await.unwrap() {
                 if !*hurried.borrow() {
                     tokio::time::sleep(Duration::from_millis(50)).await;
                 }
@@ -142,12 +144,12 @@ async fn the_streams_of_partitions_follow_rebalances(kafka: &Kafka, protocol: Gr
         let task = tokio::spawn(async move {
             loop {
                 let mut stream = tokio::select! {
-                    stream = partitions.next() => stream.unwrap().unwrap(),
+                    stream = partitions.try_next() => stream.unwrap().unwrap(),
                     _ = &mut left => return partitions.close().await.unwrap(),
                 };
                 let (sender, running) = (sender.clone(), running.upgrade());
                 tokio::spawn(async move {
-                    while let Some(records) = stream.next().await.unwrap() {
+                    while let Some(records) = stream.try_next().await.unwrap() {
                         records.ack();
                         records
                             .iter()
@@ -204,14 +206,15 @@ async fn a_stream_wakes_for_records_that_arrive_as_its_task_parks() {
     let producer = client.producer().linger(Duration::ZERO).build().unwrap();
     let mut tasks = tokio::task::JoinSet::new();
     for seed in 0..4 {
-        let (mut stream, producer) = (partitions.next().await.unwrap().unwrap(), producer.clone());
+        let (mut stream, producer) =
+            (partitions.try_next().await.unwrap().unwrap(), producer.clone());
         let (name, mut random) = (stream.topic_partition().clone(), fastrand::Rng::with_seed(seed));
         tasks.spawn(async move {
             for offset in 0..100 {
                 let record = Record::to(name.topic()).partition(name.partition()).value("x");
                 producer.send(record).await.unwrap();
                 std::thread::sleep(Duration::from_micros(random.u64(..500)));
-                assert_eq!(offsets(&stream.next().await.unwrap().unwrap()), [offset]);
+                assert_eq!(offsets(&stream.try_next().await.unwrap().unwrap()), [offset]);
             }
         });
     }
@@ -236,11 +239,11 @@ const _: () = {
             consumer.commit_offsets([(("topic", 0), 1)]).await?;
             consumer.close().await?;
             let mut stream = builder().assign([("topic", 0)]).await?.into_stream();
-            stream.next().await?;
+            stream.try_next().await?;
             stream.close().await?;
             let mut partitions = builder().subscribe_pattern("t.*").await?.into_partitions();
-            if let Some(mut partition) = partitions.next().await? {
-                partition.next().await?;
+            if let Some(mut partition) = partitions.try_next().await? {
+                partition.try_next().await?;
             }
             partitions.close().await
         }));

@@ -92,7 +92,7 @@ pub(crate) async fn assert_silent(consumer: &mut Consumer) {
 }
 
 pub(crate) async fn next_offset(stream: &mut RecordStream) -> i64 {
-    stream.next().await.unwrap().expect("a record").offset()
+    stream.try_next().await.unwrap().expect("a record").offset()
 }
 
 /// Waits until the consumer has heard of all its partitions.

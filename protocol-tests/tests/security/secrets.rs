@@ -4,8 +4,8 @@ use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use klamm::wire::{Frame, Limits};
-use klamm::{Direction, Properties, Token};
+use klamm::wire::Limits;
+use klamm::{Properties, Token};
 use klamm_fixtures::{Listener, Mechanism, User};
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -52,12 +52,7 @@ async fn no_secret_is_in_debug_output_logs_errors_or_frames() {
         let (frames, logins, source) = (printed.clone(), logins.clone(), token.clone());
         let builder = patient().properties(&properties).unwrap().on_frame(move |event| {
             frames.clone().write_all(&event.frame).unwrap();
-            let frame = match event.direction {
-                Direction::Request => Frame::parse_request(event.frame.clone()),
-                Direction::Response => {
-                    Frame::parse_response(event.frame.clone(), event.api_key, event.version)
-                }
-            };
+            let frame = event.parse();
             let body = frame.unwrap().decode(&Limits::default()).unwrap();
             let login = body.get("AuthBytes").map(|bytes| bytes.as_bytes().unwrap().to_vec());
             logins.lock().unwrap().extend(login);

@@ -66,7 +66,7 @@ async fn no_request_fails(client: ClientBuilder) {
         }
         for number in sent..sent + 10 {
             assert_eq!(deliveries.pop_front().unwrap().await.unwrap().offset(), Some(number));
-            let record = records.next().await.unwrap().unwrap();
+            let record = records.try_next().await.unwrap().unwrap();
             assert_eq!(value_text(record.value()), number.to_string());
         }
         sent += 10;

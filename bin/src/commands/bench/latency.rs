@@ -30,8 +30,8 @@ impl Bench {
             [0.5, 0.9, 0.99, 0.999, 1.0].map(|share| micros.value_at_quantile(share));
         if self.json {
             let micros_by_name =
-                json!({ "p50": p50, "p90": p90, "p99": p99, "p99.9": p999, "max": max });
-            out.json(&json!({ "measure": "latency", "rate": rate, "records": micros.len(), "micros": micros_by_name }))?;
+                json!({ "p50": p50, "p90": p90, "p99": p99, "p999": p999, "max": max });
+            out.json(&json!({ "measure": "latency", "rate": rate, "records": micros.len(), "latency_us": micros_by_name }))?;
             return out.flush();
         }
         let [p50, p90, p99, p999, max] =

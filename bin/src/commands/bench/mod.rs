@@ -152,6 +152,6 @@ impl Summary {
     }
 
     fn json(&self) -> serde_json::Value {
-        serde_json::json!({ "median": self.median, "least": self.least, "most": self.most })
+        serde_json::json!({ "median": self.median, "min": self.least, "max": self.most })
     }
 }

@@ -54,7 +54,7 @@ impl Bench {
             let [rate, cpu] =
                 [0, 1].map(|figure| Summary::of(samples.iter().map(|sample| sample[figure])));
             if self.json {
-                out.json(&json!({ "measure": work, "records_per_second": rate.json(), "cpu_nanos_per_record": cpu.json() }))?;
+                out.json(&json!({ "measure": work, "records_per_second": rate.json(), "cpu_ns_per_record": cpu.json() }))?;
             }
             let megabytes = format!("{:.1}", rate.median * f64::from(self.args.size) / 1e6);
             table.row(&[&work, &rate.rounded(), &rate.spread(), &megabytes, &cpu.rounded()]);

@@ -3,6 +3,7 @@
 mod format;
 mod session;
 
+use anyhow::ensure;
 use klamm::{Client, Isolation, Offset, OffsetReset, TopicPartition};
 
 use crate::failure::{Result, usage};
@@ -92,6 +93,7 @@ impl Args {
             start: if let Some(Offset::At(offset)) = span.start { Some(offset) } else { None },
         };
         let passes = self.passes(&client, span.stop).await?;
+        let has_end = self.count.is_some() || passes.iter().any(|pass| pass.stop.is_some());
         let interrupt = Interrupt::catch()?;
         for pass in passes {
             let mut builder = client.consumer();
@@ -124,6 +126,7 @@ impl Args {
             let Some(consumer) = interrupt.unless(starting).await else { break };
             session.print_all(consumer?, &interrupt).await?;
         }
+        ensure!(!(has_end && interrupt.has_come()), "interrupted before the end");
         Ok(())
     }
 

@@ -12,10 +12,10 @@ use klamm::{Client, Isolation, Record};
 use klamm_fixtures::Sandbox;
 use tokio::process::{Child, Command};
 
-use super::sandbox;
 use crate::failure::Result;
 use crate::globals::Globals;
 use crate::interrupt::Interrupt;
+use crate::local_kafka;
 use crate::ui::{self, counted, thousands};
 use audit::Audit;
 
@@ -62,7 +62,7 @@ async fn demonstrate(globals: &Globals) -> Result {
         ));
         return Ok(());
     }
-    let kafka = sandbox::start(Sandbox::builder()).await?;
+    let kafka = local_kafka::start(Sandbox::builder()).await?;
     let (version, bootstrap) = (kafka.kafka().version(), kafka.bootstrap());
     ui::note(format_args!("Apache Kafka {version} is running at {bootstrap}.\n"));
     Demo::new(&globals.for_sandbox(bootstrap), String::new()).await?.run().await

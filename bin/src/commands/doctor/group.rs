@@ -86,7 +86,8 @@ impl Group {
         } else {
             Finding::ok("group", summary)
         };
-        report.add(finding.fact("group", &**id).fact("members", members.len()).fact("lag", lag))
+        report
+            .add(finding.fact("group", &**id).fact("member_count", members.len()).fact("lag", lag))
     }
 
     /// Where the coordinator stores the group, if an open transaction has offsets of it there. A
@@ -157,7 +158,7 @@ fn out_of_range(
         ))
         .about(name)
         .fact("group", group)
-        .fact("committed", offset);
+        .fact("committed_offset", offset);
     let options = ["-p", &name.partition().to_string(), "-o", "beginning"];
     remedies.attach(finding, ["group", "seek"], &[group, name.topic()], &options)
 }

@@ -80,8 +80,16 @@ impl Report {
     }
 
     pub(super) fn add(&mut self, finding: Finding) -> Result {
+        self.problems += u64::from(finding.level == Level::Problem);
+        match self.print(finding) {
+            // The exit code must still tell whether there is a problem.
+            Err(error) if matches!(error.downcast_ref(), Some(Exit::OutputClosed)) => Ok(()),
+            printed => printed,
+        }
+    }
+
+    fn print(&mut self, finding: Finding) -> Result {
         let Finding { level, check, summary, details, command, facts } = finding;
-        self.problems += u64::from(level == Level::Problem);
         let (label, style) = match level {
             Level::Ok => ("ok", Style::new().green()),
             Level::Note => ("note", Style::new().cyan()),

@@ -103,7 +103,7 @@ impl Search<'_> {
             .fact("producer_epoch", producer.epoch)
             .fact("last_stable_offset", marks.last_stable)
             .fact("high_watermark", marks.high)
-            .fact("committed", committed);
+            .fact("committed_offset", committed);
         self.prescribe(finding, name, open, age)
     }
 

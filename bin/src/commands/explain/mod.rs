@@ -33,7 +33,7 @@ pub(crate) struct Args {
     #[arg(allow_negative_numbers = true)]
     name: String,
     /// The version of the API or layout [default: the newest]
-    #[arg(long, alias = "version", value_name = "N")]
+    #[arg(long, value_name = "N")]
     api_version: Option<i16>,
 }
 
@@ -62,7 +62,7 @@ impl Args {
                 (Some(code), ..) => page.code(code)?,
                 (_, Some(setting), _) => page.setting(setting)?,
                 (.., "apis") => {
-                    page.list(Api::all().map(api_as_json), &["key", "name", "versions"])?
+                    page.list(Api::all().map(api_as_json), &["api_key", "name", "versions"])?
                 }
                 (.., "errors") => {
                     page.list(ErrorCode::all().map(code_as_json), &["code", "name", "retriable"])?
@@ -185,7 +185,7 @@ fn api_as_json(api: &Api) -> Json {
     json!({
         "kind": "api",
         "name": api.name(),
-        "key": api.key(),
+        "api_key": api.key(),
         "versions": layout::versions(api.request()),
         "purpose": apis::purpose(api.name()),
     })

@@ -67,6 +67,7 @@ impl Answer {
 pub(super) struct Log {
     pub(super) topic: String,
     pub(super) partition: i32,
+    #[serde(rename = "last_stable_offset")]
     pub(super) last_stable: i64,
     pub(super) high_watermark: i64,
     /// In base64, as they are stored.

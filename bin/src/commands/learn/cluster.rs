@@ -50,7 +50,7 @@ impl Cluster {
 
     #[cfg(unix)]
     pub(super) async fn sandbox(globals: &Globals) -> Result<Self> {
-        let kafka = crate::commands::sandbox::start(klamm_fixtures::Sandbox::builder()).await?;
+        let kafka = crate::local_kafka::start(klamm_fixtures::Sandbox::builder()).await?;
         let given = Self::given(&globals.for_sandbox(kafka.bootstrap())).await?;
         let description = format!("Apache Kafka {}", kafka.kafka().version());
         Ok(Self { description, prefix: String::new(), sandbox: Some(kafka), ..given })

@@ -129,7 +129,7 @@ impl Args {
             .time_per_transaction(
                 self.transaction_timeout.map_or(TIME_PER_TRANSACTION, |it| it / 2),
             )
-            .linger(self.linger);
+            .step_linger(self.linger);
         if self.exit {
             builder = builder.consumer(|consumer| consumer.stop_at(Offset::End));
         }

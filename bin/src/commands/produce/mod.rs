@@ -51,7 +51,7 @@ pub(crate) struct Args {
     #[arg(short, long, alias = "max-messages", value_name = "N")]
     count: Option<u64>,
     /// With -J, give every record the partition that it came from, whatever its key
-    #[arg(long)]
+    #[arg(long, conflicts_with = "partition")]
     keep_partitions: bool,
     #[command(flatten)]
     transactions: Transactions,
@@ -80,6 +80,9 @@ impl Args {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let id = self.transactions.id(globals)?;
         self.shape.check(globals.json)?;
+        if self.keep_partitions && !globals.json {
+            return Err(usage("--keep-partitions needs -J, as a plain line names no partition"));
+        }
         let (name, input) = self.open().await?;
         let client = globals.connect().await?;
         let mut builder = client.producer();

@@ -21,10 +21,10 @@ use anyhow::Context;
 use klamm::Client;
 use klamm_fixtures::{Proxy, Sandbox};
 
-use super::sandbox;
 use crate::failure::{Exit, Result, usage};
 use crate::globals::Globals;
 use crate::interrupt::Interrupt;
+use crate::local_kafka;
 use crate::{parse, ui};
 use history::{GroupProtocol, Header, History};
 use run::Run;
@@ -174,7 +174,7 @@ impl Args {
         if let Some(version) = self.transaction_version.or(prefers_first_protocol.then_some(1)) {
             builder = builder.transaction_version(version);
         }
-        sandbox::start(builder).await.map(Arc::new)
+        local_kafka::start(builder).await.map(Arc::new)
     }
 }
 

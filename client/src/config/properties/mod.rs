@@ -177,9 +177,17 @@ impl Entry {
         self.setting.map_or(&self.key, |setting| setting.name)
     }
 
-    /// A key that is not ours may hold someone else's secret.
+    fn holds_pem(&self) -> bool {
+        self.value.contains("-----BEGIN")
+    }
+
+    /// A key that is not ours may hold someone else's secret, and one for a path a private key.
     fn shown(&self) -> &str {
-        if self.setting.is_none_or(Setting::is_secret) { HIDDEN } else { &self.value }
+        if self.setting.is_none_or(Setting::is_secret) || self.holds_pem() {
+            HIDDEN
+        } else {
+            &self.value
+        }
     }
 
     fn read<T>(&self, read: impl FnOnce(&str) -> Parsed<T>) -> Result<T> {

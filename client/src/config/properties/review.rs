@@ -84,7 +84,7 @@ impl Properties {
     /// Adds where the settings that an error names were given.
     fn locate(&self, error: Error) -> Error {
         let message = error.to_string();
-        let names = |name: &str| message.split([' ', '=', ';', ',']).any(|word| word == name);
+        let names = |name: &str| message.split([' ', '=', ';', ':', ',']).any(|word| word == name);
         let implies_idempotence = |name| name == "transactional.id" && names("enable.idempotence");
         let named = self.entries.iter().filter(|entry| {
             entry.setting.is_some() && (names(entry.name()) || implies_idempotence(entry.name()))

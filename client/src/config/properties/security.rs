@@ -62,7 +62,7 @@ impl Properties {
 
     fn store(&self, entry: &Entry, password: &str) -> KeyStore {
         // PEM text in place of a path would otherwise be quoted as a file that is missing.
-        let is_path = entry.key.ends_with(".location") && !entry.value.contains("-----BEGIN");
+        let is_path = entry.key.ends_with(".location") && !entry.holds_pem();
         let store =
             if is_path { KeyStore::file(&entry.value) } else { KeyStore::bytes(&*entry.value) };
         let store = store.given_at(format!("{}: {}", entry.origin, entry.key));

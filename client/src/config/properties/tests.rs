@@ -263,3 +263,11 @@ fn host_names_are_checked_unless_the_file_says_otherwise() {
     assert!(!checks("ssl.endpoint.identification.algorithm=").checks_host_name);
     assert!(!checks("ssl.endpoint.identification.algorithm=none").checks_host_name);
 }
+
+#[test]
+fn a_key_given_in_place_of_its_path_is_not_shown() {
+    let properties =
+        Properties::parse("ssl.key.location=-----BEGIN PRIVATE KEY-----s3cret").unwrap();
+    let shown = format!("{properties:?} {:?}", properties.effective());
+    assert!(shown.contains("ssl.key.location") && !shown.contains("s3cret"), "{shown}");
+}

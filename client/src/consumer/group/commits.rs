@@ -23,6 +23,14 @@ pub(super) trait Mergeable: Sized {
 struct Entry<C> {
     commit: C,
     deadline: Instant,
+    /// Some attempt may have been stored, whatever the later ones are told.
+    in_doubt: bool,
+}
+
+impl<C> Entry<C> {
+    fn end(self, result: Result<()>) -> (C, Result<()>) {
+        (self.commit, result.map_err(|error| error.with_maybe_written(self.in_doubt)))
+    }
 }
 
 pub(super) struct Commits<C> {
@@ -60,7 +68,7 @@ impl<C: Mergeable> Commits<C> {
             Some(last) => last.commit.absorb(commit),
             None => Some(commit),
         };
-        self.queue.extend(unmerged.map(|commit| Entry { commit, deadline }));
+        self.queue.extend(unmerged.map(|commit| Entry { commit, deadline, in_doubt: false }));
     }
 
     /// The commit to send now. [`handle_reply`](Self::handle_reply) must follow.
@@ -79,7 +87,8 @@ impl<C: Mergeable> Commits<C> {
 
     pub(super) fn handle_reply(&mut self, now: Instant, reply: Result<()>, may_retry: bool) {
         self.awaits_reply = false;
-        let Some(entry) = self.sent.take() else { return };
+        let Some(mut entry) = self.sent.take() else { return };
+        entry.in_doubt |= reply.as_ref().is_err_and(Error::went_unanswered);
         match reply {
             Err(error) if may_retry => {
                 self.pacer.fail(now, self.backoff);
@@ -89,7 +98,7 @@ impl<C: Mergeable> Commits<C> {
             result => {
                 self.pacer.reset();
                 self.last_error = None;
-                self.finished.push_back((entry.commit, result));
+                self.finished.push_back(entry.end(result));
             }
         }
     }
@@ -100,11 +109,10 @@ impl<C: Mergeable> Commits<C> {
 
     fn give_up(&mut self, is_due: impl Fn(&Entry<C>) -> bool, reason: &Error) {
         if let Some(entry) = self.sent.take_if(|entry| is_due(entry)) {
-            self.finished.push_back((entry.commit, Err(reason.clone().with_maybe_written(true))));
+            self.finished.push_back(Entry { in_doubt: true, ..entry }.end(Err(reason.clone())));
         }
         let due = self.queue.iter().take_while(|entry| is_due(entry)).count();
-        self.finished
-            .extend(self.queue.drain(..due).map(|entry| (entry.commit, Err(reason.clone()))));
+        self.finished.extend(self.queue.drain(..due).map(|entry| entry.end(Err(reason.clone()))));
     }
 
     pub(super) fn poll_finished(&mut self) -> Option<(C, Result<()>)> {
@@ -150,6 +158,23 @@ mod tests {
         commits.push(start + limit / 2, Merging);
         assert!(commits.poll_send(start + limit).is_some());
         assert!(commits.poll_finished().unwrap().1.is_err());
+    }
+
+    #[test]
+    fn only_a_commit_that_once_went_unanswered_is_maybe_written() {
+        let (start, second) = (Instant::now(), Duration::from_secs(1));
+        let mut commits = Commits::new(10 * second, Backoff::default());
+        commits.push(start, 1);
+        commits.push(start, 2);
+        for (now, maybe_written) in [(start, true), (start + 5 * second, false)] {
+            assert_eq!(commits.poll_send(now), Some(&1));
+            let error = Error::timeout("failed").with_maybe_written(maybe_written);
+            commits.handle_reply(now, Err(error), true);
+        }
+        assert_eq!(commits.poll_send(start + 10 * second), None);
+        let doubts =
+            [(); 2].map(|()| commits.poll_finished().unwrap().1.unwrap_err().maybe_written());
+        assert_eq!(doubts, [true, false]);
     }
 
     #[test]

@@ -138,7 +138,10 @@ impl Committer {
     }
 
     fn finish(&self, commit: Commit, result: Result<()>) {
-        let result = result.map_err(|error| error.context("offsets were not committed"));
+        let result = result.map_err(|error| match error.maybe_written() {
+            true => error.context("it is unknown whether the offsets were committed"),
+            false => error.context("offsets were not committed"),
+        });
         let mut unseen = commit.abandoned;
         for waiter in commit.waiters {
             unseen |= waiter.send(result.clone()).is_err();

@@ -91,7 +91,9 @@ async fn commit(consumer: &ConsumerHandle, leases: &[Arc<Lease>], limit: Duratio
     let content = Content::Released(if wanted { leases.to_vec() } else { Vec::new() });
     let result = match timeout(limit, consumer.request(content)).await {
         Ok(result) => result,
-        Err(_) => Err(Error::gave_up(limit, None).context("the commit before a rebalance")),
+        Err(_) => Err(Error::gave_up(limit, None)
+            .context("the commit before a rebalance")
+            .with_maybe_written(true)),
     };
     result.unwrap_or_else(|error| shared.keep_unreported(error));
 }

@@ -105,7 +105,8 @@ async fn serve<M: Membership>(
             }
             if now >= deadline {
                 let doing = if is_committed { "leaving the group" } else { "committing offsets" };
-                break Err(Error::gave_up(limit, None).context(format!("{doing} on close")));
+                let error = Error::gave_up(limit, None).with_maybe_written(true);
+                break Err(error.context(format!("{doing} on close")));
             }
         }
         let deadline = closing.as_ref().map(|closing| closing.deadline);

@@ -19,14 +19,14 @@ use crate::wire::call::Versions;
 
 /// How the latest transaction ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Outcome {
+pub enum TransactionOutcome {
     /// Its records and offsets count.
     Committed,
     /// Nothing of it counts.
     Aborted,
 }
 
-impl Outcome {
+impl TransactionOutcome {
     /// An end that is unknown stays an error.
     fn of(end: &Result<()>) -> Result<Self> {
         match end {
@@ -53,7 +53,7 @@ pub(crate) enum Order {
     Finish,
 }
 
-pub(crate) type Answer = oneshot::Sender<Result<Option<Outcome>>>;
+pub(crate) type Answer = oneshot::Sender<Result<Option<TransactionOutcome>>>;
 
 struct Waiter {
     order: Order,
@@ -213,7 +213,7 @@ impl Driver {
     }
 
     /// The answer, if the order has been carried out or never will be.
-    fn answer_for(&mut self, order: &Order) -> Option<Result<Option<Outcome>>> {
+    fn answer_for(&mut self, order: &Order) -> Option<Result<Option<TransactionOutcome>>> {
         let done = match order {
             Order::Prepare => self.machine.readiness()?,
             Order::Begin => self.begin()?,
@@ -222,14 +222,20 @@ impl Driver {
             Order::Abort if self.machine.is_in_transaction() => return None,
             Order::Abort => self.machine.readiness().unwrap_or(Ok(())),
             Order::Settle if self.machine.is_in_transaction() => return None,
-            Order::Settle => return Some(self.machine.outcome().map(Outcome::of).transpose()),
+            Order::Settle => {
+                return Some(self.machine.outcome().map(TransactionOutcome::of).transpose());
+            }
             Order::Finish => self.is_at_rest().then_some(Ok(()))?,
         };
         Some(done.map(|()| None))
     }
 
     /// The answer, if the caller has waited long enough. The machine itself never stops trying.
-    fn give_up(&mut self, now: Instant, waiter: &Waiter) -> Option<Result<Option<Outcome>>> {
+    fn give_up(
+        &mut self,
+        now: Instant,
+        waiter: &Waiter,
+    ) -> Option<Result<Option<TransactionOutcome>>> {
         let limit = self.patience();
         (now >= waiter.since + limit).then(|| match waiter.order {
             Order::Commit(_) => Err(self.machine.give_up_commit(limit)),

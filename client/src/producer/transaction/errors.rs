@@ -32,11 +32,6 @@ pub(super) fn unknown(cause: Error) -> Error {
     cause.context("it is unknown whether the transaction committed").with_maybe_written(true)
 }
 
-/// Whether the request may still be on its way, to act at some later time.
-pub(super) fn went_unanswered(error: &Error) -> bool {
-    error.maybe_written() || error.is(ErrorCode::REQUEST_TIMED_OUT)
-}
-
 /// A coordinator that fails while it stores the decision answers like one that never got to it.
 pub(super) fn leaves_commit_in_doubt(error: &Error) -> bool {
     match error.code() {

@@ -2,16 +2,18 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::TransactionalProducer;
 use super::driver::Order;
+use super::errors::aborted;
 use super::producer::Link;
 use crate::error::Result;
 use crate::producer::{Delivery, Written};
-use crate::record::{CommittedOffset, GroupIdentity, Offsets, Record, TopicPartition};
+use crate::record::{
+    CommittedOffset, GroupIdentity, Offsets, Record, TopicPartition, validate_offsets,
+};
 
 /// An open transaction. It borrows its producer, so there is no second one and no send outside it.
 /// Dropping it aborts, in the background.
@@ -61,7 +63,7 @@ impl Transaction<'_> {
 
     /// Makes the commit store these offsets for the group, together with the records or not at all.
     ///
-    /// After an abort the application must seek its consumer back itself. A
+    /// A negative offset fails the commit. After an abort the application must seek its consumer back itself. A
     /// [`Processor`](crate::Processor) does all of this, and is the safer way.
     pub fn add_offsets(
         &mut self,
@@ -69,7 +71,7 @@ impl Transaction<'_> {
         offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, impl Into<CommittedOffset>)>,
     ) {
         let offsets = offsets.into_iter().map(|(name, offset)| (name.into(), offset.into()));
-        // One request for each group, or a late copy of an earlier one could undo a later one.
+        // One request for each identity, or a late copy of an earlier one could undo a later one.
         match self.offsets.iter_mut().find(|(known, _)| *known == member) {
             Some((_, known)) => known.extend(offsets),
             None => self.offsets.push((member, offsets.collect())),
@@ -84,6 +86,8 @@ impl Transaction<'_> {
     ///
     /// Once polled, the commit carries on if the future is dropped.
     pub async fn commit(mut self) -> Result<()> {
+        let checked = self.offsets.iter().try_for_each(|(_, offsets)| validate_offsets(offsets));
+        checked.map_err(|error| aborted(&error))?;
         self.on_drop = None;
         self.link.commit_unheard.store(true, Relaxed);
         let answer = self.link.order(Order::Commit(std::mem::take(&mut self.offsets))).await;
@@ -110,49 +114,5 @@ impl Drop for Transaction<'_> {
 impl fmt::Debug for Transaction<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Transaction").finish_non_exhaustive()
-    }
-}
-
-/// A [`Transaction`] that owns its producer, and gives it back when it ends.
-#[derive(Debug)]
-#[must_use = "a transaction that is dropped is aborted"]
-pub struct OwnedTransaction {
-    transaction: Transaction<'static>,
-    producer: TransactionalProducer,
-}
-
-impl OwnedTransaction {
-    pub(super) fn new(transaction: Transaction<'static>, producer: TransactionalProducer) -> Self {
-        Self { transaction, producer }
-    }
-
-    /// See [`Transaction::add_offsets`].
-    pub fn add_offsets(
-        &mut self,
-        member: GroupIdentity,
-        offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, impl Into<CommittedOffset>)>,
-    ) {
-        self.transaction.add_offsets(member, offsets);
-    }
-
-    /// See [`Transaction::commit`]. If the future is dropped, so is the producer.
-    pub async fn commit(self) -> (TransactionalProducer, Result<()>) {
-        let result = self.transaction.commit().await;
-        (self.producer, result)
-    }
-
-    /// See [`Transaction::abort`]. If the future is dropped, so is the producer.
-    pub async fn abort(self) -> (TransactionalProducer, Result<()>) {
-        let result = self.transaction.abort().await;
-        (self.producer, result)
-    }
-}
-
-// No `DerefMut`: that would let a caller swap the transaction away from its producer.
-impl Deref for OwnedTransaction {
-    type Target = Transaction<'static>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.transaction
     }
 }

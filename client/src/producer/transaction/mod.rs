@@ -5,12 +5,14 @@ mod errors;
 mod guard;
 mod machine;
 mod markers;
+mod owned;
 mod pool;
 mod producer;
 mod requests;
 
-pub use driver::Outcome;
-pub use guard::{OwnedTransaction, Transaction};
+pub use driver::TransactionOutcome;
+pub use guard::Transaction;
+pub use owned::{BeginError, OwnedTransaction};
 pub use pool::{PooledProducer, ProducerPool};
 pub use producer::TransactionalProducer;
 

@@ -9,6 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use super::TransactionalProducer;
+use crate::config::require;
 use crate::error::{Error, ErrorKind, Result};
 use crate::producer::ProducerBuilder;
 use crate::task::{Underway, lock};
@@ -27,28 +28,26 @@ struct Shelf {
     turns: Arc<Semaphore>,
 }
 
-impl ProducerPool {
-    /// Starts every id now, so that none leaves a predecessor's transaction open.
-    pub(in crate::producer) async fn start(
-        builder: ProducerBuilder,
-        prefix: &str,
-        size: usize,
-    ) -> Result<Self> {
+impl ProducerBuilder {
+    /// Starts `size` transactional producers with the ids `prefix-0`, `prefix-1` and so on. Each has
+    /// its own buffer. Dropping the future is as for [`transactional`](Self::transactional).
+    pub async fn pool(self, prefix: &str, size: usize) -> Result<ProducerPool> {
+        require((1..=10_000).contains(&size), "a pool has 1 to 10000 producers")?;
+        // Every id starts now, so that none leaves a predecessor's transaction open.
         let mut starts = Underway::default();
-        (0..size).for_each(|index| {
-            starts.start(builder.clone().transactional(format!("{prefix}-{index}")))
-        });
+        for index in 0..size {
+            starts.start(self.clone().transactional(format!("{prefix}-{index}")));
+        }
         let mut idle = VecDeque::new();
         while !starts.is_empty() {
             idle.push_back(starts.next().await?);
         }
-        Ok(Self(Arc::new(Shelf {
-            builder,
-            idle: Mutex::new(idle),
-            turns: Arc::new(Semaphore::new(size)),
-        })))
+        let (idle, turns) = (Mutex::new(idle), Arc::new(Semaphore::new(size)));
+        Ok(ProducerPool(Arc::new(Shelf { builder: self, idle, turns })))
     }
+}
 
+impl ProducerPool {
     /// Waits for a free producer, in the order of asking and up to the client's operation timeout.
     /// Dropping the future gives up the place in line.
     ///

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::driver::{Driver, Order, Outcome};
-use super::{OwnedTransaction, Transaction};
+use super::driver::{Driver, Order, TransactionOutcome};
+use super::{BeginError, OwnedTransaction, Transaction};
 use crate::cluster::Target;
 use crate::error::{Error, ErrorKind, Recovery, Result};
 use crate::producer::intake::Intake;
@@ -27,7 +27,7 @@ impl Link {
     pub(super) fn order(
         &self,
         order: Order,
-    ) -> impl Future<Output = Result<Option<Outcome>>> + use<> {
+    ) -> impl Future<Output = Result<Option<TransactionOutcome>>> + use<> {
         let (concerns_commit, (answer, answered)) =
             (matches!(order, Order::Commit(_) | Order::Settle), oneshot::channel());
         self.sender.command(Command::Transaction(order, answer));
@@ -91,10 +91,12 @@ impl TransactionalProducer {
     }
 
     /// As [`begin`](Self::begin), but the transaction owns the producer, so it can move into a task.
-    /// On an error, and when the future is dropped, the producer is dropped too.
-    pub async fn begin_owned(mut self) -> Result<OwnedTransaction> {
-        let transaction = self.begin_detached().await?;
-        Ok(OwnedTransaction::new(transaction, self))
+    /// An error hands the producer back. If the future is dropped, so is the producer.
+    pub async fn begin_owned(mut self) -> Result<OwnedTransaction, BeginError> {
+        match self.begin_detached().await {
+            Ok(transaction) => Ok(OwnedTransaction::new(transaction, self)),
+            Err(error) => Err(BeginError { producer: self, error }),
+        }
     }
 
     /// The caller must keep the producer to itself while the transaction lives.
@@ -108,7 +110,7 @@ impl TransactionalProducer {
     /// Use it after a commit whose error was [`maybe_written`](Error::maybe_written), or that was
     /// dropped. It fails while the coordinator cannot be reached, and for good if the producer was
     /// fenced before it heard. Dropping the future has no effect.
-    pub async fn settle(&mut self) -> Result<Option<Outcome>> {
+    pub async fn settle(&mut self) -> Result<Option<TransactionOutcome>> {
         let outcome = self.link.order(Order::Settle).await?;
         self.link.commit_unheard.store(false, Relaxed);
         Ok(outcome)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Layout;
 use super::place::Place;
 use super::walk::{Event, Visitor};
-use crate::Result;
+use crate::error::Result;
 use crate::wire::{Limits, Value};
 
 impl Layout {

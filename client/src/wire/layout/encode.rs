@@ -2,9 +2,9 @@
 
 use super::place::Place;
 use super::{Field, FieldType, Layout};
+use crate::error::{Error, Result};
 use crate::primitive::put_unsigned_varint;
 use crate::wire::Value;
-use crate::{Error, Result};
 
 impl Layout {
     /// Writes a message of this version. A missing field takes its default, or is left out if it

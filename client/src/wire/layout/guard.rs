@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::place::Place;
 use super::walk::{Event, Visitor};
 use super::{Api, Layout};
+use crate::error::{Error, Result};
 use crate::wire::Limits;
-use crate::{Error, Result};
 
 /// Checks the body of a response, and gives the time for which the broker throttles us.
 pub(crate) fn check_response(

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Layout;
 use super::place::Place;
 use super::walk::{Event, Visitor};
+use crate::error::{ErrorCode, Result};
 use crate::wire::Limits;
-use crate::{ErrorCode, Result};
 
 /// Some neighbouring bytes of a message, and what they say.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -114,13 +114,13 @@ impl Api {
     }
 
     /// The version of the header in front of a request of this version.
-    pub fn request_header_version(&self, version: i16) -> i16 {
+    pub(crate) fn request_header_version(&self, version: i16) -> i16 {
         1 + i16::from(self.request.is_flexible(version))
     }
 
     /// The version of the header in front of a response of this version. ApiVersions always has
     /// version 0, as its response must be readable before any version is agreed.
-    pub fn response_header_version(&self, version: i16) -> i16 {
+    pub(crate) fn response_header_version(&self, version: i16) -> i16 {
         i16::from(self.key != Self::API_VERSIONS && self.response.is_flexible(version))
     }
 }

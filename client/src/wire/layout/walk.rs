@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use super::place::Place;
 use super::{Field, FieldType, Layout};
+use crate::error::{Error, Result};
 use crate::primitive;
 use crate::wire::Limits;
-use crate::{Error, Result};
 
 /// Numbers are small once decoded, so this many in one array count as one element.
 const NUMBERS_PER_ELEMENT: usize = 8;

@@ -11,7 +11,7 @@ use confluent_kafka::consumer::{Consumer as _, ConsumerConfig, KafkaConsumer};
 use confluent_kafka::producer::{
     Callback, KafkaProducer, Producer as _, ProducerConfig, ProducerRecord, callback,
 };
-use peers::{BATCH_BYTES, BUFFER_BYTES, Job, Meter, Outcome, POLL_RECORDS};
+use peers::{BATCH_BYTES, Job, Meter, Outcome, POLL_RECORDS};
 
 type Producer = KafkaProducer<Vec<u8>, Vec<u8>>;
 

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use klamm::{Client, Producer, ProducerBuilder, Record};
-use peers::{BATCH_BYTES, BUFFER_BYTES, Job, Meter, Outcome, POLL_RECORDS};
+use peers::{BATCH_BYTES, Job, Meter, Outcome, POLL_RECORDS};
 use tokio::task::JoinSet;
 
 fn main() -> Outcome {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use krafka::consumer::{AutoOffsetReset, Consumer, ConsumerBuilder, IsolationLevel};
 use krafka::producer::{ProducerBuilder, TopicPartitionOffset};
 use krafka::{Compression, Kafka, Record};
-use peers::{BATCH_BYTES, BUFFER_BYTES, Job, Meter, Outcome, POLL_RECORDS};
+use peers::{BATCH_BYTES, Job, Meter, Outcome, POLL_RECORDS};
 use tokio::task::JoinSet;
 
 const PATIENCE: Duration = Duration::from_secs(60);

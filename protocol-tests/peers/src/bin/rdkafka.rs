@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use peers::{BATCH_BYTES, BUFFER_BYTES, Job, Meter, Outcome};
+use peers::{BATCH_BYTES, Job, Meter, Outcome};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;

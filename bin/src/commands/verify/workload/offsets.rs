@@ -1,7 +1,7 @@
 //! Records a member's commits and look-ups of offsets from its frames, as most of them happen in the
 //! background where the application cannot see them.
 
-use klamm::wire::{Api, Frame, Limits, Value};
+use klamm::wire::{Api, Limits, Value};
 use klamm::{Direction, FrameEvent};
 
 use crate::commands::verify::history::{Event, Group};
@@ -18,16 +18,10 @@ fn events(group: Group, seen: &FrameEvent<'_>) -> Option<Vec<Event>> {
         _ => return None,
     };
     let request = seen.connection << 32 | u64::from(seen.correlation_id as u32);
-    let frame = match seen.direction {
-        Direction::Request if !is_commit => {
-            return Some(vec![Event::FetchOffsets { request, group }]);
-        }
-        Direction::Request => Frame::parse_request(seen.frame.clone()),
-        Direction::Response => {
-            Frame::parse_response(seen.frame.clone(), seen.api_key, seen.version)
-        }
-    };
-    let body = frame.ok()?.decode(&Limits::default()).ok()?;
+    if seen.direction == Direction::Request && !is_commit {
+        return Some(vec![Event::FetchOffsets { request, group }]);
+    }
+    let body = seen.parse().ok()?.decode(&Limits::default()).ok()?;
     let is_refused = |part: &Value| part.find_all("ErrorCode").iter().any(|code| **code != 0);
     // A group reads one topic, so the partition's number says which it is.
     let partitions = body.find_all("Partitions").into_iter().filter_map(Value::as_array).flatten();

@@ -17,7 +17,7 @@ pub(super) async fn run(worker: &Worker, group: Group, output: Topic, rng: &mut 
     // Longer than a session, so that a transaction can outlive its member.
     .producer(|producer| tune_producer(producer, rng).transaction_timeout(3 * SESSION_TIMEOUT))
     .records_per_transaction(100)
-    .linger(Duration::from_millis(200))
+    .step_linger(Duration::from_millis(200))
     .subscribe([prefix.name(group.input())])
     .await?;
     loop {

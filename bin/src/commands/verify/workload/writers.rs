@@ -111,7 +111,7 @@ async fn settle(
 ) -> Result<Outcome> {
     let outcome = loop {
         match producer.settle().await {
-            Ok(Some(klamm::Outcome::Committed)) => break Outcome::Done,
+            Ok(Some(klamm::TransactionOutcome::Committed)) => break Outcome::Done,
             Ok(_) => break Outcome::Failed,
             Err(error) => worker.survive(error).await?,
         }

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::errors::{abort_requested, aborted, unknown, went_unanswered};
+use super::errors::{abort_requested, aborted, unknown};
 use crate::cluster::Pacer;
 use crate::config::Backoff;
 use crate::error::{Error, Recovery, Result};
@@ -228,7 +228,7 @@ impl Machine {
     }
 
     pub(crate) fn handle_produce_error(&mut self, error: &Error) {
-        self.progress.needs_new_epoch |= went_unanswered(error);
+        self.progress.needs_new_epoch |= error.went_unanswered();
         self.last_error = Some(error.clone());
     }
 

@@ -6,7 +6,7 @@ use super::{Machine, Phase, Progress, Protocol, Request};
 use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
 use crate::producer::sequence::backoff_for;
 use crate::producer::transaction::errors::{
-    aborted, leaves_commit_in_doubt, rules_out_commit, unknown, went_unanswered,
+    aborted, leaves_commit_in_doubt, rules_out_commit, unknown,
 };
 use crate::wire::batch::Identity;
 
@@ -44,7 +44,7 @@ impl Machine {
 
     fn handle_error(&mut self, now: Instant, request: &Request, error: Error) {
         let progress = &mut self.progress;
-        progress.needs_new_epoch |= went_unanswered(&error);
+        progress.needs_new_epoch |= error.went_unanswered();
         let is_commit = *request == Request::End { commit: true };
         progress.maybe_committed |= is_commit && leaves_commit_in_doubt(&error);
         // A failed login or look-up says nothing of an earlier attempt, so the commit is asked again.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{api, layout, limits};
-use crate::ErrorKind;
+use crate::error::ErrorKind;
 use crate::wire::layout::{api_name, check_response};
 use crate::wire::{Api, Layout, Value};
 
