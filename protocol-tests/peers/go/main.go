@@ -18,7 +18,6 @@ import (
 
 const (
 	batchBytes     = 256 << 10
-	bufferBytes    = 32 << 20
 	pollRecords    = 10_000
 	recordsPerTick = 10
 )
@@ -29,6 +28,7 @@ var (
 	partitions     = number("PARTITIONS")
 	warmup         = number("WARMUP")
 	total          = warmup + number("RECORDS")
+	bufferBytes    = number("BUFFER_BYTES")
 	perTransaction = number("PER_TRANSACTION")
 	values         = slices.Collect(slices.Chunk(must(os.ReadFile(os.Getenv("VALUES"))), number("SIZE")))
 	latencies      []time.Duration
@@ -89,7 +89,7 @@ func options(more ...kgo.Opt) []kgo.Opt {
 		kgo.ProducerLinger(time.Duration(number("LINGER_MS"))*time.Millisecond),
 		kgo.ProducerBatchCompression(codecs[os.Getenv("CODEC")]),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.FetchMaxBytes(bufferBytes),
+		kgo.FetchMaxBytes(int32(bufferBytes)),
 	)
 }
 

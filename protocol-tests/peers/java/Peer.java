@@ -20,7 +20,7 @@ import org.apache.kafka.common.serialization.ByteBufferDeserializer;
 /** Runs one job of the comparison with the Java client. See ../src/lib.rs for the job and the output. */
 public final class Peer {
     private static final int BATCH_BYTES = 256 << 10;
-    private static final int BUFFER_BYTES = 32 << 20;
+    private static final int BUFFER_BYTES = number("BUFFER_BYTES");
     private static final int POLL_RECORDS = 10_000;
     private static final int RECORDS_PER_TICK = 10;
     private static final Duration PATIENCE = Duration.ofSeconds(60);

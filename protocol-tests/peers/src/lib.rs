@@ -13,7 +13,6 @@ use rustix::time::{ClockId, clock_gettime};
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 pub const BATCH_BYTES: usize = 256 << 10;
-pub const BUFFER_BYTES: usize = 32 << 20;
 pub const POLL_RECORDS: usize = 10_000;
 /// The latency job sends this many records every millisecond.
 pub const RECORDS_PER_TICK: usize = 10;
@@ -31,6 +30,7 @@ pub struct Job {
     pub per_transaction: usize,
     pub codec: String,
     pub linger: Duration,
+    pub buffer_bytes: usize,
     pub tasks: usize,
     pub threads: usize,
     values: Vec<&'static [u8]>,
@@ -58,6 +58,7 @@ impl Job {
             per_transaction: variable("PER_TRANSACTION"),
             codec: variable("CODEC"),
             linger: Duration::from_millis(variable("LINGER_MS")),
+            buffer_bytes: variable("BUFFER_BYTES"),
             tasks: variable("TASKS"),
             threads: variable("THREADS"),
             values: values.chunks(variable("SIZE")).collect(),

@@ -39,7 +39,7 @@ fn properties(job: &Job, more: &[(&str, &dyn ToString)]) -> HashMap<String, Stri
 async fn producer(job: &Job, transactional: bool) -> Outcome<Producer> {
     let sizes: &[(_, &dyn ToString)] = &[
         ("batch.size", &BATCH_BYTES),
-        ("buffer.memory", &BUFFER_BYTES),
+        ("buffer.memory", &job.buffer_bytes),
         ("linger.ms", &job.linger.as_millis()),
         ("compression.type", &job.codec),
     ];

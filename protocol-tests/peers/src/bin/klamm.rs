@@ -25,7 +25,7 @@ fn main() -> Outcome {
 fn configure(job: &Job, producer: ProducerBuilder) -> ProducerBuilder {
     producer
         .batch_bytes(BATCH_BYTES)
-        .buffer_bytes(BUFFER_BYTES)
+        .buffer_bytes(job.buffer_bytes)
         .linger(job.linger)
         .compression(job.codec.parse().unwrap())
 }
@@ -84,7 +84,7 @@ async fn transactions(job: &'static Job, producer: ProducerBuilder, mut meter: M
 }
 
 async fn consume(job: &'static Job, client: &Client, mut meter: Meter) -> Outcome {
-    let consumer = client.consumer().buffer_bytes(BUFFER_BYTES).max_poll_records(POLL_RECORDS);
+    let consumer = client.consumer().buffer_bytes(job.buffer_bytes).max_poll_records(POLL_RECORDS);
     let mut consumer = consumer.subscribe([&job.topic]).await?;
     while meter.is_running() {
         let records = consumer.next().await?.ok_or("the topic ended")?;
@@ -98,7 +98,7 @@ async fn pipeline(job: &'static Job, client: &Client, mut meter: Meter) -> Outco
         client.processor(&job.output, &job.output).records_per_transaction(job.per_transaction);
     let processor = processor
         .producer(|producer| configure(job, producer))
-        .consumer(|consumer| consumer.buffer_bytes(BUFFER_BYTES));
+        .consumer(|consumer| consumer.buffer_bytes(job.buffer_bytes));
     let mut processor = processor.subscribe([&job.topic]).await?;
     let output = processor.topic(&job.output).await?;
     while meter.is_running() {

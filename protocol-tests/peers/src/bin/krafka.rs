@@ -25,7 +25,7 @@ fn main() -> Outcome {
         let producer = kafka
             .producer()
             .batch_size(BATCH_BYTES)
-            .buffer_memory(BUFFER_BYTES)
+            .buffer_memory(job.buffer_bytes)
             .linger(job.linger)
             .compression(codec);
         let producer = producer.idempotent(true).delivery_timeout(Duration::from_secs(45));
@@ -34,14 +34,18 @@ fn main() -> Outcome {
             "latency" => latency(job, producer, meter).await,
             "transactions" => transactions(job, producer, meter).await,
             "consume" => {
-                consume(job, consumer(kafka.consumer_without_group(), POLL_RECORDS).await?, meter)
-                    .await
+                consume(
+                    job,
+                    consumer(job, kafka.consumer_without_group(), POLL_RECORDS).await?,
+                    meter,
+                )
+                .await
             }
             _ => {
                 pipeline(
                     job,
                     producer,
-                    consumer(kafka.consumer(&job.output), job.per_transaction).await?,
+                    consumer(job, kafka.consumer(&job.output), job.per_transaction).await?,
                     meter,
                 )
                 .await
@@ -50,12 +54,12 @@ fn main() -> Outcome {
     })
 }
 
-async fn consumer(consumer: ConsumerBuilder, poll_records: usize) -> Outcome<Consumer> {
+async fn consumer(job: &Job, consumer: ConsumerBuilder, poll_records: usize) -> Outcome<Consumer> {
     let consumer = consumer
         .auto_offset_reset(AutoOffsetReset::Earliest)
         .isolation_level(IsolationLevel::ReadCommitted);
     let consumer = consumer.enable_auto_commit(false).max_poll_records(poll_records as i32);
-    Ok(consumer.max_buffered_records((BUFFER_BYTES / 256) as i32).build().await?)
+    Ok(consumer.max_buffered_records((job.buffer_bytes / 256) as i32).build().await?)
 }
 
 async fn produce(job: &'static Job, producer: ProducerBuilder, mut meter: Meter) -> Outcome {

@@ -36,7 +36,7 @@ fn producer_config(job: &Job) -> ClientConfig {
         .set("batch.size", BATCH_BYTES.to_string())
         .set("linger.ms", job.linger.as_millis().to_string());
     config
-        .set("queue.buffering.max.kbytes", (BUFFER_BYTES >> 10).to_string())
+        .set("queue.buffering.max.kbytes", (job.buffer_bytes >> 10).to_string())
         .set("queue.buffering.max.messages", "10000000");
     config.set("compression.codec", &job.codec);
     config
@@ -59,7 +59,7 @@ fn consumer(job: &Job) -> Outcome<BaseConsumer> {
         .set("enable.auto.commit", "false")
         .set("check.crcs", "true")
         .set("fetch.queue.backoff.ms", "1");
-    Ok(config.set("queued.max.messages.kbytes", (BUFFER_BYTES >> 10).to_string()).create()?)
+    Ok(config.set("queued.max.messages.kbytes", (job.buffer_bytes >> 10).to_string()).create()?)
 }
 
 fn send(producer: &BaseProducer, topic: &str, partition: i32, value: &[u8]) -> Outcome {

@@ -12,6 +12,7 @@ pub struct Row {
     pub per_transaction: usize,
     pub codec: &'static str,
     pub linger_ms: usize,
+    pub buffer_bytes: usize,
     pub tasks: usize,
     /// Of every ten transactions in the input, how many are aborted.
     pub aborted_tenths: usize,
@@ -30,6 +31,7 @@ const PRODUCE: Row = Row {
     per_transaction: 10_000,
     codec: "none",
     linger_ms: 5,
+    buffer_bytes: 32 << 20,
     tasks: 1,
     aborted_tenths: 0,
     alone: false,
@@ -56,6 +58,7 @@ const fn transactions(name: &'static str, protocol: u8, size: usize, count: usiz
 pub const ROWS: &[Row] = &[
     Row { name: "produce, 1 partition", partitions: 1, ..PRODUCE },
     Row { name: "produce, 12 partitions", ..PRODUCE },
+    Row { name: "produce, buffer of 8 MiB", buffer_bytes: 8 << 20, ..PRODUCE },
     Row { name: "consume, 1 partition", partitions: 1, ..CONSUME },
     Row { name: "consume, 12 partitions", ..CONSUME },
     Row { name: "consume, 30% aborted", aborted_tenths: 3, ..CONSUME },

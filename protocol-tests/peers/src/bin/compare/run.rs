@@ -103,6 +103,7 @@ impl<'a> Bench<'a> {
             ("SIZE", row.size),
             ("PER_TRANSACTION", row.per_transaction),
             ("LINGER_MS", row.linger_ms),
+            ("BUFFER_BYTES", row.buffer_bytes),
             ("TASKS", row.tasks),
             ("THREADS", client.threads),
         ];
