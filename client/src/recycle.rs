@@ -13,7 +13,7 @@ use crate::task::lock;
 
 /// The allocator is quick with anything smaller.
 const SMALLEST: usize = 1 << 10;
-const MOST_KEPT: usize = 16 << 20;
+const MOST_KEPT: usize = 32 << 20;
 
 /// Keeps blocks that were in use. It frees some for each new one, so it does not raise the peak.
 #[derive(Clone, Default)]
