@@ -1,5 +1,10 @@
 //! Compression of a batch's records, in the framings that Kafka's clients use.
 
+#[cfg(feature = "lz4")]
+mod lz4;
+#[cfg(feature = "snappy")]
+mod snappy;
+
 use std::io;
 
 use bytes::Bytes;
@@ -10,7 +15,7 @@ use crate::record::Compression;
 use crate::wire::Limits;
 
 /// A guess saves moving the output as it grows.
-const LIKELY_EXPANSION: usize = 4;
+const LIKELY_EXPANSION: usize = 5;
 
 struct Codec {
     compress: fn(&[u8]) -> io::Result<Vec<u8>>,
@@ -60,7 +65,7 @@ pub(super) fn decompress(compression: Compression, input: Bytes, limits: &Limits
     }
 }
 
-#[cfg(any(feature = "gzip", feature = "lz4", feature = "zstd", feature = "zstd-c"))]
+#[cfg(any(feature = "gzip", feature = "zstd", feature = "zstd-c"))]
 fn read_up_to(limit: usize, decoder: impl io::Read, output: &mut Vec<u8>) -> io::Result<()> {
     let room = limit.saturating_sub(output.len()) as u64;
     io::Read::read_to_end(&mut decoder.take(room.saturating_add(1)), output)?;
@@ -81,80 +86,6 @@ mod gzip {
         },
         decompress: |input, limit, output| {
             super::read_up_to(limit, MultiGzDecoder::new(input), output)
-        },
-    };
-}
-
-/// Java wraps Snappy blocks in the framing of the xerial library; librdkafka writes one bare block.
-#[cfg(feature = "snappy")]
-mod snappy {
-    use std::io;
-
-    use crate::primitive::{take, take_array};
-
-    const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
-    const XERIAL_VERSIONS: &[u8] = &[0, 0, 0, 1, 0, 0, 0, 1];
-    /// The format's densest element yields 64 bytes from 3.
-    const MAX_EXPANSION: usize = 22;
-
-    pub(super) const CODEC: super::Codec = super::Codec {
-        compress: |records| {
-            let mut output = [XERIAL_MAGIC, XERIAL_VERSIONS].concat();
-            let mut encoder = snap::raw::Encoder::new();
-            for chunk in records.chunks(64 << 10) {
-                let block = encoder.compress_vec(chunk)?;
-                output.extend((block.len() as u32).to_be_bytes());
-                output.extend(block);
-            }
-            Ok(output)
-        },
-        decompress: |input, limit, output| {
-            let Some(mut framed) = input.strip_prefix(XERIAL_MAGIC) else {
-                return append_block(input, limit, output);
-            };
-            let cut_short = || io::Error::from(io::ErrorKind::UnexpectedEof);
-            take(&mut framed, XERIAL_VERSIONS.len()).ok_or_else(cut_short)?;
-            while !framed.is_empty() {
-                let length = u32::from_be_bytes(take_array(&mut framed).ok_or_else(cut_short)?);
-                let block = take(&mut framed, length as usize).ok_or_else(cut_short)?;
-                append_block(block, limit, output)?;
-            }
-            Ok(())
-        },
-    };
-
-    fn append_block(block: &[u8], limit: usize, output: &mut Vec<u8>) -> io::Result<()> {
-        let (start, size) = (output.len(), snap::raw::decompress_len(block)?);
-        if size > block.len().saturating_mul(MAX_EXPANSION) {
-            return Err(io::Error::other("a block states a size that it cannot hold"));
-        }
-        if size > limit - start {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        output.resize(start + size, 0);
-        snap::raw::Decoder::new().decompress(block, &mut output[start..])?;
-        Ok(())
-    }
-}
-
-#[cfg(feature = "lz4")]
-mod lz4 {
-    use std::io::Write;
-
-    use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
-
-    pub(super) const CODEC: super::Codec = super::Codec {
-        compress: |records| {
-            // Kafka's own decoder cannot follow blocks that refer to each other.
-            let info =
-                FrameInfo::new().block_mode(BlockMode::Independent).block_size(BlockSize::Max64KB);
-            let mut encoder =
-                FrameEncoder::with_frame_info(info, Vec::with_capacity(records.len() / 2));
-            encoder.write_all(records)?;
-            Ok(encoder.finish()?)
-        },
-        decompress: |input, limit, output| {
-            super::read_up_to(limit, FrameDecoder::new(input), output)
         },
     };
 }
