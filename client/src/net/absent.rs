@@ -4,7 +4,7 @@
 pub(super) mod tls {
     use crate::config::Tls;
     use crate::error::{Error, Result};
-    use crate::net::link::Socket;
+    use crate::net::socket::Socket;
 
     pub(in crate::net) enum Connector {}
 

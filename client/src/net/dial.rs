@@ -7,38 +7,10 @@ use std::{fmt, io};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::link::Socket;
-use super::{Network, handshake};
+use super::socket::Socket;
+use super::{DialStep, Network, handshake};
 use crate::config::Address;
 use crate::error::Result;
-
-/// A step in setting up a connection, in their order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum DialStep {
-    /// Looking up the host's name.
-    Name,
-    /// Opening the TCP connection.
-    Tcp,
-    /// The TLS handshake, if the client has TLS.
-    Tls,
-    /// Asking what the broker can do.
-    ApiVersions,
-    /// Logging in, if the client has SASL.
-    Sasl,
-}
-
-impl fmt::Display for DialStep {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Name => "the name look-up",
-            Self::Tcp => "the TCP connection",
-            Self::Tls => "the TLS handshake",
-            Self::ApiVersions => "the ApiVersions exchange",
-            Self::Sasl => "the SASL login",
-        })
-    }
-}
 
 /// A connection to a broker that is ready for requests, from [`Client::dial`](crate::Client::dial).
 pub struct BrokerStream(Box<dyn Socket>);

@@ -1,5 +1,6 @@
 //! From an address to a link that is ready for requests.
 
+use std::fmt;
 use std::sync::Arc;
 
 use bytes::Buf;
@@ -8,12 +9,40 @@ use kafka_protocol::protocol::Message;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
+use super::Network;
 use super::link::Link;
 use super::session::Session;
-use super::{DialStep, Network};
 use crate::config::Address;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::wire::call::{Call, Versions, decode_checked};
+
+/// A step in setting up a connection, in their order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum DialStep {
+    /// Looking up the host's name.
+    Name,
+    /// Opening the TCP connection.
+    Tcp,
+    /// The TLS handshake, if the client has TLS.
+    Tls,
+    /// Asking what the broker can do.
+    ApiVersions,
+    /// Logging in, if the client has SASL.
+    Sasl,
+}
+
+impl fmt::Display for DialStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Name => "the name look-up",
+            Self::Tcp => "the TCP connection",
+            Self::Tls => "the TLS handshake",
+            Self::ApiVersions => "the ApiVersions exchange",
+            Self::Sasl => "the SASL login",
+        })
+    }
+}
 
 pub(super) struct Established {
     pub(super) link: Link,

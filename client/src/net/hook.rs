@@ -6,10 +6,9 @@ use bytes::Bytes;
 use kafka_protocol::messages::{ApiKey, SaslAuthenticateRequest, SaslAuthenticateResponse};
 use kafka_protocol::protocol::Encodable;
 
-use super::link::Sent;
 use crate::config::HIDDEN;
 use crate::error::Result;
-use crate::wire::call::{Call, decode_checked, reply_body};
+use crate::wire::call::{Call, Sent, decode_checked, reply_body};
 use crate::wire::{Frame, Limits, layout};
 
 const SASL_AUTHENTICATE: i16 = ApiKey::SaslAuthenticate as i16;

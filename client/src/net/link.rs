@@ -7,27 +7,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::io::{AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 
 use super::reader::{FrameReader, lost};
+use super::socket::Socket;
 use super::{Direction, FrameEvent, Network, hook};
 use crate::config::Address;
 use crate::error::{Error, Result};
-use crate::wire::call::{Call, reply_body};
+use crate::wire::call::{Call, Sent, reply_body};
 use crate::wire::layout;
-
-pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<S: AsyncRead + AsyncWrite + Send + Unpin> Socket for S {}
-
-/// What must be remembered of a request to read its reply.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Sent {
-    pub(super) api_key: i16,
-    pub(super) version: i16,
-    pub(super) correlation_id: i32,
-    pub(super) flexible_reply: Option<bool>,
-}
 
 pub(super) enum Progress {
     Received(Bytes),

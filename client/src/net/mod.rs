@@ -11,12 +11,14 @@ mod reader;
 #[cfg(feature = "sasl")]
 mod sasl;
 mod session;
+mod socket;
 #[cfg(feature = "tls")]
 mod tls;
 
 use std::sync::Arc;
 
-pub use dial::{BrokerStream, DialStep};
+pub use dial::BrokerStream;
+pub use handshake::DialStep;
 pub use hook::{Direction, FrameEvent};
 
 pub(crate) use connection::Connection;

@@ -10,11 +10,11 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
 use super::handshake::Established;
-use super::link::{Link, Progress, Sent};
+use super::link::{Link, Progress};
 use super::session::Session;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::{alarm, earliest};
-use crate::wire::call::{Call, Versions};
+use crate::wire::call::{Call, Sent, Versions};
 use crate::wire::layout::api_name;
 
 pub(super) struct Submission {

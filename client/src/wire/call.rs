@@ -23,6 +23,15 @@ pub(crate) struct Call {
     pub(crate) body: Vec<Bytes>,
 }
 
+/// What must be remembered of a request to read its reply.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Sent {
+    pub(crate) api_key: i16,
+    pub(crate) version: i16,
+    pub(crate) correlation_id: i32,
+    pub(crate) flexible_reply: Option<bool>,
+}
+
 impl Call {
     pub(crate) fn new<R: Request>(request: &R, version: i16) -> Result<Self> {
         let mut body = Vec::new();

@@ -2,6 +2,7 @@
 
 mod foreign;
 mod jaas;
+mod lookup;
 mod review;
 mod security;
 mod setting;

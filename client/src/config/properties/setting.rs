@@ -3,7 +3,6 @@
 use std::fmt;
 
 use super::Configs;
-use super::table::SETTINGS;
 use super::value::Parsed;
 
 /// A key that [`Properties`](crate::Properties) understands.
@@ -17,25 +16,6 @@ pub struct Setting {
 }
 
 impl Setting {
-    /// Every setting, those of one scope together.
-    pub fn all() -> &'static [Self] {
-        SETTINGS
-    }
-
-    /// The setting with this name or alias. librdkafka's prefix `topic.` may stand in front.
-    pub fn find(key: &str) -> Option<&'static Self> {
-        let named = |key| SETTINGS.iter().find(|setting| setting.names().any(|name| name == key));
-        named(key).or_else(|| named(key.strip_prefix("topic.")?))
-    }
-
-    /// The name or alias that a misspelt key was likely meant to be.
-    pub fn suggest(key: &str) -> Option<&'static str> {
-        let key = key.to_lowercase().replace(['_', '-'], ".");
-        let names = SETTINGS.iter().flat_map(Self::names);
-        let nearest = names.map(|name| (edits_between(&key, name), name)).min();
-        nearest.filter(|(edits, name)| *edits <= name.len().div_ceil(5)).map(|(_, name)| name)
-    }
-
     /// Java's name, or else librdkafka's. One that neither has starts with `klamm.`.
     pub fn name(&self) -> &'static str {
         self.name
@@ -72,24 +52,9 @@ impl Setting {
         ["security", "TLS", "SASL"].contains(&self.scope)
     }
 
-    fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+    pub(super) fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
         std::iter::once(self.name).chain(self.aliases.iter().copied())
     }
-}
-
-/// Levenshtein's distance. A crate for it would be the last that the default build has room for.
-fn edits_between(from: &str, to: &str) -> usize {
-    let mut row: Vec<usize> = (0..=to.len()).collect();
-    for old in from.bytes() {
-        let mut diagonal = row[0];
-        row[0] += 1;
-        for (index, new) in to.bytes().enumerate() {
-            let replace = diagonal + usize::from(old != new);
-            diagonal = row[index + 1];
-            row[index + 1] = replace.min(diagonal + 1).min(row[index] + 1);
-        }
-    }
-    row[to.len()]
 }
 
 impl fmt::Debug for Setting {

@@ -8,7 +8,7 @@ use kafka_protocol::messages::FetchResponse;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use super::demand::{Demand, Question};
+use super::demand::{Demand, Question, SHORT_WAIT};
 use super::request::{self, Terms};
 use super::session::Session;
 use crate::cluster::{Lane, Target};
@@ -19,8 +19,6 @@ use crate::consumer::shared::Shared;
 use crate::error::{Error, Result};
 use crate::record::TopicPartition;
 
-/// A wait that is too short to be worth a new connection.
-pub(super) const SHORT_WAIT: Duration = Duration::from_millis(50);
 /// A fetch that is younger than this may be about to return anyway.
 const GRACE: Duration = Duration::from_millis(20);
 

@@ -12,6 +12,7 @@ mod reply;
 mod request;
 mod room;
 mod route;
+mod schedule;
 mod session;
 
 use std::collections::{BTreeMap, HashMap};

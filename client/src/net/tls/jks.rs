@@ -6,8 +6,8 @@ use pkcs8::der::asn1::AnyRef;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use sha1::{Digest, Sha1};
 
+use super::contents::{Contents, Fault, Wanted};
 use super::protected::{WRONG_KEY_PASSWORD, WRONG_STORE_PASSWORD, key_password};
-use super::store::{Contents, Fault, Wanted};
 use crate::config::KeyStore;
 
 const DIGEST_LENGTH: usize = 20;

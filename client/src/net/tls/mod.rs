@@ -1,5 +1,6 @@
 //! TLS around a socket, by rustls.
 
+mod contents;
 #[cfg(feature = "key-stores")]
 mod jks;
 mod lenient;
@@ -15,7 +16,7 @@ use rustls::pki_types::ServerName;
 use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 
-use super::link::Socket;
+use super::socket::Socket;
 use crate::config::{Secret, Tls, require};
 use crate::error::{Error, ErrorKind, Result};
 use lenient::Lenient;

@@ -8,7 +8,7 @@ use pkcs8::{EncryptedPrivateKeyInfoRef, ObjectIdentifier, PrivateKeyInfoRef};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::ParsedCertificate;
 
-use super::store::{CONVERT_KEY, Contents, Fault};
+use super::contents::{CONVERT_KEY, Contents, Fault};
 use crate::config::KeyStore;
 
 const ELLIPTIC_CURVE: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");

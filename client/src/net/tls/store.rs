@@ -5,32 +5,11 @@ use std::{fmt, fs};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use super::contents::{CONVERT_KEY, Contents, Fault, Wanted};
 #[cfg(feature = "key-stores")]
 use super::{jks, protected};
 use crate::config::{KeyStore, Source};
 use crate::error::{Error, Result};
-
-pub(super) const CONVERT_KEY: &str = "klamm cannot decrypt this kind of key; \
-    convert it with: openssl pkcs8 -topk8 -v2 aes-256-cbc -in OLD -out NEW";
-
-/// What is wrong with a store. It never quotes the content.
-pub(super) type Fault = String;
-
-#[derive(Default)]
-pub(super) struct Contents {
-    /// Every certificate. If there is a key, its chain comes first.
-    pub(super) certificates: Vec<CertificateDer<'static>>,
-    /// How many of them that chain has, if the format says so.
-    pub(super) chain_length: Option<usize>,
-    pub(super) key: Option<PrivateKeyDer<'static>>,
-}
-
-/// A store of CAs may hold a key too, whose password nobody gives.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Wanted {
-    Certificates,
-    Key,
-}
 
 impl KeyStore {
     /// The certificates in it as DER, for trusting the same CAs elsewhere, such as in the HTTP

@@ -5,10 +5,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::TransactionalProducer;
 use super::driver::Order;
 use super::errors::aborted;
-use super::producer::Link;
+use super::link::Link;
 use crate::error::Result;
 use crate::producer::{Delivery, Written};
 use crate::record::{
@@ -23,7 +22,7 @@ pub struct Transaction<'a> {
     offsets: Vec<(GroupIdentity, Offsets)>,
     /// What dropping it orders. Nothing, once it has been committed or aborted.
     on_drop: Option<Order>,
-    producer: PhantomData<&'a mut TransactionalProducer>,
+    producer: PhantomData<&'a mut ()>,
 }
 
 impl Transaction<'_> {
@@ -82,7 +81,7 @@ impl Transaction<'_> {
     ///
     /// An error that is not [`maybe_written`](crate::Error::maybe_written) means that it did not. One
     /// that is means that no answer came in time: the producer keeps asking, and
-    /// [`settle`](TransactionalProducer::settle) gives the outcome.
+    /// [`settle`](crate::TransactionalProducer::settle) gives the outcome.
     ///
     /// Once polled, the commit carries on if the future is dropped.
     pub async fn commit(mut self) -> Result<()> {

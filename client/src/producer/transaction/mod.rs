@@ -3,6 +3,7 @@
 mod driver;
 mod errors;
 mod guard;
+mod link;
 mod machine;
 mod markers;
 mod owned;

@@ -15,11 +15,18 @@ pub struct OwnedTransaction {
     producer: TransactionalProducer,
 }
 
-impl OwnedTransaction {
-    pub(super) fn new(transaction: Transaction<'static>, producer: TransactionalProducer) -> Self {
-        Self { transaction, producer }
+impl TransactionalProducer {
+    /// As [`begin`](Self::begin), but the transaction owns the producer, so it can move into a task.
+    /// An error hands the producer back. If the future is dropped, so is the producer.
+    pub async fn begin_owned(mut self) -> Result<OwnedTransaction, BeginError> {
+        match self.begin_detached().await {
+            Ok(transaction) => Ok(OwnedTransaction { transaction, producer: self }),
+            Err(error) => Err(BeginError { producer: self, error }),
+        }
     }
+}
 
+impl OwnedTransaction {
     /// See [`Transaction::add_offsets`].
     pub fn add_offsets(
         &mut self,

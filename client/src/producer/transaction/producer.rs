@@ -5,39 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::sync::oneshot;
-
 use super::driver::{Driver, Order, TransactionOutcome};
-use super::{BeginError, OwnedTransaction, Transaction};
+use super::guard::Transaction;
+use super::link::Link;
 use crate::cluster::Target;
 use crate::error::{Error, ErrorKind, Recovery, Result};
 use crate::producer::intake::Intake;
-use crate::producer::sender::{Command, SenderHandle};
+use crate::producer::sender::SenderHandle;
 use crate::record::Topic;
-
-/// What a transactional producer shares with its guard.
-pub(super) struct Link {
-    pub(super) sender: SenderHandle,
-    /// A commit was started and dropped, so nobody has heard how it ended.
-    pub(super) commit_unheard: AtomicBool,
-}
-
-impl Link {
-    /// Gives the order at once. The future only waits for the answer.
-    pub(super) fn order(
-        &self,
-        order: Order,
-    ) -> impl Future<Output = Result<Option<TransactionOutcome>>> + use<> {
-        let (concerns_commit, (answer, answered)) =
-            (matches!(order, Order::Commit(_) | Order::Settle), oneshot::channel());
-        self.sender.command(Command::Transaction(order, answer));
-        let gone = move |_| {
-            let error = Error::closed("the producer's background task has ended");
-            Err(error.with_maybe_written(concerns_commit))
-        };
-        async move { answered.await.unwrap_or_else(gone) }
-    }
-}
 
 /// A producer with a transactional id, which runs one transaction at a time.
 ///
@@ -88,15 +63,6 @@ impl TransactionalProducer {
     /// failure, once. Dropping the future has no effect.
     pub async fn begin(&mut self) -> Result<Transaction<'_>> {
         self.begin_detached().await
-    }
-
-    /// As [`begin`](Self::begin), but the transaction owns the producer, so it can move into a task.
-    /// An error hands the producer back. If the future is dropped, so is the producer.
-    pub async fn begin_owned(mut self) -> Result<OwnedTransaction, BeginError> {
-        match self.begin_detached().await {
-            Ok(transaction) => Ok(OwnedTransaction::new(transaction, self)),
-            Err(error) => Err(BeginError { producer: self, error }),
-        }
     }
 
     /// The caller must keep the producer to itself while the transaction lives.

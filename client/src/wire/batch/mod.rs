@@ -22,6 +22,8 @@ pub use records::{BatchRecords, RecordView, RecordViews};
 pub(crate) use codec::require_codec;
 pub(crate) use write::{BatchBuilder, Identity, SealedBatch, SizedRecord, Stamp};
 
+use crate::error::{Error, ErrorKind};
+
 pub(crate) const HEADER_BYTES: usize = 61;
 const LENGTH_END: usize = 12;
 const CRC_END: usize = 21;
@@ -31,3 +33,7 @@ const CODEC_BITS: i16 = 0b111;
 const LOG_APPEND_TIME: i16 = 1 << 3;
 const TRANSACTIONAL: i16 = 1 << 4;
 const CONTROL: i16 = 1 << 5;
+
+fn corrupt(problem: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::CorruptBatch, format!("a record batch cannot be read: {problem}"))
+}

@@ -6,9 +6,9 @@ use bytes::Bytes;
 
 use super::{
     BatchRecords, CODEC_BITS, CONTROL, CRC_END, HEADER_BYTES, LENGTH_END, LOG_APPEND_TIME, MAGIC,
-    TRANSACTIONAL, codec,
+    TRANSACTIONAL, codec, corrupt,
 };
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::record::Compression;
 use crate::wire::Limits;
 
@@ -218,8 +218,4 @@ fn field<const N: usize>(header: &[u8], start: usize) -> [u8; N] {
     let mut field = [0; N];
     field.copy_from_slice(&header[start..start + N]);
     field
-}
-
-pub(super) fn corrupt(problem: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::CorruptBatch, format!("a record batch cannot be read: {problem}"))
 }

@@ -5,8 +5,7 @@
 
 use bytes::{Buf, Bytes};
 
-use super::Batch;
-use super::read::corrupt;
+use super::{Batch, corrupt};
 use crate::error::Result;
 use crate::primitive::{take_array, take_nullable_bytes, take_varint};
 use crate::record::{Destination, Header, Headers, Record};

@@ -1,27 +1,13 @@
 //! How a leader shares out the partitions.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::offer::{Candidate, Offer};
 use super::sticky;
 use crate::config::Assignor;
 use crate::consumer::group::ownership::PartitionSet;
 use crate::record::TopicPartition;
-
-/// What a member told the leader.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Candidate {
-    pub(super) topics: BTreeSet<Arc<str>>,
-    pub(super) owned: PartitionSet,
-    /// The generation in which it owned them, or -1.
-    pub(super) generation: i32,
-}
-
-/// A topic's partitions, and the members that want them, of which there is at least one.
-pub(super) struct Offer {
-    pub(super) partitions: Vec<TopicPartition>,
-    pub(super) takers: Vec<usize>,
-}
 
 /// Each member's share, in the order of the members.
 pub(super) fn assign(

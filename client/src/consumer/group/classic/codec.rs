@@ -10,7 +10,7 @@ use kafka_protocol::messages::{
 };
 use kafka_protocol::protocol::{Decodable, Encodable, Message};
 
-use super::assignor::Candidate;
+use super::offer::Candidate;
 use crate::consumer::group::ownership::PartitionSet;
 use crate::error::{Error, Result};
 use crate::record::{TopicPartition, by_topic};

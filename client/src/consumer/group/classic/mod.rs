@@ -10,6 +10,7 @@
 
 mod assignor;
 mod codec;
+mod offer;
 mod requests;
 mod sticky;
 #[cfg(test)]

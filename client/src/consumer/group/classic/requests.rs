@@ -12,7 +12,8 @@ use kafka_protocol::messages::{
     JoinGroupResponse, LeaveGroupRequest, LeaveGroupResponse, SyncGroupRequest, SyncGroupResponse,
 };
 
-use super::assignor::{self, Candidate};
+use super::assignor;
+use super::offer::Candidate;
 use super::{Peer, Reply, Request, Round, Share, codec};
 use crate::cluster::{ANY_VERSION, Target, check_topic_name};
 use crate::config::{Assignor, millis};

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use super::assignor::{Candidate, Offer};
+use super::offer::{Candidate, Offer};
 use crate::consumer::group::ownership::PartitionSet;
 use crate::record::TopicPartition;
 

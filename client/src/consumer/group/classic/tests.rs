@@ -1,6 +1,6 @@
 //! A model of a classic coordinator, for the simulation. It also does the leader's assigning.
 
-use super::assignor::Candidate;
+use super::offer::Candidate;
 use super::*;
 use crate::consumer::group::simulation::{self, Coordinator, PARTITIONS, SESSION, TOPIC, Ticket};
 

@@ -9,7 +9,7 @@ use std::io;
 
 use bytes::Bytes;
 
-use super::read::corrupt;
+use super::corrupt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Compression;
 use crate::wire::Limits;
