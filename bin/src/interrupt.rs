@@ -7,11 +7,14 @@ use std::time::Duration;
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
 
 use crate::ui;
 
 /// How long putting things in order may take, say with the cluster gone or the output blocked.
 const GRACE: Duration = Duration::from_secs(15);
+/// Signals this close together are one request: `timeout` signals the process and then its group.
+const TOGETHER: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub(crate) struct Interrupt {
@@ -21,7 +24,7 @@ pub(crate) struct Interrupt {
 }
 
 impl Interrupt {
-    /// From now on the first signal only asks the command to end. A second one ends the process.
+    /// From now on the first signal only asks the command to end. A later one ends the process.
     pub(crate) fn catch() -> io::Result<Self> {
         let mut signal = signals()?;
         let raised = Arc::new(AtomicBool::new(false));
@@ -32,7 +35,9 @@ impl Interrupt {
         tokio::spawn(async move {
             signal.next().await;
             announce.send_replace(true);
-            let _ = tokio::time::timeout(GRACE, signal.next()).await;
+            let first = Instant::now();
+            while timeout_at(first + TOGETHER, signal.next()).await.is_ok() {}
+            let _ = timeout_at(first + GRACE, signal.next()).await;
             ui::error("stopped before the clean-up was done");
             std::process::exit(1);
         });

@@ -112,16 +112,29 @@ fn a_value_with_a_newline_needs_json() {
     pipe(&from, &to, "-e -- cat").fails(1, &format!("{from}-0-0 holds a newline"));
 }
 
-#[test]
-fn ctrl_c_aborts_the_open_transaction() {
+#[track_caller]
+fn aborts_the_open_transaction(signals: &[Signal]) {
     let (from, to) = (topic_with("a\n"), topic(1));
     let running =
         pipe(&from, &to, "--transaction-timeout 5m -- sh -c").arg("cat; exec sleep 200").spawn();
     eventually("the output is stored", || read_uncommitted(&to) == "a\n");
-    running.signal(Signal::INT);
+    for &signal in signals {
+        running.signal(signal);
+    }
     running.wait().exited(0);
     let after = klamm(&format!("consume {to} -e")).succeeds();
     assert_eq!((after.text(), after.stderr.as_str()), ("", ""));
+}
+
+#[test]
+fn ctrl_c_aborts_the_open_transaction() {
+    aborts_the_open_transaction(&[Signal::INT]);
+}
+
+#[test]
+fn signals_that_come_together_count_as_one() {
+    // Two of one kind might be merged on the way.
+    aborts_the_open_transaction(&[Signal::INT, Signal::TERM]);
 }
 
 #[test]
