@@ -14,6 +14,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub(crate) use lane::{ANY_VERSION, Coordinator, Lane, Target};
+#[cfg(test)]
+pub(crate) use metadata::Leadership;
 pub(crate) use metadata::{Leader, Metadata, TopicId, TopicMetadata};
 pub(crate) use refresh::{Topics, check_topic_name};
 pub(crate) use retry::{Pacer, Trouble};

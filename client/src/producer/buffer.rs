@@ -209,7 +209,7 @@ impl Buffer {
         let latest = partition.drafts.back().map(|draft| draft.builder.size());
         let so_far = latest.filter(|so_far| so_far + size <= limit);
         let room = limit.saturating_sub(so_far.unwrap_or(0)).max(size);
-        let expected = partition.size_hint.max(latest.unwrap_or(0) + size);
+        let expected = partition.size_hint.max(latest.unwrap_or(0) + size).min(limit);
         let wanted = if size > limit / 4 { size } else { block_size(expected, size, room) };
         let capacity = wanted.min(self.config.buffer_bytes / 8).max(size);
         let cost = capacity + so_far.map_or(BATCH_OVERHEAD, |_| 0);
@@ -336,4 +336,29 @@ impl Buffer {
 fn block_size(expected_batch: usize, record: usize, room: usize) -> usize {
     let step = (expected_batch / 8).max(4 * record).max(8 << 10);
     step.min(expected_batch).min(room).next_power_of_two()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cluster::Leadership;
+    use crate::record::Compression;
+
+    /// Blocks of another size would not fit the spare ones, which would be freed and allocated anew.
+    #[test]
+    fn a_batch_behind_a_full_one_takes_no_larger_blocks() {
+        let config = Arc::new(ProducerConfig::default());
+        let (block, mut buffer) = (config.batch_bytes / 8, Buffer::new(config, Arc::default()));
+        let partitions = vec![Leadership { broker: 1, epoch: 0 }];
+        buffer.learn(TopicMetadata { name: "t".into(), id: 1, internal: false, partitions }.into());
+        let record = Record::to("t").value(&[0; 256]);
+        for _ in 0..4_000 {
+            assert!(buffer.append(&SizedRecord::new(&record)).is_ok());
+        }
+        let batches = std::iter::from_fn(|| buffer.take((0, 0))).skip(1);
+        let batches = Vec::from_iter(batches.map(|draft| draft.seal(Compression::None).batch));
+        let largest =
+            batches.iter().flat_map(|batch| batch.pieces()).map(|piece| piece.len()).max();
+        assert!((block / 2..=block).contains(&largest.unwrap()), "{largest:?}");
+    }
 }
