@@ -133,7 +133,7 @@ impl Default for ConsumerConfig {
             rack: None,
             buffer_bytes: 32 << 20,
             fetch_min_bytes: 1,
-            fetch_max_bytes: 50 << 20,
+            fetch_max_bytes: 4 << 20,
             partition_fetch_bytes: 1 << 20,
             fetch_max_wait: Duration::from_millis(500),
             max_poll_records: 500,

@@ -53,7 +53,8 @@ impl ConsumerBuilder {
         buffer_bytes: usize;
         /// How many bytes a broker waits for before it answers (`fetch.min.bytes`). Default: 1.
         fetch_min_bytes: usize;
-        /// The most bytes in a reply (`fetch.max.bytes`). Default: 50 MiB, if the buffer allows.
+        /// The most bytes in a reply (`fetch.max.bytes`). Default: 4 MiB, if the buffer allows.
+        /// Larger replies cost more CPU and memory, and pay only where a round trip is long.
         fetch_max_bytes: usize;
         /// The most bytes of one partition in a reply (`max.partition.fetch.bytes`). Default: 1 MiB.
         partition_fetch_bytes: usize;

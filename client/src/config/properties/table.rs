@@ -109,7 +109,7 @@ settings! {
         /// How many bytes a broker waits for before it answers.
         "fetch.min.bytes" = "1" => consumer.fetch_min_bytes;
         /// The most bytes in a reply, if the buffer has room for them.
-        "fetch.max.bytes" = "52428800" => consumer.fetch_max_bytes;
+        "fetch.max.bytes" = "4194304" => consumer.fetch_max_bytes;
         /// The most bytes of one partition in a reply.
         "max.partition.fetch.bytes" | "fetch.message.max.bytes" = "1048576"
             => consumer.partition_fetch_bytes;
