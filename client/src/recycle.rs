@@ -16,7 +16,7 @@ const SMALLEST: usize = 1 << 10;
 const MOST_KEPT: usize = 32 << 20;
 
 /// Keeps blocks that were in use. It frees some for each new one, so it does not raise the peak.
-#[derive(Clone, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Recycler(Arc<Mutex<Spares>>);
 
 #[derive(Debug, Default)]
@@ -28,6 +28,13 @@ struct Spares {
 impl Recycler {
     /// An empty block with a capacity in this range, or else with none yet.
     pub(crate) fn take(&self, capacity: RangeInclusive<usize>) -> Block {
+        let mut block = self.take_uncleared(capacity);
+        block.clear();
+        block
+    }
+
+    /// As [`take`](Self::take), with the old bytes left in, so that writing over them needs no zeros first.
+    pub(crate) fn take_uncleared(&self, capacity: RangeInclusive<usize>) -> Block {
         let mut block = Block { bytes: Vec::new(), home: Arc::downgrade(&self.0) };
         if *capacity.end() < SMALLEST {
             return block;
@@ -71,7 +78,6 @@ impl Drop for Block {
         if (SMALLEST..=MOST_KEPT).contains(&self.capacity())
             && let Some(home) = self.home.upgrade()
         {
-            self.clear();
             let mut spares = lock(&home);
             spares.bytes += self.capacity();
             spares

@@ -9,6 +9,7 @@ use super::budget::{Budget, Charge};
 use super::filter::{Content, Filter};
 use crate::error::Result;
 use crate::record::Compression;
+use crate::recycle::Recycler;
 use crate::wire::{Batch, BatchRecords, Batches, Limits};
 
 /// An offset, and the leader epoch under which the log before it was read.
@@ -68,10 +69,12 @@ impl Chunk {
     }
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub(super) struct Decoding {
     pub(super) check_crcs: bool,
     pub(super) limits: Limits,
+    /// For decompressed records. All partitions of a consumer share it.
+    pub(super) recycler: Recycler,
 }
 
 /// How much more a caller will take.
@@ -156,7 +159,7 @@ impl Reader {
 
     /// Forgets what was fetched ahead.
     pub(super) fn restart_at(&mut self, position: Cursor) {
-        *self = Self::new(position, Some(self.stop), self.decoding);
+        *self = Self::new(position, Some(self.stop), self.decoding.clone());
     }
 
     /// Copies what is left to read, so that the replies that it came in can be freed.
@@ -217,7 +220,7 @@ impl Reader {
 
     fn open(&mut self, batch: &Batch) -> Result<()> {
         let charge = self.consume(batch)?;
-        let mut records = batch.records(&self.decoding.limits)?;
+        let mut records = batch.records_in(&self.decoding.recycler, &self.decoding.limits)?;
         records.skip_to(self.position.offset);
         if records.last_offset() >= self.stop {
             let before_stop =

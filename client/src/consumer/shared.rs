@@ -11,10 +11,12 @@ use tokio::time::Instant;
 use super::budget::Budget;
 use super::lease::{Lease, Signals};
 use super::progress::{Progress, Stage};
+use super::reader::Decoding;
 use crate::cluster::{Cluster, Lane};
 use crate::config::ConsumerConfig;
 use crate::error::{Error, Recovery, Result};
 use crate::record::{GroupIdentity, Offset, TopicPartition};
+use crate::recycle::Recycler;
 use crate::task::lock;
 
 /// Sorted by name. Replaced as a whole, so a reader needs no lock while it goes through one.
@@ -28,6 +30,7 @@ pub(crate) struct Shared {
     pub(super) lookups: Lane,
     /// Wakes the group's task when an application that had fallen silent asks for records again.
     pub(super) asked_again: Notify,
+    decoding: Decoding,
     /// Where reading ends, if it does.
     stops: Option<BTreeMap<TopicPartition, i64>>,
     state: Mutex<State>,
@@ -75,12 +78,18 @@ impl Shared {
             paused: BTreeSet::new(),
             started: BTreeSet::new(),
         };
+        let decoding = Decoding {
+            check_crcs: config.check_crcs,
+            limits: cluster.config().limits,
+            recycler: Recycler::default(),
+        };
         Arc::new(Self {
             cluster,
             config,
             signals: Arc::new(signals),
             lookups,
             asked_again: Notify::new(),
+            decoding,
             stops,
             state: Mutex::new(state),
         })
@@ -119,8 +128,7 @@ impl Shared {
             };
             // A partition that came after the stops were looked up had nothing in it then.
             let stop = self.stops.as_ref().map(|stops| stops.get(name).copied().unwrap_or(0));
-            let mut progress =
-                Progress::new(&self.config, self.cluster.config().limits, start, stop);
+            let mut progress = Progress::new(&self.config, self.decoding.clone(), start, stop);
             progress.paused = state.paused.contains(name);
             Lease::new(name.clone(), progress, self.signals.clone())
         };

@@ -15,7 +15,6 @@ use super::unacked::{Round, Unacked};
 use crate::config::{AckMode, ConsumerConfig, Isolation, OffsetReset};
 use crate::error::{Error, ErrorKind};
 use crate::record::Offset;
-use crate::wire::Limits;
 pub(super) use supply::Need;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,11 +80,10 @@ pub(super) struct Progress {
 impl Progress {
     pub(super) fn new(
         config: &ConsumerConfig,
-        limits: Limits,
+        decoding: Decoding,
         start: Offset,
         stop: Option<i64>,
     ) -> Self {
-        let decoding = Decoding { check_crcs: config.check_crcs, limits };
         let mut progress = Self {
             stage: Stage::Starting,
             paused: false,

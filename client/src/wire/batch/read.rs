@@ -10,6 +10,7 @@ use super::{
 };
 use crate::error::{Error, Result};
 use crate::record::Compression;
+use crate::recycle::Recycler;
 use crate::wire::Limits;
 
 /// The batches in the `Records` field of a message, or in a log segment.
@@ -174,7 +175,12 @@ impl Batch {
 
     /// Decompresses the records and checks their structure, but not the checksum.
     pub fn records(&self, limits: &Limits) -> Result<BatchRecords> {
-        codec::decompress(self.compression()?, self.0.slice(HEADER_BYTES..), limits)
+        self.records_in(&Recycler::default(), limits)
+    }
+
+    /// As [`records`](Self::records), decompressed into one of the recycler's blocks.
+    pub(crate) fn records_in(&self, recycler: &Recycler, limits: &Limits) -> Result<BatchRecords> {
+        codec::decompress(self.compression()?, self.0.slice(HEADER_BYTES..), limits, recycler)
             .and_then(|bytes| BatchRecords::check(self, bytes))
             .map_err(|error| self.blame(error))
     }

@@ -3,6 +3,7 @@ use bytes::Bytes;
 use super::*;
 use crate::error::ErrorKind;
 use crate::record::{Compression, Record};
+use crate::recycle::Recycler;
 use crate::wire::Limits;
 
 fn sealed(count: usize, compression: Compression) -> SealedBatch {
@@ -51,6 +52,21 @@ fn a_batch_reads_back_under_every_codec() {
         assert_eq!((last.offset(), last.timestamp(), last.key()), (699, 301, Some(&b"699"[..])));
         let headers: Vec<_> = last.headers().iter().map(|h| (h.name(), h.value())).collect();
         assert_eq!(headers, [("same".into(), Some(&b"first"[..])), ("same".into(), None)]);
+    }
+}
+
+#[test]
+fn a_recycled_block_shows_nothing_of_the_batch_before() {
+    let (recycler, limits) = (Recycler::default(), Limits::default());
+    for codec in built_in_codecs().skip(1) {
+        let places = [700, 600, 690].map(|count| {
+            let batch = first(stored(&sealed(count, codec)));
+            let records = batch.records_in(&recycler, &limits).unwrap();
+            assert_eq!(keys(&records), Vec::from_iter((0..count).map(|key| key.to_string())));
+            records.iter().next().unwrap().bytes().as_ptr()
+        });
+        let kept = recycler.take_uncleared(0..=usize::MAX);
+        assert_eq!(kept.as_ptr(), places[2], "{codec}");
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
 use crate::error::Result;
 use crate::primitive::{put_varint, varint_size};
 use crate::record::{Compression, Record};
-use crate::recycle::Block;
+use crate::recycle::{Block, Recycler};
 use crate::wire::Limits;
 
 /// Who is writing. A broker refuses an epoch once it has seen a later one of the same id.
@@ -256,7 +256,9 @@ impl SealedBatch {
     /// The same records as two batches, for when a broker finds this one too large.
     pub(crate) fn halves(&self) -> Result<[Self; 2]> {
         let unlimited = Limits::default().max_decompressed_bytes(usize::MAX);
-        let records = codec::decompress(self.compression, self.pieces.concat().into(), &unlimited)?;
+        let sealed = self.pieces.concat().into();
+        let records =
+            codec::decompress(self.compression, sealed, &unlimited, &Recycler::default())?;
         let mut halves = [BatchBuilder::default(), BatchBuilder::default()];
         for record in RecordViews::trusted(&records, self.base_timestamp) {
             let half = usize::from(record.offset() >= i64::from(self.count / 2));

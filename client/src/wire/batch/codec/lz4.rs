@@ -40,21 +40,23 @@ fn compress(records: &[u8]) -> io::Result<Vec<u8>> {
     Ok(output)
 }
 
-fn decompress(mut input: &[u8], limit: usize, output: &mut Vec<u8>) -> io::Result<()> {
+fn decompress(mut input: &[u8], limit: usize, bytes: &mut Vec<u8>) -> io::Result<()> {
+    let mut output = Output { bytes, size: 0 };
     while !input.is_empty() {
-        append_frame(&mut input, limit, output)?;
+        append_frame(&mut input, limit, &mut output)?;
     }
+    output.bytes.truncate(output.size);
     Ok(())
 }
 
-fn append_frame(input: &mut &[u8], limit: usize, output: &mut Vec<u8>) -> io::Result<()> {
+fn append_frame(input: &mut &[u8], limit: usize, output: &mut Output<'_>) -> io::Result<()> {
     let cut_short = || io::Error::from(io::ErrorKind::UnexpectedEof);
     let [magic @ .., flags, size_code] = take_array::<6>(input).ok_or_else(cut_short)?;
     let known = INDEPENDENT | BLOCK_CHECKSUMS | CONTENT_SIZE | CONTENT_CHECKSUM;
     if magic != MAGIC || flags & !known != VERSION_1 || size_code & 0xcf != 0x40 {
         return Err(io::Error::other("a frame has an unknown header"));
     }
-    let (block_limit, frame_start) = (1 << (8 + 2 * (size_code >> 4)), output.len());
+    let (block_limit, frame_start) = (1 << (8 + 2 * (size_code >> 4)), output.size);
     let bytes_if = |flag: u8, bytes: usize| if flags & flag == 0 { 0 } else { bytes };
     take(input, bytes_if(CONTENT_SIZE, 8) + 1).ok_or_else(cut_short)?;
 
@@ -62,39 +64,58 @@ fn append_frame(input: &mut &[u8], limit: usize, output: &mut Vec<u8>) -> io::Re
         let block = take(input, (length & !STORED) as usize).ok_or_else(cut_short)?;
         take(input, bytes_if(BLOCK_CHECKSUMS, 4)).ok_or_else(cut_short)?;
         if length & STORED == 0 {
-            let window_start = if flags & INDEPENDENT == 0 { frame_start } else { output.len() };
-            append_block(block, block_limit, window_start, output)?;
+            let window_start = if flags & INDEPENDENT == 0 { frame_start } else { output.size };
+            output.append_compressed(block, block_limit, window_start)?;
         } else {
-            output.extend(block);
+            output.append_stored(block);
         }
-        if output.len() > limit {
+        if output.size > limit {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
     }
     take(input, bytes_if(CONTENT_CHECKSUM, 4)).map(drop).ok_or_else(cut_short)
 }
 
-/// A block does not state its size, and room must be zeroed first. So it gets room by a guess.
-fn append_block(
-    block: &[u8],
-    block_limit: usize,
-    window_start: usize,
-    output: &mut Vec<u8>,
-) -> io::Result<()> {
-    let (start, mut room) = (output.len(), block.len());
-    loop {
-        room = room.saturating_mul(8).min(block_limit);
-        output.resize(start + room, 0);
-        let (earlier, free) = output.split_at_mut(start);
-        let size = match &earlier[window_start..] {
-            [] => block::decompress_into(block, free),
-            window => block::decompress_into_with_dict(block, free, window),
-        };
-        match size {
-            Err(DecompressError::OutputTooSmall { .. }) if room < block_limit => {}
-            size => {
-                output.truncate(start + size.map_err(io::Error::other)?);
-                return Ok(());
+/// Decoding needs initialised room. What the vector held before serves as well as zeros, and is free.
+struct Output<'a> {
+    bytes: &'a mut Vec<u8>,
+    size: usize,
+}
+
+impl Output<'_> {
+    /// What is decoded so far, and room behind it.
+    fn split(&mut self, room: usize) -> (&mut [u8], &mut [u8]) {
+        let end = self.size + room;
+        self.bytes.resize(end.max(self.bytes.len()), 0);
+        self.bytes[..end].split_at_mut(self.size)
+    }
+
+    fn append_stored(&mut self, block: &[u8]) {
+        self.split(block.len()).1.copy_from_slice(block);
+        self.size += block.len();
+    }
+
+    /// A block does not state its size, so it gets room by a guess.
+    fn append_compressed(
+        &mut self,
+        block: &[u8],
+        block_limit: usize,
+        window_start: usize,
+    ) -> io::Result<()> {
+        let mut room = block.len();
+        loop {
+            room = room.saturating_mul(8).min(block_limit);
+            let (earlier, free) = self.split(room);
+            let size = match &earlier[window_start..] {
+                [] => block::decompress_into(block, free),
+                window => block::decompress_into_with_dict(block, free, window),
+            };
+            match size {
+                Err(DecompressError::OutputTooSmall { .. }) if room < block_limit => {}
+                size => {
+                    self.size += size.map_err(io::Error::other)?;
+                    return Ok(());
+                }
             }
         }
     }
@@ -116,7 +137,7 @@ mod tests {
     }
 
     fn read(frames: &[u8], limit: usize) -> io::Result<Vec<u8>> {
-        let mut output = Vec::new();
+        let mut output = vec![0xee; 100_000];
         decompress(frames, limit, &mut output).map(|()| output)
     }
 

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use super::corrupt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::Compression;
+use crate::recycle::Recycler;
 use crate::wire::Limits;
 
 /// A guess saves moving the output as it grows.
@@ -19,7 +20,8 @@ const LIKELY_EXPANSION: usize = 5;
 
 struct Codec {
     compress: fn(&[u8]) -> io::Result<Vec<u8>>,
-    /// Stops with [`io::ErrorKind::FileTooLarge`] rather than outgrow the limit.
+    /// Replaces what the output held. Stops with [`io::ErrorKind::FileTooLarge`] rather than outgrow
+    /// the limit.
     decompress: fn(&[u8], usize, &mut Vec<u8>) -> io::Result<()>,
 }
 
@@ -52,10 +54,19 @@ pub(super) fn compress(compression: Compression, pieces: &[Bytes]) -> Option<Vec
     (codec.compress)(&pieces.concat()).ok()
 }
 
-pub(super) fn decompress(compression: Compression, input: Bytes, limits: &Limits) -> Result<Bytes> {
+pub(super) fn decompress(
+    compression: Compression,
+    input: Bytes,
+    limits: &Limits,
+    recycler: &Recycler,
+) -> Result<Bytes> {
     let Some(codec) = codec(compression)? else { return Ok(input) };
     let limit = limits.decompressed_bytes;
-    let mut records = Vec::with_capacity(limit.min(input.len().saturating_mul(LIKELY_EXPANSION)));
+    let guess = limit.min(input.len().saturating_mul(LIKELY_EXPANSION));
+    let mut records = recycler.take_uncleared(guess / 2..=guess.saturating_mul(4));
+    if records.capacity() == 0 {
+        records.reserve_exact(guess);
+    }
     match (codec.decompress)(&input, limit, &mut records) {
         Ok(()) => Ok(records.into()),
         Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(Error::protocol(format!(
@@ -85,6 +96,7 @@ mod gzip {
             encoder.finish()
         },
         decompress: |input, limit, output| {
+            output.clear();
             super::read_up_to(limit, MultiGzDecoder::new(input), output)
         },
     };
@@ -101,6 +113,7 @@ mod zstd {
         // The only level that the crate implements.
         compress: |records| Ok(compress_to_vec(records, CompressionLevel::Fastest)),
         decompress: |mut input, limit, output| {
+            output.clear();
             // A decoder reads one frame, and a batch may hold several.
             while !input.is_empty() {
                 let decoder = StreamingDecoder::new(&mut input).map_err(io::Error::other)?;
@@ -118,6 +131,7 @@ mod zstd {
     pub(super) const CODEC: super::Codec = super::Codec {
         compress: |records| libzstd::bulk::compress(records, libzstd::DEFAULT_COMPRESSION_LEVEL),
         decompress: |input, limit, output| {
+            output.clear();
             super::read_up_to(limit, Decoder::with_buffer(input)?, output)
         },
     };

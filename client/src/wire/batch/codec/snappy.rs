@@ -21,6 +21,7 @@ pub(super) const CODEC: super::Codec = super::Codec {
         Ok(output)
     },
     decompress: |input, limit, output| {
+        output.clear();
         let Some(mut framed) = input.strip_prefix(XERIAL_MAGIC) else {
             return append_block(input, limit, output);
         };
