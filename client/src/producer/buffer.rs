@@ -351,7 +351,8 @@ mod tests {
         let (block, mut buffer) = (config.batch_bytes / 8, Buffer::new(config, Arc::default()));
         let partitions = vec![Leadership { broker: 1, epoch: 0 }];
         buffer.learn(TopicMetadata { name: "t".into(), id: 1, internal: false, partitions }.into());
-        let record = Record::to("t").value(&[0; 256]);
+        let value = vec![0; 256];
+        let record = Record::to("t").value(&value);
         for _ in 0..4_000 {
             assert!(buffer.append(&SizedRecord::new(&record)).is_ok());
         }
