@@ -1,0 +1,1 @@
+//! What takes minutes, as it waits out a broker's own timers.
