@@ -140,6 +140,9 @@ impl ClientBuilder {
         /// How often metadata is asked for when nothing is wrong (`metadata.max.age.ms`), which is
         /// how late new partitions and topics may be noticed. Default: 60 s.
         metadata_max_age: Duration;
+        /// How long a topic that nothing writes to or reads is remembered (`metadata.max.idle.ms`).
+        /// Default: 5 min.
+        metadata_max_idle: Duration;
         /// Bounds on what a broker's replies may make the client allocate.
         limits: Limits;
     }

@@ -7,7 +7,7 @@ const PASSED_OVER: &str = "\
     metric.reporters metrics.* auto.include.jmx.reporter enable.metrics.push client.dns.lookup \
     connections.max.idle.ms reconnect.backoff.ms reconnect.backoff.max.ms reconnect.backoff.jitter.ms \
     socket.connection.setup.timeout.max.ms send.buffer.bytes receive.buffer.bytes metadata.recovery.* \
-    metadata.max.idle.ms metadata.cluster.check.enable exclude.internal.topics internal.* share.* \
+    metadata.cluster.check.enable exclude.internal.topics internal.* share.* \
     partitioner.adaptive.partitioning.enable partitioner.availability.timeout.ms compression.*level \
     bootstrap.controllers bootstrap.resolve.timeout.ms application.id \
     builtin.features debug log_level log.* enabled_events statistics.interval.ms enable.random.seed \

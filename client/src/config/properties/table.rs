@@ -44,6 +44,8 @@ settings! {
         /// How often metadata is asked for when nothing is wrong; 0 or -1 for never.
         "metadata.max.age.ms" | "topic.metadata.refresh.interval.ms" = "60000"
             => client.metadata_max_age by or_forever;
+        /// How long a topic that nothing writes to or reads is remembered.
+        "metadata.max.idle.ms" = "300000" => client.metadata_max_idle;
         /// The wait after a first failure, which doubles with each further one.
         "retry.backoff.ms" = "50" => client.backoff.first;
         /// The longest wait after a failure.
