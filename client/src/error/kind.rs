@@ -1,6 +1,6 @@
 //! What went wrong, and what to do about it.
 
-use super::ErrorCode;
+use super::code::ErrorCode;
 
 /// What went wrong.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

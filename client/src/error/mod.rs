@@ -1,5 +1,6 @@
 //! The one error type of the library.
 
+mod action;
 mod code;
 mod kind;
 
@@ -7,6 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use action::Action;
 pub use code::ErrorCode;
 pub use kind::{ErrorKind, Recovery};
 
@@ -17,6 +19,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A failure, with what to do next and where it happened. Cloning is cheap.
+///
+/// Its message is complete by itself. Where another error caused it, such as one of a socket or of a
+/// handler, [`source`](std::error::Error::source) gives that one too.
+#[doc(alias("KafkaException", "KafkaError"))]
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
@@ -24,6 +30,10 @@ pub struct Error(Arc<Details>);
 struct Details {
     kind: ErrorKind,
     recovery: Recovery,
+    /// Whoever set the recovery knew more than the table of actions does.
+    recovery_is_final: bool,
+    /// Retried whatever its kind and code.
+    is_passing: bool,
     message: String,
     maybe_written: bool,
     code: Option<ErrorCode>,
@@ -32,6 +42,7 @@ struct Details {
     partition: Option<(String, i32)>,
     offset: Option<i64>,
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    cause_is_applications: bool,
 }
 
 impl Error {
@@ -78,13 +89,15 @@ impl Error {
 
     /// The application's own error, where [`kind`](Self::kind) is [`ErrorKind::Application`].
     pub fn application_error(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
-        self.0.cause.as_deref()
+        self.0.cause.as_deref().filter(|_| self.0.cause_is_applications)
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Arc::new(Details {
             kind,
             recovery: kind.usual_recovery(),
+            recovery_is_final: false,
+            is_passing: false,
             message: message.into(),
             maybe_written: false,
             code: None,
@@ -93,6 +106,7 @@ impl Error {
             partition: None,
             offset: None,
             cause: None,
+            cause_is_applications: false,
         }))
     }
 
@@ -115,12 +129,21 @@ impl Error {
     /// A deadline passed. The last failure before it, if any, is the best account of why.
     pub(crate) fn gave_up(limit: Duration, last: Option<Self>) -> Self {
         match last {
-            Some(last) => last
-                .context(format!("gave up after {limit:?}"))
-                .with_kind(ErrorKind::Timeout)
-                .with_recovery(Recovery::Retry),
+            Some(last) => last.context(format!("gave up after {limit:?}")).timed_out(),
             None => Self::timeout(format!("gave up after {limit:?} without an answer")),
         }
+    }
+
+    /// It has lasted too long. A failed login keeps its kind, which says more than the time does.
+    pub(crate) fn timed_out(self) -> Self {
+        let is_login = self.kind() == ErrorKind::Authentication;
+        let kind = if is_login { ErrorKind::Authentication } else { ErrorKind::Timeout };
+        self.with_kind(kind).with_recovery(Recovery::Retry)
+    }
+
+    /// Makes it as transient as a lost connection, such as a login that fails after others worked.
+    pub(crate) fn passing(self) -> Self {
+        self.with_recovery(Recovery::Retry).edit(|details| details.is_passing = true)
     }
 
     pub(crate) fn closed(message: impl Into<String>) -> Self {
@@ -129,7 +152,8 @@ impl Error {
 
     pub(crate) fn application(doing: impl fmt::Display, cause: BoxError) -> Self {
         Self::new(ErrorKind::Application, format!("{doing}: {cause}"))
-            .edit(|details| details.cause = Some(cause.into()))
+            .with_source(cause)
+            .edit(|details| details.cause_is_applications = true)
     }
 
     /// A broker's refusal, with the explanation that some replies carry.
@@ -138,12 +162,9 @@ impl Error {
             Some(text) if !text.is_empty() => format!("{code}: {text}"),
             _ => code.to_string(),
         };
-        Self::new(ErrorKind::of(code), message).edit(|details| {
-            details.code = Some(code);
-            if code.is_retriable() {
-                details.recovery = Recovery::Retry;
-            }
-        })
+        Self::new(ErrorKind::of(code), message)
+            .edit(|details| details.code = Some(code))
+            .follow_table()
     }
 
     /// Turns the error code of a reply into a result.
@@ -162,12 +183,31 @@ impl Error {
         self.0.code == Some(code)
     }
 
+    /// What the client does about it.
+    pub(crate) fn action(&self) -> Action {
+        let is_lost = matches!(self.0.kind, ErrorKind::Connection | ErrorKind::Timeout);
+        match self.0.code.map(|code| Action::of(self.0.api, code)) {
+            _ if self.0.is_passing && self.0.recovery != Recovery::Fix => Action::FindBroker,
+            Some(action) if action.is_retry() && self.0.recovery == Recovery::Fix => Action::Fail,
+            Some(action) => action,
+            None if is_lost => Action::FindBroker,
+            None => Action::Fail,
+        }
+    }
+
     /// Whether sending the same request again can help.
     pub(crate) fn is_transient(&self) -> bool {
-        match self.0.code {
-            Some(code) => code.is_retriable() && self.0.recovery != Recovery::Fix,
-            None => matches!(self.0.kind, ErrorKind::Connection | ErrorKind::Timeout),
-        }
+        self.action().is_retry()
+    }
+
+    /// Whether the partition's leader may be another broker by now.
+    pub(crate) fn needs_metadata(&self) -> bool {
+        matches!(self.action(), Action::RefreshMetadata | Action::FindBroker)
+    }
+
+    /// Whether the coordinator may be another broker by now.
+    pub(crate) fn needs_coordinator(&self) -> bool {
+        matches!(self.action(), Action::FindCoordinator | Action::FindBroker)
     }
 
     /// Whether the request may have acted, or may still be on its way to act later.
@@ -190,7 +230,7 @@ impl Error {
     }
 
     pub(crate) fn with_recovery(self, recovery: Recovery) -> Self {
-        self.edit(|details| details.recovery = recovery)
+        self.edit(|details| (details.recovery, details.recovery_is_final) = (recovery, true))
     }
 
     pub(crate) fn with_maybe_written(self, maybe_written: bool) -> Self {
@@ -202,7 +242,13 @@ impl Error {
     }
 
     pub(crate) fn with_api(self, api: &'static str) -> Self {
-        self.edit(|details| details.api = Some(api))
+        self.edit(|details| details.api = Some(api)).follow_table()
+    }
+
+    /// Keeps the cause for `source()`. The message stays as it is, and should tell the cause too.
+    pub(crate) fn with_source(self, cause: impl Into<BoxError>) -> Self {
+        let cause = Some(cause.into().into());
+        self.edit(|details| (details.cause, details.cause_is_applications) = (cause, false))
     }
 
     pub(crate) fn with_partition(self, topic: &str, partition: i32) -> Self {
@@ -211,6 +257,15 @@ impl Error {
 
     pub(crate) fn with_offset(self, offset: i64) -> Self {
         self.edit(|details| details.offset = Some(offset))
+    }
+
+    fn follow_table(self) -> Self {
+        let Some(code) = self.0.code.filter(|_| !self.0.recovery_is_final) else { return self };
+        let recovery = match Action::of(self.0.api, code).is_retry() {
+            true => Recovery::Retry,
+            false => ErrorKind::of(code).usual_recovery(),
+        };
+        self.edit(|details| details.recovery = recovery)
     }
 
     fn edit(mut self, change: impl FnOnce(&mut Details)) -> Self {
@@ -247,4 +302,37 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.cause.as_deref()?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+    use std::io;
+
+    use super::*;
+
+    #[test]
+    fn the_source_is_the_cause_and_only_a_callbacks_is_the_applications() {
+        let reset = || io::Error::from(io::ErrorKind::ConnectionReset);
+        let of_socket = Error::new(ErrorKind::Connection, "lost").with_source(reset()).context("a");
+        let of_handler = Error::application("handling", reset().into());
+        for error in [&of_socket, &of_handler] {
+            assert!(error.source().unwrap().is::<io::Error>());
+        }
+        assert!(
+            of_socket.application_error().is_none() && of_handler.application_error().is_some()
+        );
+    }
+
+    #[test]
+    fn the_recovery_follows_the_api_unless_it_was_set() {
+        let error = Error::refused(ErrorCode::UNKNOWN_SERVER_ERROR, None);
+        assert_eq!(error.clone().with_api("Produce").recovery(), Recovery::Fix);
+        assert_eq!(error.clone().with_api("Fetch").recovery(), Recovery::Retry);
+        assert!(!error.with_recovery(Recovery::Fix).with_api("Fetch").is_transient());
+    }
+}
