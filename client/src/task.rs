@@ -7,6 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use tokio::sync::Notify;
+use tokio::task::JoinError;
 use tokio::time::{Instant, sleep_until};
 
 /// The shortest time that a timer can wait.
@@ -42,6 +43,17 @@ pub(crate) async fn until<T>(changed: &Notify, mut check: impl FnMut() -> Option
             return value;
         }
         notified.await;
+    }
+}
+
+/// Runs work that would keep the executor from heartbeats and the application's tasks on a thread for
+/// blocking. The change of threads costs tens of microseconds, so it is for a millisecond's work or more.
+pub(crate) async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and drops the caller too.
+        Err(Err(_)) => std::future::pending().await,
     }
 }
 

@@ -8,7 +8,7 @@ use kafka_protocol::messages::{
     OffsetCommitRequest, OffsetCommitResponse, OffsetFetchRequest, OffsetFetchResponse,
 };
 
-use super::{ANY_VERSION, Lane, Target};
+use super::lane::{ANY_VERSION, Lane, Target};
 use crate::error::{Error, Result};
 use crate::record::{CommittedOffset, GroupIdentity, Offsets, TopicPartition, by_topic};
 use crate::wire::call::{check_partitions, text, topic_name};
@@ -51,6 +51,7 @@ impl Lane {
                             leader_epoch: Some(stored.committed_leader_epoch)
                                 .filter(|epoch| *epoch >= 0),
                             metadata: stored.metadata.as_deref().unwrap_or_default().to_owned(),
+                            topic_id: 0,
                         };
                         offsets.insert(name, offset);
                     }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use kafka_protocol::messages::FindCoordinatorRequest;
 use kafka_protocol::protocol::Request;
 
-use super::Cluster;
 use super::pool::Pool;
+use super::state::{Cluster, Coordinator};
 use crate::config::Address;
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 use crate::net::Connection;
 use crate::task::lock;
 use crate::wire::call::{Call, decode_checked, text};
@@ -20,12 +20,6 @@ pub(crate) const ANY_VERSION: RangeInclusive<i16> = 0..=i16::MAX;
 
 /// Any broker can answer these, so waiting long for one that hangs gains nothing.
 const DIRECTORY_TIMEOUT: Duration = Duration::from_secs(10);
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(crate) enum Coordinator {
-    Group(Arc<str>),
-    Transaction(Arc<str>),
-}
 
 #[derive(Debug, Clone)]
 pub(crate) enum Target {
@@ -55,7 +49,7 @@ pub(crate) struct Lane {
 
 impl Cluster {
     pub(crate) fn lane(self: &Arc<Self>) -> Lane {
-        let pool = Arc::new(Pool::new(self.network.clone()));
+        let pool = Arc::new(Pool::new(self.network().clone()));
         Lane { cluster: self.clone(), timeout: self.config().request_timeout, pool }
     }
 
@@ -119,7 +113,7 @@ impl Lane {
     async fn any_connection(&self) -> Result<Connection> {
         match self.pool.any_ready() {
             Some(connection) => Ok(connection),
-            None => self.pool.race(self.cluster.candidates()).await,
+            None => self.pool.race(self.cluster.candidates(None)).await,
         }
     }
 
@@ -135,14 +129,14 @@ impl Lane {
         let connection = self.connection_for(target).await?;
         let result = self.call_on(&connection, versions, build, read).await;
         if let (Target::Coordinator(coordinator), Err(error)) = (target, &result)
-            && may_have_moved(error)
+            && error.needs_coordinator()
         {
             self.cluster.forget_coordinator(coordinator);
         }
         result
     }
 
-    async fn call_on<R: Request, T>(
+    pub(super) async fn call_on<R: Request, T>(
         &self,
         connection: &Connection,
         versions: RangeInclusive<i16>,
@@ -159,17 +153,5 @@ impl Lane {
         attempt
             .await
             .map_err(|error| error.with_api(api_name(R::KEY)).with_broker(connection.address()))
-    }
-}
-
-fn may_have_moved(error: &Error) -> bool {
-    match error.code() {
-        Some(code) => [
-            ErrorCode::NOT_COORDINATOR,
-            ErrorCode::COORDINATOR_NOT_AVAILABLE,
-            ErrorCode::REQUEST_TIMED_OUT,
-        ]
-        .contains(&code),
-        None => error.is_transient(),
     }
 }

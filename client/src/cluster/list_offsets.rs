@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
-use super::{Lane, Target};
+use super::lane::{Lane, Target};
 use crate::config::{Address, Isolation, millis};
 use crate::error::{Error, ErrorCode, Result};
 use crate::record::{Offset, TopicPartition, by_topic};

@@ -1,52 +1,128 @@
-//! The cached view of brokers, topics and leaders, which only moves forward.
+//! The one owner of metadata: what is known, who cares, when to ask again, and what to forget.
+//!
+//! A topic that someone has an interest in is asked about when it is doubted and when its metadata is
+//! `metadata.max.age.ms` old. Any other is forgotten after `metadata.max.idle.ms`.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::config::Address;
+use tokio::time::Instant;
+
+use super::topic::{CachedTopic, Leader, Leadership, REPEATS, TopicMetadata, unknown_topic};
+use crate::config::{Address, Backoff, ClientConfig};
+use crate::error::{Error, ErrorKind, Result};
 use crate::record::TopicPartition;
 
-/// Zero where a broker does not tell it.
-pub(crate) type TopicId = u128;
+/// After so many answers that did not end a doubt, the broker that gave them may be the cause.
+const FRUITLESS_ANSWERS: u32 = 4;
+
+/// Whoever asked about a topic must find it in the cache afterwards, whatever the settings say.
+const SHORTEST_IDLE: Duration = Duration::from_secs(1);
+
+/// What is known of each topic, or the error that the latest answer gave for it.
+pub(crate) type Topics = BTreeMap<Arc<str>, Result<Arc<TopicMetadata>>>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Leader {
-    pub(crate) broker: i32,
-    pub(crate) address: Address,
-    pub(crate) epoch: i32,
-    pub(crate) topic_id: TopicId,
+pub(super) struct MetadataQuery {
+    /// `None` for all topics.
+    pub(super) names: Option<Vec<Arc<str>>>,
+    pub(super) create: bool,
 }
 
-/// The broker, or -1, that leads a partition in an epoch.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Leadership {
-    pub(crate) broker: i32,
-    pub(crate) epoch: i32,
+pub(super) struct MetadataAnswer {
+    pub(super) broker: Address,
+    pub(super) sent: Instant,
+    pub(super) cluster_id: Option<String>,
+    pub(super) brokers: BTreeMap<i32, Address>,
+    pub(super) topics: BTreeMap<Arc<str>, Result<TopicMetadata>>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct TopicMetadata {
-    pub(crate) name: Arc<str>,
-    pub(crate) id: TopicId,
-    pub(crate) internal: bool,
-    pub(crate) partitions: Vec<Leadership>,
+#[derive(Debug)]
+pub(crate) struct Metadata {
+    max_age: Duration,
+    max_idle: Duration,
+    lag: Duration,
+    backoff: Backoff,
+    cluster_id: Option<String>,
+    /// Another cluster's id, and how many answers in a row gave it.
+    other_cluster: Option<(String, u32)>,
+    brokers: BTreeMap<i32, Address>,
+    topics: HashMap<Arc<str>, TopicEntry>,
+    /// For the list of all topics, which a pattern needs.
+    all: Freshness,
+    failure: Option<Error>,
+    suspect: Option<Address>,
+    awaits_confirmation: bool,
+    has_news: bool,
+    next_sweep: Instant,
 }
 
-impl TopicMetadata {
-    pub(crate) fn partition_names(&self) -> impl Iterator<Item = TopicPartition> {
-        (0..self.partitions.len() as i32).map(|partition| TopicPartition::of(&self.name, partition))
+#[derive(Debug)]
+struct TopicEntry {
+    /// It outlasts an error, as a broker that has just started denies topics that exist.
+    cached: Option<CachedTopic>,
+    error: Option<Error>,
+    freshness: Freshness,
+    wants_creation: bool,
+    last_used: Instant,
+}
+
+/// When to ask about one topic. Doubts that persist are paced by the back-off, so that an outage does
+/// not become a storm of requests, and one topic's outage does not slow the news of another.
+#[derive(Debug)]
+struct Freshness {
+    interests: usize,
+    answered: Instant,
+    doubted: Option<Instant>,
+    doubts_in_a_row: u32,
+    pause: Duration,
+}
+
+impl Freshness {
+    fn new(now: Instant) -> Self {
+        let pause = Duration::ZERO;
+        Self { interests: 0, answered: now, doubted: Some(now), doubts_in_a_row: 0, pause }
+    }
+
+    fn due(&self, max_age: Duration) -> Option<Instant> {
+        let wait = if self.doubted.is_some() { self.pause } else { max_age.max(self.pause) };
+        (self.interests > 0).then(|| self.answered + wait)
+    }
+
+    /// An answer ends the doubts that came before its question was `sent`.
+    fn handle_answer(&mut self, now: Instant, sent: Instant, backoff: Backoff) {
+        let persists = self.doubted.is_some() && sent < self.answered + 2 * backoff.longest;
+        self.doubts_in_a_row = if persists { self.doubts_in_a_row.saturating_add(1) } else { 0 };
+        self.doubted.take_if(|doubted| *doubted <= sent);
+        (self.answered, self.pause) = (now, backoff.after(self.doubts_in_a_row));
     }
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Metadata {
-    brokers: BTreeMap<i32, Address>,
-    topics: HashMap<Arc<str>, Arc<TopicMetadata>>,
-    /// The id that a topic had before it was created again. A lagging broker may still report it.
-    former_ids: HashMap<Arc<str>, TopicId>,
-}
-
 impl Metadata {
+    pub(super) fn new(now: Instant, config: &ClientConfig) -> Self {
+        Self {
+            max_age: config.metadata_max_age,
+            max_idle: config.metadata_max_idle.max(SHORTEST_IDLE),
+            lag: config.unknown_topic_timeout,
+            backoff: config.backoff,
+            cluster_id: None,
+            other_cluster: None,
+            brokers: BTreeMap::new(),
+            topics: HashMap::new(),
+            all: Freshness::new(now),
+            failure: None,
+            suspect: None,
+            awaits_confirmation: false,
+            has_news: false,
+            next_sweep: now,
+        }
+    }
+
+    pub(super) fn cluster_id(&self) -> Option<&str> {
+        self.cluster_id.as_deref()
+    }
+
     pub(crate) fn brokers(&self) -> impl Iterator<Item = (i32, &Address)> {
         self.brokers.iter().map(|(id, address)| (*id, address))
     }
@@ -55,8 +131,9 @@ impl Metadata {
         self.brokers.get(&id)
     }
 
+    /// The topic as it was last known, even if the latest answer denied it.
     pub(crate) fn topic(&self, name: &str) -> Option<&Arc<TopicMetadata>> {
-        self.topics.get(name)
+        Some(&self.topics.get(name)?.cached.as_ref()?.metadata)
     }
 
     pub(crate) fn leader(&self, partition: &TopicPartition) -> Option<Leader> {
@@ -66,8 +143,78 @@ impl Metadata {
         Some(Leader { broker, epoch, address: self.broker(broker)?.clone(), topic_id: topic.id })
     }
 
-    pub(super) fn set_brokers(&mut self, brokers: BTreeMap<i32, Address>) {
-        self.brokers = brokers;
+    /// The error that the latest answer about this topic gave for it.
+    pub(crate) fn error(&self, name: &str) -> Option<&Error> {
+        self.topics.get(name)?.error.as_ref()
+    }
+
+    /// Why the latest refresh got no answer, if it got none.
+    pub(crate) fn failure(&self) -> Option<&Error> {
+        self.failure.as_ref()
+    }
+
+    /// The named topics, or all. One that no answer has spoken of is left out.
+    pub(super) fn topics<'a>(&self, names: Option<impl Iterator<Item = &'a Arc<str>>>) -> Topics {
+        let status = |name: &Arc<str>| {
+            let error = self.error(name).cloned().map(Err);
+            Some((name.clone(), error.or_else(|| self.topic(name).cloned().map(Ok))?))
+        };
+        match names {
+            Some(names) => names.filter_map(status).collect(),
+            None => self.topics.keys().filter_map(status).collect(),
+        }
+    }
+
+    /// Whether to ask before the partition's leader is taken from the cache.
+    pub(super) fn is_stale(&self, now: Instant, partition: &TopicPartition) -> bool {
+        self.topics.get(partition.topic()).is_none_or(|TopicEntry { freshness, error, .. }| {
+            let is_usable = error.is_none() && self.leader(partition).is_some();
+            let lasts = if is_usable { self.max_age } else { self.backoff.first };
+            freshness.doubted.is_some() || now >= freshness.answered + lasts
+        })
+    }
+
+    /// The broker that the next question should not go to.
+    pub(super) fn suspect(&self) -> Option<&Address> {
+        self.suspect.as_ref()
+    }
+
+    /// Whether the latest answer gave a topic id or a cluster id that is not believed yet.
+    pub(super) fn awaits_confirmation(&self) -> bool {
+        self.awaits_confirmation
+    }
+
+    /// An interest in a topic, or in all, has begun.
+    pub(super) fn handle_interest(&mut self, now: Instant, name: Option<&Arc<str>>) {
+        match name {
+            Some(name) => self.entry(now, name).freshness.interests += 1,
+            None => self.all.interests += 1,
+        }
+    }
+
+    pub(super) fn handle_interest_ended(&mut self, now: Instant, name: Option<&Arc<str>>) {
+        let Some(name) = name else {
+            self.all.interests -= 1;
+            // Its topics may be forgotten before the next such interest begins.
+            self.all.doubted = self.all.doubted.or((self.all.interests == 0).then_some(now));
+            return;
+        };
+        let entry = self.entry(now, name);
+        entry.freshness.interests -= 1;
+        entry.last_used = now;
+    }
+
+    /// Tells whether that brings a request forward.
+    pub(super) fn handle_doubt(&mut self, now: Instant, name: Option<&str>, create: bool) -> bool {
+        let freshness = match name.map(|name| self.topics.get_mut(name)) {
+            Some(Some(entry)) => {
+                entry.wants_creation |= create;
+                &mut entry.freshness
+            }
+            Some(None) => return false,
+            None => &mut self.all,
+        };
+        freshness.doubted.replace(now).is_none()
     }
 
     /// Takes in a broker that a Produce or Fetch reply names (KIP-951).
@@ -85,7 +232,8 @@ impl Metadata {
         epoch: i32,
     ) -> bool {
         let index = partition.partition as usize;
-        let Some(topic) = self.topics.get_mut(partition.topic()) else { return false };
+        let cached = self.topics.get_mut(partition.topic()).and_then(|entry| entry.cached.as_mut());
+        let Some(CachedTopic { metadata: topic, .. }) = cached else { return false };
         let is_news =
             broker >= 0 && topic.partitions.get(index).is_some_and(|known| epoch > known.epoch);
         if is_news {
@@ -94,63 +242,174 @@ impl Metadata {
         is_news
     }
 
-    /// Merges what one broker says of a topic with what is known, as that broker may lag.
-    pub(super) fn learn_topic(&mut self, mut told: TopicMetadata) -> Arc<TopicMetadata> {
-        if let Some(known) = self.topics.get(&told.name) {
-            told.name = known.name.clone();
-            if self.former_ids.get(&told.name) == Some(&told.id) {
-                return known.clone();
-            }
-            // Epochs start again in a new topic, so they compare only within one id.
-            if told.id == known.id {
-                for (index, known) in known.partitions.iter().enumerate() {
-                    match told.partitions.get_mut(index) {
-                        Some(told) if (0..known.epoch).contains(&told.epoch) => *told = *known,
-                        Some(_) => {}
-                        None => told.partitions.push(*known),
-                    }
-                }
-            } else if known.id != 0 {
-                self.former_ids.insert(told.name.clone(), known.id);
-            }
+    pub(super) fn forget_brokers(&mut self) -> BTreeMap<i32, Address> {
+        std::mem::take(&mut self.brokers)
+    }
+
+    /// What to ask now. Topics that are doubted, or half-way to their maximum age, come along.
+    pub(super) fn poll_query(&mut self, now: Instant) -> Option<MetadataQuery> {
+        let is_due =
+            |freshness: &Freshness| freshness.due(self.max_age).is_some_and(|at| at <= now);
+        let names = |wanted: &dyn Fn(&TopicEntry) -> bool| {
+            let entries = self.topics.iter().filter(|(_, entry)| wanted(entry));
+            entries.map(|(name, _)| name.clone()).collect::<Vec<_>>()
+        };
+        let missing = names(&|entry| entry.wants_creation && is_due(&entry.freshness));
+        if !missing.is_empty() {
+            return Some(MetadataQuery { names: Some(missing), create: true });
         }
-        let topic = Arc::new(told);
-        self.topics.insert(topic.name.clone(), topic.clone());
-        topic
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn topic(id: TopicId, leaders: &[(i32, i32)]) -> TopicMetadata {
-        let partitions = leaders.iter().map(|&(broker, epoch)| Leadership { broker, epoch });
-        TopicMetadata { name: "t".into(), id, internal: false, partitions: partitions.collect() }
+        if is_due(&self.all) {
+            return Some(MetadataQuery { names: None, create: false });
+        }
+        let comes_along = |TopicEntry { freshness, wants_creation, .. }: &TopicEntry| {
+            let is_aging = now >= freshness.answered + self.max_age / 2;
+            freshness.interests > 0 && !wants_creation && (freshness.doubted.is_some() || is_aging)
+        };
+        let any_is_due = self.topics.values().any(|entry| is_due(&entry.freshness));
+        any_is_due.then(|| MetadataQuery { names: Some(names(&comes_along)), create: false })
     }
 
-    #[test]
-    fn a_lagging_broker_takes_back_neither_a_leader_nor_a_partition() {
-        let mut metadata = Metadata::default();
-        metadata.learn_topic(topic(1, &[(1, 5), (1, 5), (1, 0)]));
-        let merged = metadata.learn_topic(topic(1, &[(2, 4), (2, 6)]));
-        assert_eq!(*merged, topic(1, &[(1, 5), (2, 6), (1, 0)]));
+    /// `None` when nobody has an interest.
+    pub(super) fn wake_at(&self) -> Option<Instant> {
+        let all = self.topics.values().map(|entry| &entry.freshness).chain([&self.all]);
+        all.filter_map(|freshness| freshness.due(self.max_age)).min()
     }
 
-    #[test]
-    fn a_new_topic_id_resets_the_epochs_and_the_old_one_stays_gone() {
-        let mut metadata = Metadata::default();
-        metadata.learn_topic(topic(1, &[(1, 5), (1, 5)]));
-        assert_eq!(*metadata.learn_topic(topic(2, &[(2, 0)])), topic(2, &[(2, 0)]));
-        assert_eq!(*metadata.learn_topic(topic(1, &[(1, 5), (1, 5)])), topic(2, &[(2, 0)]));
+    /// Whether those who have an interest should look again.
+    pub(super) fn poll_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
     }
 
-    #[test]
-    fn a_leader_hint_counts_only_with_a_later_epoch() {
-        let mut metadata = Metadata::default();
-        metadata.learn_topic(topic(1, &[(1, 5)]));
-        assert!(!metadata.learn_leader(&("t", 0).into(), 2, 5));
-        assert!(metadata.learn_leader(&("t", 0).into(), 2, 6));
-        assert_eq!(**metadata.topic("t").unwrap(), topic(1, &[(2, 6)]));
+    /// A query of [`poll_query`](Self::poll_query) got no answer.
+    pub(super) fn handle_failure(&mut self, now: Instant, query: &MetadataQuery, error: Error) {
+        let (backoff, is_transient) = (self.backoff, error.is_transient());
+        let postpone = |freshness: &mut Freshness| {
+            freshness.handle_answer(now, now, backoff);
+            freshness.doubted = is_transient.then_some(now);
+        };
+        match &query.names {
+            Some(names) => {
+                names.iter().for_each(|name| postpone(&mut self.entry(now, name).freshness))
+            }
+            None => postpone(&mut self.all),
+        }
+        (self.failure, self.has_news) = (Some(error), true);
+    }
+
+    /// Gives what is now believed of the topics that the answer covers.
+    pub(super) fn handle_answer(
+        &mut self,
+        now: Instant,
+        query: &MetadataQuery,
+        answer: MetadataAnswer,
+    ) -> Result<Topics> {
+        let MetadataAnswer { broker, sent, cluster_id, brokers, mut topics } = answer;
+        (self.suspect, self.awaits_confirmation) = (None, false);
+        if let Err(error) = self.check_cluster(now, cluster_id) {
+            (self.suspect, self.awaits_confirmation) = (Some(broker), true);
+            return Err(error);
+        }
+        self.forget_idle_topics(now);
+        self.brokers = brokers;
+        self.has_news |= self.failure.take().is_some();
+        let told = Vec::from_iter(topics.keys().cloned());
+        let mut is_suspect = false;
+        for name in query.names.clone().unwrap_or_else(|| self.topics.keys().cloned().collect()) {
+            // The list of all topics also leaves out those that we may not describe.
+            let error = || self.error(&name).cloned().unwrap_or_else(|| unknown_topic(&name));
+            topics.entry(name.clone()).or_insert_with(|| Err(error()));
+        }
+        if query.names.is_none() {
+            self.all.handle_answer(now, sent, self.backoff);
+            self.has_news |= self.all.interests > 0;
+            is_suspect = self.all.doubts_in_a_row >= FRUITLESS_ANSWERS;
+        }
+        for (name, topic) in topics {
+            is_suspect |= self.learn_topic(now, sent, query, &name, topic);
+        }
+        self.suspect = is_suspect.then_some(broker);
+        Ok(self.topics(Some(told.iter())))
+    }
+
+    /// Tells whether the next answer should come from another broker.
+    fn learn_topic(
+        &mut self,
+        now: Instant,
+        sent: Instant,
+        query: &MetadataQuery,
+        name: &Arc<str>,
+        told: Result<TopicMetadata>,
+    ) -> bool {
+        let (lag, backoff) = (self.lag, self.backoff);
+        let entry = self.entry(sent, name);
+        if told.is_ok() || query.names.is_some() {
+            entry.last_used = now;
+        }
+        entry.wants_creation &= !query.create && told.is_err();
+        entry.freshness.handle_answer(now, sent, backoff);
+        entry.error = told.as_ref().err().cloned();
+        let (mut is_disputed, mut is_unconfirmed) = (false, false);
+        match (told, &mut entry.cached) {
+            (Ok(told), Some(cached)) => {
+                cached.handle_answer(now, lag, told);
+                (is_disputed, is_unconfirmed) = (cached.is_disputed(), cached.has_unconfirmed_id());
+            }
+            (Ok(told), None) => entry.cached = Some(CachedTopic::new(told)),
+            (Err(_), _) => {}
+        }
+        if is_disputed {
+            entry.freshness.doubted = Some(now);
+        }
+        let Freshness { interests, doubts_in_a_row, .. } = entry.freshness;
+        self.has_news |= interests > 0;
+        self.awaits_confirmation |= is_unconfirmed;
+        is_disputed || doubts_in_a_row >= FRUITLESS_ANSWERS
+    }
+
+    /// An address may have passed to a broker of another cluster, so one answer proves no failover.
+    /// After a failover nothing that was known holds.
+    fn check_cluster(&mut self, now: Instant, told: Option<String>) -> Result<()> {
+        let earlier = self.other_cluster.take();
+        let Some(told) = told else { return Ok(()) };
+        let known = self.cluster_id.get_or_insert_with(|| told.clone());
+        if *known == told {
+            return Ok(());
+        }
+        let answers = earlier.filter(|(id, _)| *id == told).map_or(0, |(_, answers)| answers) + 1;
+        if answers < REPEATS {
+            let problem = format!("the broker belongs to cluster {told}, not to {known}");
+            self.other_cluster = Some((told, answers));
+            return Err(Error::new(ErrorKind::Connection, problem));
+        }
+        tracing::warn!(from = known, to = told, "the brokers now belong to another cluster");
+        *known = told;
+        self.all.doubted = Some(now);
+        for entry in self.topics.values_mut() {
+            (entry.cached, entry.error, entry.freshness.doubted) = (None, None, Some(now));
+        }
+        self.has_news = true;
+        Ok(())
+    }
+
+    /// Only answers add topics, so looking when one comes keeps the cache bounded.
+    fn forget_idle_topics(&mut self, now: Instant) {
+        if now < self.next_sweep {
+            return;
+        }
+        self.next_sweep = now + self.max_idle / 4;
+        self.topics.retain(|_, entry| {
+            let is_listed = self.all.interests > 0 && entry.error.is_none();
+            entry.freshness.interests > 0 || is_listed || now < entry.last_used + self.max_idle
+        });
+    }
+
+    fn entry(&mut self, now: Instant, name: &Arc<str>) -> &mut TopicEntry {
+        self.topics.entry(name.clone()).or_insert_with(|| TopicEntry {
+            cached: None,
+            error: None,
+            freshness: Freshness::new(now),
+            wants_creation: false,
+            last_used: now,
+        })
     }
 }

@@ -51,6 +51,9 @@ impl Pool {
         let mut candidates = candidates.into_iter();
         let mut attempts = Underway::default();
         let mut failure = None::<Error>;
+        // A refused login says more than a broker that is down.
+        let says_more =
+            |error: &Error| !error.is_transient() || error.kind() == ErrorKind::Authentication;
         loop {
             if let Some(address) = candidates.next() {
                 let connection = self.get(&address);
@@ -62,8 +65,7 @@ impl Pool {
             tokio::select! {
                 attempt = attempts.next() => match attempt {
                     Ok(connection) => return Ok(connection),
-                    // A refused login says more than a broker that is down.
-                    Err(error) => failure = failure.filter(|kept| !kept.is_transient()).or(Some(error)),
+                    Err(error) => failure = failure.filter(says_more).or(Some(error)),
                 },
                 () = tokio::time::sleep(HEAD_START), if candidates.len() > 0 => {}
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
-use super::{ANY_VERSION, Lane, Target};
+use super::lane::{ANY_VERSION, Lane, Target};
 use crate::config::millis;
 use crate::error::{Error, Result};
 use crate::wire::batch::Identity;

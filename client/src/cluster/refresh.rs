@@ -1,4 +1,4 @@
-//! Asking for metadata.
+//! Asking for metadata, and reading the reply.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,31 +8,19 @@ use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use tokio::time::Instant;
 
-use super::metadata::Leadership;
-use super::{Cluster, Target, TopicMetadata};
+use super::lane::Target;
+use super::metadata::{MetadataAnswer, MetadataQuery, Topics};
+use super::state::Cluster;
+use super::topic::{Leader, Leadership, REPEATS, TopicMetadata, check_topic_name, unknown_topic};
 use crate::config::Address;
 use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
 use crate::record::TopicPartition;
+use crate::task::lock;
 use crate::wire::call::topic_name;
 
-/// What a broker said of each topic.
-pub(crate) type Topics = BTreeMap<Arc<str>, Result<Arc<TopicMetadata>>>;
-
-/// Refuses what no broker would take as a topic's name.
-pub(crate) fn check_topic_name(name: &str) -> Result<()> {
-    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    if (1..=249).contains(&name.len()) && name.bytes().all(is_legal) && name != "." && name != ".."
-    {
-        return Ok(());
-    }
-    Err(Error::invalid_input(format!(
-        "{name:?} is not a topic name: use 1 to 249 ASCII letters, digits, '.', '_' and '-'"
-    )))
-}
-
 impl Cluster {
-    /// One attempt to learn of the named topics, or of all. A topic that is denied stays in the
-    /// cache, as a broker that has just started denies topics that exist.
+    /// One attempt to learn of the named topics, or of all, for a caller who waits for the answer.
+    /// A background task holds an [`Interest`](super::Interest) instead.
     pub(crate) async fn refresh(
         self: &Arc<Self>,
         names: Option<&[Arc<str>]>,
@@ -48,14 +36,68 @@ impl Cluster {
         names: Option<&[Arc<str>]>,
         create: bool,
     ) -> Result<(Topics, MetadataResponse)> {
+        let query = MetadataQuery { names: names.map(<[_]>::to_vec), create };
+        // A new topic id or cluster id is confirmed at once, so that no caller goes on with the old.
+        for _ in 1..REPEATS {
+            let result = self.ask(target, &query).await;
+            if !self.metadata().awaits_confirmation() {
+                return result;
+            }
+        }
+        self.ask(target, &query).await
+    }
+
+    async fn ask(
+        self: &Arc<Self>,
+        target: &Target,
+        query: &MetadataQuery,
+    ) -> Result<(Topics, MetadataResponse)> {
+        let (directory, suspect) = (self.directory(), self.metadata().suspect().cloned());
+        let connection = match (target, suspect) {
+            (Target::Any, Some(suspect)) => {
+                self.directory.race(self.candidates(Some(&suspect))).await?
+            }
+            _ => directory.connection_for(target).await?,
+        };
         let wanted =
             |name: &Arc<str>| MetadataRequestTopic::default().with_name(Some(topic_name(name)));
         let request = MetadataRequest::default()
-            .with_topics(names.map(|names| names.iter().map(wanted).collect()))
-            .with_allow_auto_topic_creation(create);
-        let read = |reply| Ok((self.absorb(&reply)?, reply));
-        let result = self.directory().call(target, 4..=i16::MAX, |_| request, read).await;
+            .with_topics(query.names.as_ref().map(|names| names.iter().map(wanted).collect()))
+            .with_allow_auto_topic_creation(query.create);
+        let sent = Instant::now();
+        let read = |reply| {
+            let answer = self.read_answer(connection.address(), sent, &reply)?;
+            Ok((self.absorb(query, answer)?, reply))
+        };
+        let result = directory.call_on(&connection, 4..=i16::MAX, |_| request, read).await;
         result.map_err(|error| error.with_maybe_written(false))
+    }
+
+    /// The leaders of these partitions. It asks once, and only about the topics that are unknown, old
+    /// or [doubted](Self::doubt), so a caller must doubt a topic whose leader turns it away.
+    pub(crate) async fn leaders<'a>(
+        self: &Arc<Self>,
+        partitions: impl IntoIterator<Item = &'a TopicPartition>,
+    ) -> BTreeMap<TopicPartition, Result<Leader>> {
+        let (partitions, now) = (Vec::from_iter(partitions), Instant::now());
+        let stale = partitions.iter().filter(|name| self.metadata().is_stale(now, name));
+        let stale = Vec::from_iter(BTreeSet::from_iter(stale.map(|name| name.topic.clone())));
+        let failure = match stale.is_empty() {
+            true => None,
+            false => self.refresh(Some(&stale), false).await.err(),
+        };
+        let metadata = self.metadata();
+        let leader = |name: &TopicPartition| {
+            let failure = failure.as_ref().filter(|_| stale.binary_search(&name.topic).is_ok());
+            match failure.or(metadata.error(name.topic())) {
+                Some(error) => Err(error.clone()),
+                None => metadata
+                    .leader(name)
+                    .ok_or_else(|| Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, None)),
+            }
+        };
+        let entry = |name: &TopicPartition| (name.clone(), leader(name).map_err(|e| name.blame(e)));
+        partitions.into_iter().map(entry).collect()
     }
 
     /// Waits until all the topics are known. One that is denied gets a short time to appear.
@@ -68,8 +110,9 @@ impl Cluster {
         let patience = Instant::now() + self.config().unknown_topic_timeout;
         let attempt = || async {
             let topics = self.refresh(Some(names), create).await?;
-            let found =
-                |name: &Arc<str>| topics.get(name).cloned().unwrap_or_else(|| Err(unknown(name)));
+            let found = |name: &Arc<str>| {
+                topics.get(name).cloned().unwrap_or_else(|| Err(unknown_topic(name)))
+            };
             match names.iter().map(found).collect() {
                 Err::<_, Error>(error)
                     if error.kind() == ErrorKind::UnknownTopic
@@ -117,12 +160,16 @@ impl Cluster {
         leader.ok_or_else(|| Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, None))
     }
 
-    fn absorb(&self, reply: &MetadataResponse) -> Result<Topics> {
-        let mut metadata = self.metadata();
+    fn read_answer(
+        &self,
+        broker: &Address,
+        sent: Instant,
+        reply: &MetadataResponse,
+    ) -> Result<MetadataAnswer> {
         if ErrorCode::new(reply.error_code) == ErrorCode::REBOOTSTRAP_REQUIRED {
             // With no broker known, the next question goes to the bootstrap addresses (KIP-1102).
-            metadata.brokers().for_each(|(_, address)| self.directory.forget(address));
-            metadata.set_brokers(BTreeMap::new());
+            let brokers = self.metadata().forget_brokers();
+            brokers.values().for_each(|address| self.directory.forget(address));
             return Err(Error::new(ErrorKind::Connection, "the broker asks for a new bootstrap"));
         }
         Error::check(reply.error_code)?;
@@ -135,22 +182,33 @@ impl Cluster {
         let brokers = reply.brokers.iter();
         let brokers = brokers
             .map(|broker| Ok((broker.node_id.0, Address::advertised(&broker.host, broker.port)?)));
-        metadata.set_brokers(brokers.collect::<Result<_>>()?);
-        let named = reply
-            .topics
-            .iter()
-            .filter_map(|topic| Some((Arc::from(topic.name.as_ref()?.as_str()), topic)));
-        let learn = |(name, topic): (Arc<str>, _)| {
-            let topic = read_topic(&name, topic).map(|topic| metadata.learn_topic(topic));
-            (name, topic)
-        };
-        Ok(named.map(learn).collect())
+        let topics = reply.topics.iter().filter_map(|topic| {
+            let name = Arc::from(topic.name.as_ref()?.as_str());
+            let topic = read_topic(&name, topic).map_err(|error| error.with_api("Metadata"));
+            Some((name, topic))
+        });
+        Ok(MetadataAnswer {
+            broker: broker.clone(),
+            sent,
+            cluster_id: reply.cluster_id.as_deref().map(str::to_owned),
+            brokers: brokers.collect::<Result<_>>()?,
+            topics: topics.collect(),
+        })
     }
-}
 
-fn unknown(name: &str) -> Error {
-    Error::refused(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, None)
-        .context(format!("topic {name} does not exist"))
+    fn absorb(&self, query: &MetadataQuery, answer: MetadataAnswer) -> Result<Topics> {
+        let mut metadata = self.metadata();
+        let former_cluster = metadata.cluster_id().map(str::to_owned);
+        let topics = metadata.handle_answer(Instant::now(), query, answer);
+        if former_cluster.is_some_and(|former| metadata.cluster_id() != Some(&former)) {
+            lock(&self.coordinators).clear();
+        }
+        if metadata.poll_news() {
+            self.answers.send_replace(());
+            self.refresh_is_due.notify_one();
+        }
+        topics
+    }
 }
 
 fn read_topic(name: &Arc<str>, topic: &MetadataResponseTopic) -> Result<TopicMetadata> {
@@ -158,7 +216,7 @@ fn read_topic(name: &Arc<str>, topic: &MetadataResponseTopic) -> Result<TopicMet
     if code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
         || (code == ErrorCode::NONE && topic.partitions.is_empty())
     {
-        return Err(unknown(name));
+        return Err(unknown_topic(name));
     }
     Error::check(topic.error_code).map_err(|error| error.context(format!("topic {name}")))?;
     let mut partitions = vec![Leadership { broker: -1, epoch: -1 }; topic.partitions.len()];

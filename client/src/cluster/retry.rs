@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Cluster;
+use super::state::Cluster;
 use crate::config::Backoff;
-use crate::error::{Error, ErrorKind, Recovery, Result};
+use crate::error::{Error, Result};
 use crate::task::TICK;
 
 impl Cluster {
@@ -77,20 +77,17 @@ impl Pacer {
 
 /// Work with no end, such as fetching, has no deadline. A failure that lasts is still worth telling.
 #[derive(Debug, Default)]
-pub(crate) struct Trouble {
+pub(crate) struct FailureStreak {
     since: Option<Instant>,
 }
 
-impl Trouble {
+impl FailureStreak {
     /// Gives the error to report each time that failures have gone on for `limit`.
     pub(crate) fn note(&mut self, now: Instant, limit: Duration, error: Error) -> Option<Error> {
         let since = *self.since.get_or_insert(now);
         (now >= since + limit).then(|| {
             self.since = Some(now);
-            error
-                .context(format!("still failing after {limit:?}"))
-                .with_kind(ErrorKind::Timeout)
-                .with_recovery(Recovery::Retry)
+            error.context(format!("still failing after {limit:?}")).timed_out()
         })
     }
 

@@ -23,6 +23,15 @@ pub enum Compression {
 }
 
 impl Compression {
+    /// Whether compressing so many bytes takes long enough to leave the executor for.
+    pub(crate) fn is_slow_for(self, bytes: usize) -> bool {
+        match self {
+            Self::None => false,
+            Self::Gzip | Self::Zstd => bytes >= 64 << 10,
+            Self::Snappy | Self::Lz4 => bytes >= 512 << 10,
+        }
+    }
+
     /// In the order of their numbers in a batch's attributes.
     pub(crate) const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
 

@@ -1,6 +1,7 @@
 //! Places in a partition, and who commits them.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use super::TopicPartition;
 use crate::error::{Error, Result};
@@ -36,18 +37,21 @@ impl Offset {
 }
 
 /// What a group stores for a partition: the offset of the next record to read.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Clone, Eq)]
+#[doc(alias = "OffsetAndMetadata")]
 pub struct CommittedOffset {
     pub(crate) offset: i64,
     /// The leader epoch of the record before `offset`, which lets the next owner notice truncation.
     pub(crate) leader_epoch: Option<i32>,
     pub(crate) metadata: String,
+    /// The topic that the offset was read from, or 0. A later topic of that name must not inherit it.
+    pub(crate) topic_id: u128,
 }
 
 impl CommittedOffset {
     /// `offset` is the next one to read: that of the last processed record, plus one.
     pub fn new(offset: i64) -> Self {
-        Self { offset, leader_epoch: None, metadata: String::new() }
+        Self { offset, leader_epoch: None, metadata: String::new(), topic_id: 0 }
     }
 
     /// Adds a note that is stored with the offset.
@@ -65,6 +69,24 @@ impl CommittedOffset {
     /// The note stored with the offset, or the empty string.
     pub fn metadata(&self) -> &str {
         &self.metadata
+    }
+}
+
+// The topic id is not stored with the offset, so an offset equals what is read back of it.
+impl PartialEq for CommittedOffset {
+    fn eq(&self, other: &Self) -> bool {
+        (self.offset, self.leader_epoch, &self.metadata)
+            == (other.offset, other.leader_epoch, &other.metadata)
+    }
+}
+
+impl fmt::Debug for CommittedOffset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CommittedOffset")
+            .field("offset", &self.offset)
+            .field("leader_epoch", &self.leader_epoch)
+            .field("metadata", &self.metadata)
+            .finish()
     }
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
+use super::records::Base;
 use super::{
     BatchRecords, CODEC_BITS, CONTROL, CRC_END, HEADER_BYTES, LENGTH_END, LOG_APPEND_TIME, MAGIC,
     TRANSACTIONAL, codec, corrupt,
@@ -180,8 +181,15 @@ impl Batch {
 
     /// As [`records`](Self::records), decompressed into one of the recycler's blocks.
     pub(crate) fn records_in(&self, recycler: &Recycler, limits: &Limits) -> Result<BatchRecords> {
+        let base = Base {
+            offset: self.base_offset(),
+            timestamp: self.base_timestamp(),
+            log_append_time: self.has_log_append_time().then(|| self.max_timestamp()),
+        };
         codec::decompress(self.compression()?, self.0.slice(HEADER_BYTES..), limits, recycler)
-            .and_then(|bytes| BatchRecords::check(self, bytes))
+            .and_then(|bytes| {
+                BatchRecords::check(bytes, base, self.last_offset(), self.record_count())
+            })
             .map_err(|error| self.blame(error))
     }
 

@@ -5,7 +5,7 @@
 
 use bytes::{Buf, Bytes};
 
-use super::{Batch, corrupt};
+use super::corrupt;
 use crate::error::Result;
 use crate::primitive::{take_array, take_nullable_bytes, take_varint};
 use crate::record::{Destination, Header, Headers, Record};
@@ -18,25 +18,26 @@ pub struct BatchRecords {
     count: usize,
     last_offset: i64,
     base: Base,
+    block_bytes: usize,
 }
 
 /// What the deltas in a record are relative to.
 #[derive(Debug, Clone, Copy, Default)]
-struct Base {
-    offset: i64,
-    timestamp: i64,
-    log_append_time: Option<i64>,
+pub(super) struct Base {
+    pub(super) offset: i64,
+    pub(super) timestamp: i64,
+    pub(super) log_append_time: Option<i64>,
 }
 
 impl BatchRecords {
-    pub(super) fn check(batch: &Batch, bytes: Bytes) -> Result<Self> {
-        let base = Base {
-            offset: batch.base_offset(),
-            timestamp: batch.base_timestamp(),
-            log_append_time: batch.has_log_append_time().then(|| batch.max_timestamp()),
-        };
-        let (mut input, mut count) = (&bytes[..], 0);
-        let (mut last_offset, highest_offset) = (base.offset - 1, batch.last_offset());
+    /// The batch's header gives the `base`, the highest offset and the `stated` number of records.
+    pub(super) fn check(
+        (bytes, block_bytes): (Bytes, usize),
+        base: Base,
+        highest_offset: i64,
+        stated: i32,
+    ) -> Result<Self> {
+        let (mut input, mut count, mut last_offset) = (&bytes[..], 0, base.offset - 1);
         while !input.is_empty() {
             let record = RecordView::take(&mut input, &base)
                 .filter(RecordView::has_sound_headers)
@@ -47,11 +48,16 @@ impl BatchRecords {
             last_offset = record.offset;
             count += 1;
         }
-        let stated = batch.record_count();
         if usize::try_from(stated) != Ok(count) {
             return Err(corrupt(format!("it states {stated} records, but holds {count}")));
         }
-        Ok(Self { bytes, count, last_offset, base })
+        Ok(Self { bytes, count, last_offset, base, block_bytes })
+    }
+
+    /// The memory that they were decompressed into, at most twice their size, or 0 if they were not
+    /// compressed. Any run of them keeps all of it alive.
+    pub(crate) fn block_bytes(&self) -> usize {
+        self.block_bytes
     }
 
     /// The number of records.
@@ -107,13 +113,13 @@ impl BatchRecords {
         let last_offset = RecordView::take(&mut last, &self.base).map_or(-1, |last| last.offset);
         let size = self.size() - input.len();
         self.count -= count;
-        Self { bytes: self.bytes.split_to(size), count, last_offset, base: self.base }
+        Self { bytes: self.bytes.split_to(size), count, last_offset, ..*self }
     }
 
     /// A run of just this record, which must be one of ours. It shares the bytes.
     pub(crate) fn only(&self, record: &RecordView<'_>) -> Self {
         let bytes = self.bytes.slice_ref(record.encoded);
-        Self { bytes, count: 1, last_offset: record.offset, base: self.base }
+        Self { bytes, count: 1, last_offset: record.offset, ..*self }
     }
 
     /// Copies the bytes, to let go of the larger buffer that they are a part of.

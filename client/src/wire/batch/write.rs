@@ -257,7 +257,7 @@ impl SealedBatch {
     pub(crate) fn halves(&self) -> Result<[Self; 2]> {
         let unlimited = Limits::default().max_decompressed_bytes(usize::MAX);
         let sealed = self.pieces.concat().into();
-        let records =
+        let (records, _) =
             codec::decompress(self.compression, sealed, &unlimited, &Recycler::default())?;
         let mut halves = [BatchBuilder::default(), BatchBuilder::default()];
         for record in RecordViews::trusted(&records, self.base_timestamp) {

@@ -54,13 +54,14 @@ pub(super) fn compress(compression: Compression, pieces: &[Bytes]) -> Option<Vec
     (codec.compress)(&pieces.concat()).ok()
 }
 
+/// Also gives the size of the block that the records are in, which is 0 if they stay in `input`.
 pub(super) fn decompress(
     compression: Compression,
     input: Bytes,
     limits: &Limits,
     recycler: &Recycler,
-) -> Result<Bytes> {
-    let Some(codec) = codec(compression)? else { return Ok(input) };
+) -> Result<(Bytes, usize)> {
+    let Some(codec) = codec(compression)? else { return Ok((input, 0)) };
     let limit = limits.decompressed_bytes;
     let guess = limit.min(input.len().saturating_mul(LIKELY_EXPANSION));
     let mut records = recycler.take_uncleared(guess / 2..=guess.saturating_mul(4));
@@ -68,7 +69,17 @@ pub(super) fn decompress(
         records.reserve_exact(guess);
     }
     match (codec.decompress)(&input, limit, &mut records) {
-        Ok(()) => Ok(records.into()),
+        Ok(()) => {
+            // One unread record keeps the block alive, so a poor guess is not left to waste memory.
+            if records.capacity() > 2 * records.len() {
+                let mut fitting = recycler.take(records.len()..=2 * records.len());
+                fitting.reserve_exact(records.len());
+                fitting.extend_from_slice(&records);
+                records = fitting;
+            }
+            let capacity = records.capacity();
+            Ok((records.into(), capacity))
+        }
         Err(error) if error.kind() == io::ErrorKind::FileTooLarge => Err(Error::protocol(format!(
             "a record batch decompresses to more than max_decompressed_bytes, {limit}"
         ))),
