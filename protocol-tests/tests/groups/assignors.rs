@@ -1,5 +1,6 @@
 //! How the partitions are shared out.
 
+use klamm::wire::Value;
 use klamm::{Assignor, ErrorCode, Recovery};
 use protocol_tests::{Kafka, eventually, on_kafka};
 
@@ -11,6 +12,9 @@ on_kafka!(
     round_robin_deals_in_turn,
     members_must_have_an_assignor_in_common,
     a_session_timeout_that_the_broker_refuses_is_named,
+    a_subscription_is_read_as_far_as_it_goes,
+    an_eager_subscription_has_only_the_fields_that_kafka_go_accepts,
+    a_generation_reaches_the_leader_in_the_user_data_too,
     #[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
     the_broker_uses_the_assignor_that_is_asked_for,
     #[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
@@ -101,4 +105,62 @@ async fn a_member_with_an_unreadable_subscription_gets_nothing_and_harms_nobody(
     scene.heartbeats(3).await;
     scene.shared_by(&[&leader]).await;
     assert!(spoiling.fired() > 0 && owned(&garbled).is_empty());
+}
+
+/// A subscription that says `version`, with the scene's topic and then these bytes.
+fn subscription(scene: &Scene<'_>, version: u8, rest: &[u8]) -> Vec<u8> {
+    [&[0, version, 0, 0, 0, 1, 0, scene.topic.len() as u8], scene.topic.as_bytes(), rest].concat()
+}
+
+async fn a_subscription_is_read_as_far_as_it_goes(kafka: &Kafka) {
+    let no_user_data = [0xff; 4];
+    // After the fields of version 3: nothing owned, no generation and no rack.
+    let of_the_future = [&no_user_data[..], &[0; 4], &[0xff; 6], b"unknown"].concat();
+    // The first is what kafka-go writes.
+    for (version, rest) in [(1, &no_user_data[..]), (9, &of_the_future)] {
+        let scene = Scene::on(kafka, Kind::Eager, 2).await;
+        let leader = scene.join_alone(scene.direct("leader")).await;
+        let bytes = subscription(&scene, version, rest);
+        let foreign = scene.proxy.on("JoinGroup").always().rewrite_request(move |body| {
+            *body.find_all_mut("Metadata")[0] = bytes.clone().into();
+        });
+        let other = scene.join(scene.proxied("other").assignors([Assignor::Range])).await;
+        scene.shared_by(&[&leader, &other]).await;
+        assert!(foreign.fired() > 0);
+    }
+}
+
+/// As the leader, kafka-go fails the whole group if any bytes follow the user data.
+async fn an_eager_subscription_has_only_the_fields_that_kafka_go_accepts(kafka: &Kafka) {
+    let scene = Scene::on(kafka, Kind::Eager, 1).await;
+    let _member = scene.join_alone(scene.proxied("a")).await;
+    let join = scene.proxy.exchanges_of("JoinGroup").pop().unwrap();
+    let no_generation = [0, 0, 0, 4, 0xff, 0xff, 0xff, 0xff];
+    let expected = Value::from(subscription(&scene, 0, &no_generation));
+    assert_eq!(*join.request().body().find_all("Metadata")[0], expected);
+}
+
+/// Java before 3.4 writes and reads version 1, which has no field for the generation.
+async fn a_generation_reaches_the_leader_in_the_user_data_too(kafka: &Kafka) {
+    let scene = Scene::on(kafka, Kind::Cooperative, 1).await;
+    let as_version_1 =
+        scene.proxy.on("JoinGroup").client("owner").always().rewrite_request(|body| {
+            let metadata = body.find_all_mut("Metadata").remove(0);
+            *metadata = [&[0, 1], &metadata.as_bytes().unwrap()[2..]].concat().into();
+        });
+    let owner = scene.join_alone(scene.proxied("owner")).await;
+
+    // No user data, the topic's partition 0 as owned, and generation 0.
+    let topic = &subscription(&scene, 0, &[0, 0, 0, 1, 0, 0, 0, 0])[2..];
+    let claim = subscription(&scene, 2, &[&[0xff; 4], topic, &[0; 4]].concat());
+    let stale = scene.proxy.on("JoinGroup").client("returning").times(2);
+    let stale = stale.rewrite_request(move |body| {
+        *body.find_all_mut("Metadata")[0] = claim.clone().into();
+    });
+    let returning = scene.join(scene.proxied("returning")).await;
+    eventually("it has joined", async || returning.group_identity().is_some()).await;
+    scene.heartbeats(10).await;
+    assert_eq!((owned(&owner), owned(&returning)), (vec![0], vec![]));
+    assert_eq!(scene.journal.events("owner"), [(Assigned, 1)]);
+    assert!(as_version_1.fired() > 2 && stale.fired() == 2);
 }

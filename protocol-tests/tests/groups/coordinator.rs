@@ -13,6 +13,7 @@ under_both_protocols!(
     heartbeats_go_on_when_a_commit_that_shared_their_look_up_is_dropped,
     a_lasting_outage_is_reported_and_survived,
     a_refusal_for_good_stops_the_consumer,
+    an_unexplained_failure_of_the_coordinator_is_retried,
 );
 
 async fn a_member_follows_its_coordinator_without_a_rebalance(kind: Kind) {
@@ -69,6 +70,22 @@ async fn a_refusal_for_good_stops_the_consumer(kind: Kind) {
     let error = member.next().await.unwrap_err();
     assert_eq!((error.kind(), error.recovery()), (ErrorKind::Authorization, Recovery::Rebuild));
     assert!(error.to_string().contains(&scene.group), "{error}");
+}
+
+async fn an_unexplained_failure_of_the_coordinator_is_retried(kind: Kind) {
+    let scene = Scene::new(kind, 1).await;
+    let apis: &[_] = match kind {
+        Kind::Kip848 => &["ConsumerGroupHeartbeat"],
+        _ => &["JoinGroup", "SyncGroup", "Heartbeat"],
+    };
+    let fail = |api: &&str| scene.proxy.on(api).refuse(ErrorCode::UNKNOWN_SERVER_ERROR);
+    let faults = Vec::from_iter(apis.iter().map(fail));
+    let mut member = scene.join(scene.proxied("a")).await;
+    scene.write(1).await;
+    process(&mut member, 1).await;
+    scene.heartbeats(3).await;
+    assert!(faults.iter().all(|fault| fault.fired() == 1));
+    assert_eq!(scene.journal.events("a"), [(Assigned, 1)]);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use klamm::{ErrorCode, ErrorKind};
-use klamm_fixtures::proxy::Outage;
+use klamm::{ConsumerBuilder, ErrorCode, ErrorKind};
+use klamm_fixtures::proxy::{Exchange, Outage};
 use protocol_tests::eventually;
 use tokio::sync::oneshot;
 
@@ -21,6 +21,9 @@ in_groups!(
     members_that_come_and_go_process_each_record_once,
 );
 in_groups!([cooperative = Cooperative]: a_member_whose_join_is_lost_does_not_keep_its_partitions, a_member_that_missed_a_generation_takes_nothing_back);
+in_groups!([cooperative = Cooperative]: partitions_that_are_lost_during_a_join_get_an_owner);
+in_groups!([eager = Eager]: a_join_or_sync_that_goes_unanswered_is_sent_again, a_long_rebalance_is_no_error);
+in_groups!([kip_848 = Kip848]: a_member_that_lost_track_of_its_session_leaves_before_it_joins_again, a_static_member_whose_join_goes_unanswered_does_not_lock_itself_out);
 
 async fn heartbeats_go_on_while_the_application_works(kind: Kind) {
     let scene = Scene::new(kind, 1).await;
@@ -121,6 +124,85 @@ async fn a_member_that_missed_a_generation_takes_nothing_back(kind: Kind) {
     scene.shared_by(&[&a, &returning]).await;
     assert_eq!(stale.fired(), 2);
     scene.journal.assert_one_owner_at_a_time();
+}
+
+/// The leader holds one back for the member to revoke, which by then has nothing to revoke.
+async fn partitions_that_are_lost_during_a_join_get_an_owner(kind: Kind) {
+    let scene = Scene::new(kind, 2).await;
+    let a = scene.join_alone(scene.proxied("a").session_timeout(SHORT)).await;
+    let join = scene.proxy.on("JoinGroup").hold_request();
+    let b = scene.join(scene.direct("b")).await;
+    join.wait().await.unwrap();
+    let heartbeats = scene.proxy.on("Heartbeat").always();
+    let unconfirmed = heartbeats.replace_error(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+    scene.journal.expect("a", &[(Assigned, 2), (Lost, 2)]).await;
+    unconfirmed.remove();
+    join.release();
+    scene.shared_by(&[&a, &b]).await;
+}
+
+/// Heartbeats keep the member in the group meanwhile, so the others would wait for five minutes.
+async fn a_join_or_sync_that_goes_unanswered_is_sent_again(kind: Kind) {
+    let scene = Scene::new(kind, 2).await;
+    let a = scene.member("a", scene.proxied_client().request_timeout(SHORT));
+    let a = scene.join_alone(a).await;
+    let lost = ["JoinGroup", "SyncGroup"].map(|api| scene.proxy.on(api).drop_request());
+    let b = scene.join(scene.direct("b")).await;
+    scene.shared_by(&[&a, &b]).await;
+    assert!(lost.iter().all(|fault| fault.fired() == 1));
+}
+
+async fn a_long_rebalance_is_no_error(kind: Kind) {
+    let scene = Scene::new(kind, 2).await;
+    scene.write(1).await;
+    let _slow = scene.join_alone(scene.proxied("slow")).await;
+    let slow_join = scene.proxy.on("JoinGroup").client("slow").hold_request();
+    let hasty = scene.proxied_client().request_timeout(SHORT / 3).operation_timeout(SHORT);
+    let mut hasty = scene.join(scene.member("hasty", hasty)).await;
+    // One join for its id, and then four for the group, each time twice as long.
+    let is_hasty = |join: &&Exchange| join.request().client_id() == Some("hasty");
+    let joins = || scene.proxy.exchanges_of("JoinGroup").iter().filter(is_hasty).count();
+    eventually("it has asked again and again", async || joins() >= 5).await;
+    slow_join.release();
+    assert_eq!(process(&mut hasty, 1).await.len(), 1);
+}
+
+/// The epoch in each heartbeat that joins or leaves, and the errors in its answer.
+fn joins_and_leaves(scene: &Scene<'_>) -> Vec<(i64, Vec<ErrorCode>)> {
+    let heartbeats = scene.proxy.exchanges_of(scene.heartbeat_api());
+    let told = heartbeats.iter().filter_map(|heartbeat| {
+        let epoch = heartbeat.request().body()["MemberEpoch"].as_int()?;
+        Some((epoch, heartbeat.answer()?.errors()))
+    });
+    told.filter(|(epoch, _)| *epoch <= 0).collect()
+}
+
+/// The coordinator hears every heartbeat, and so keeps the member that believes itself out.
+async fn a_member_that_lost_track_of_its_session_leaves_before_it_joins_again(kind: Kind) {
+    for (instance_id, leave) in [(Some("one"), -2), (None, -1)] {
+        let scene = Scene::new(kind, 1).await;
+        let member = scene.proxied("a").session_timeout(SHORT);
+        let member = instance_id.into_iter().fold(member, ConsumerBuilder::instance_id);
+        let _member = scene.join_alone(member).await;
+        scene.proxy.clear();
+        let heartbeats = scene.proxy.on(scene.heartbeat_api()).always();
+        let unconfirmed = heartbeats
+            .when(|request| request.body()["MemberEpoch"].as_int() > Some(0))
+            .replace_error(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+        eventually("it gives up", async || scene.journal.events("a").len() > 1).await;
+        unconfirmed.remove();
+        scene.journal.expect("a", &[(Assigned, 1), (Lost, 1), (Assigned, 1)]).await;
+        assert_eq!(joins_and_leaves(&scene), [(leave, vec![]), (0, vec![])]);
+    }
+}
+
+async fn a_static_member_whose_join_goes_unanswered_does_not_lock_itself_out(kind: Kind) {
+    let scene = Scene::new(kind, 1).await;
+    // It has the coordinator ready, so that the join succeeds.
+    scene.join_alone(scene.direct("earlier")).await.close().await.unwrap();
+    scene.proxy.on(scene.heartbeat_api()).cut_reply();
+    let _member = scene.join_alone(scene.proxied("a").instance_id("one")).await;
+    assert_eq!(joins_and_leaves(&scene), [(0, vec![]), (-2, vec![]), (0, vec![])]);
 }
 
 async fn members_that_come_and_go_process_each_record_once(kind: Kind) {

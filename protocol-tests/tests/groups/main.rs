@@ -42,6 +42,7 @@ mod coordinator;
 mod journal;
 mod listener;
 mod liveness;
+mod migration;
 mod other_clients;
 mod revoking;
 mod scene;

@@ -4,19 +4,24 @@ use std::future::poll_fn;
 use std::pin::Pin;
 
 use futures_core::Stream;
-use klamm::{ErrorCode, ErrorKind, Recovery};
+use klamm::wire::Value;
+use klamm::{ErrorCode, ErrorKind, Offset, Recovery};
 use klamm_fixtures::proxy::Outage;
+use protocol_tests::{Kafka, eventually};
 
 use crate::journal::Event::{Assigned, Lost};
-use crate::scene::{Kind, NEVER, SHORT, Scene, next_offset, owned, process};
+use crate::scene::{Kind, NEVER, SHORT, SOON, Scene, next_offset, owned, process};
 
 in_groups!(
     a_successor_takes_over_without_a_rebalance,
     a_member_that_leaves_on_close_frees_its_partitions_at_once,
     a_successor_with_other_topics_gets_those,
+    a_successor_with_one_more_topic_gets_it,
+    partitions_that_are_added_between_two_runs_are_read,
     a_static_member_that_was_cut_off_comes_back,
 );
 in_groups!([eager = Eager, cooperative = Cooperative]: a_successor_fences_a_running_member);
+in_groups!([eager = Eager]: a_successor_that_is_not_told_that_it_leads_still_notices_new_partitions);
 in_groups!([kip_848 = Kip848]: a_successor_waits_for_the_instance_id_to_be_released);
 
 async fn a_successor_takes_over_without_a_rebalance(kind: Kind) {
@@ -57,6 +62,51 @@ async fn a_successor_with_other_topics_gets_those(kind: Kind) {
     let mut successor =
         scene.direct("successor").instance_id("one").subscribe([&topic]).await.unwrap();
     assert_eq!(successor.next().await.unwrap().unwrap().iter().next().unwrap().topic(), topic);
+}
+
+/// In a classic group the successor is a follower, whose return the leader does not hear of.
+async fn a_successor_with_one_more_topic_gets_it(kind: Kind) {
+    let (scene, added) = (Scene::new(kind, 2).await, Kafka::shared().topic(1).await);
+    let leader = scene.join_alone(scene.direct("leader")).await;
+    let first = scene.join(scene.direct("first").instance_id("one")).await;
+    scene.shared_by(&[&leader, &first]).await;
+    first.close().await.unwrap();
+
+    let successor = scene.direct("successor").instance_id("one");
+    let successor = successor.subscribe([&scene.topic, &added]).await.unwrap();
+    let has_it = async || successor.assignment().iter().any(|name| name.topic() == added);
+    eventually("the successor has the added topic", has_it).await;
+}
+
+async fn partitions_that_are_added_between_two_runs_are_read(kind: Kind) {
+    let mut scene = Scene::new(kind, 1).await;
+    scene.join_alone(scene.direct("first").instance_id("one")).await.close().await.unwrap();
+    scene.partitions = 3;
+    scene.kafka.client().await.admin().create_partitions(&scene.topic, 3).await.unwrap();
+    scene.write(1).await;
+
+    let successor = scene.direct("successor").instance_id("one").stop_at(Offset::End);
+    let mut successor = scene.join(successor).await;
+    assert_eq!(process(&mut successor, 3).await, [(0, 0), (1, 0), (2, 0)]);
+    assert!(successor.next().await.unwrap().is_none());
+}
+
+/// Before JoinGroup version 9, a leader that returns is told that its former self leads.
+async fn a_successor_that_is_not_told_that_it_leads_still_notices_new_partitions(kind: Kind) {
+    let mut scene = Scene::new(kind, 1).await;
+    scene.join_alone(scene.direct("first").instance_id("one")).await.close().await.unwrap();
+    let as_of_old = scene.proxy.on("JoinGroup").rewrite_reply(|body| {
+        *body.find_all_mut("Leader")[0] = "former".into();
+        *body.find_all_mut("SkipAssignment")[0] = false.into();
+        *body.find_all_mut("Members")[0] = Vec::<Value>::new().into();
+    });
+    let successor = scene.member("successor", scene.proxied_client().metadata_max_age(SOON));
+    let successor = scene.join_alone(successor.instance_id("one")).await;
+    assert_eq!((as_of_old.fired(), scene.proxy.exchanges_of("JoinGroup").len()), (1, 1));
+
+    scene.partitions = 2;
+    scene.kafka.client().await.admin().create_partitions(&scene.topic, 2).await.unwrap();
+    scene.shared_by(&[&successor]).await;
 }
 
 async fn a_static_member_that_was_cut_off_comes_back(kind: Kind) {

@@ -11,6 +11,7 @@ in_groups!(
     a_missing_topic_is_an_error_unless_it_is_awaited,
     new_partitions_get_an_owner,
     a_deleted_topic_is_given_up_and_the_others_go_on,
+    a_topic_that_is_created_again_with_more_partitions_is_assigned_whole,
     a_reader_with_an_end_waits_for_its_share,
     a_reader_with_an_end_and_no_share_ends,
 );
@@ -86,6 +87,17 @@ async fn a_deleted_topic_is_given_up_and_the_others_go_on(kind: Kind) {
         .await;
     scene.write(1).await;
     assert_eq!(process(&mut member, 1).await, [(0, 1)]);
+}
+
+async fn a_topic_that_is_created_again_with_more_partitions_is_assigned_whole(kind: Kind) {
+    let mut scene = Scene::new(kind, 2).await;
+    let (a, b) = (scene.join(watchful(&scene, "a")).await, scene.join(watchful(&scene, "b")).await);
+    scene.shared_by(&[&a, &b]).await;
+    let admin = scene.kafka.client().await.admin();
+    admin.delete_topic(&scene.topic).await.unwrap();
+    scene.partitions = 4;
+    admin.create_topic(NewTopic::new(&scene.topic).partitions(4)).await.unwrap();
+    scene.shared_by(&[&a, &b]).await;
 }
 
 async fn a_reader_with_an_end_waits_for_its_share(kind: Kind) {

@@ -9,14 +9,13 @@
 //! Heartbeats go on through all of it: the join may be lost, and the partitions with it.
 
 mod assignor;
-mod codec;
 mod offer;
 mod requests;
 mod sticky;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -29,9 +28,10 @@ use crate::config::{Assignor, ConsumerConfig};
 use crate::error::{Error, ErrorCode, Result};
 use crate::record::GroupIdentity;
 use crate::task::earliest;
+use crate::wire::consumer_protocol::MemberSubscription;
 
 pub(super) enum Request {
-    Join { identity: GroupIdentity, topics: BTreeSet<Arc<str>>, owned: PartitionSet },
+    Join(GroupIdentity, MemberSubscription),
     Sync(GroupIdentity, Round),
     Heartbeat(GroupIdentity),
     Leave(GroupIdentity),
@@ -47,12 +47,15 @@ pub(super) enum Reply {
 }
 
 /// What a join says of the new generation.
+#[derive(Default)]
 pub(super) struct Round {
     assignor: String,
-    /// Only the leader gets them.
+    /// Only the leader gets them, and only if it is to assign.
     members: Vec<Peer>,
-    /// A static leader that returns learns the members, but the assignment stands (KIP-814).
-    skip_assignment: bool,
+    /// A static member that has just started may get an assignment that was made for its predecessor.
+    may_inherit: bool,
+    /// A group that has migrated to KIP-848 has none, as the coordinator assigns.
+    has_leader: bool,
 }
 
 struct Peer {
@@ -61,10 +64,13 @@ struct Peer {
     subscription: Bytes,
 }
 
+#[derive(Default)]
 pub(super) struct Share {
     partitions: PartitionSet,
-    /// The partition counts that the leader's assignment rests on. Empty for the others.
+    /// The partition counts that the leader's assignment rests on. Empty for most others.
     basis: BTreeMap<Arc<str>, usize>,
+    /// Whether it was inherited, and the group's topics have changed since it was made.
+    is_outdated: bool,
     /// Whether a second round is known to follow, which may bring more.
     is_provisional: bool,
 }
@@ -84,7 +90,8 @@ pub(super) struct Classic {
     member: Member,
     phase: Phase,
     is_cooperative: bool,
-    joined_topics: BTreeSet<Arc<str>>,
+    /// What the latest join said.
+    joined: MemberSubscription,
     basis: BTreeMap<Arc<str>, usize>,
     is_provisional: bool,
     heartbeat_out: bool,
@@ -111,7 +118,7 @@ impl Classic {
     }
 
     fn poll_join(&mut self, now: Instant) -> Option<Request> {
-        if self.joined_topics != self.member.topics {
+        if self.joined.topics != self.member.topics {
             self.rejoin();
         }
         if !matches!(self.phase, Phase::MustJoin) {
@@ -126,12 +133,12 @@ impl Classic {
             return None;
         }
         self.phase = Phase::Joining { is_first: member.identity.member_id.is_empty() };
-        self.joined_topics = member.topics.clone();
-        Some(Request::Join {
-            identity: member.identity.clone(),
+        self.joined = MemberSubscription {
             topics: member.topics.clone(),
             owned: member.ownership.owned().clone(),
-        })
+            generation: member.identity.generation,
+        };
+        Some(Request::Join(member.identity.clone(), self.joined.clone()))
     }
 
     /// Even a member that is leaving syncs: until the leader has, the group takes no last commit.
@@ -187,22 +194,29 @@ impl Classic {
 
     fn handle_sync(&mut self, now: Instant, sent: Instant, share: Result<Share>) -> Result<()> {
         self.phase = Phase::MustJoin;
-        let Share { mut partitions, basis, is_provisional } = match share {
+        let Share { mut partitions, basis, is_outdated, is_provisional } = match share {
             // The member left, or gave up, while the reply was on its way.
             _ if self.member.identity.generation < 0 => return Ok(()),
             Ok(share) => share,
+            // The group has migrated since the join, and now goes by another of our assignors.
+            Err(error) if error.is(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) => {
+                self.member.back_off(now);
+                return Ok(());
+            }
             Err(error) => return self.handle_error(now, error),
         };
         self.member.confirm(now, sent);
         // A static member that returns gets its old share, even if it now wants other topics.
         let offered = partitions.len();
-        partitions.retain(|partition| self.joined_topics.contains(&partition.topic));
-        let is_outdated = partitions.len() < offered;
+        partitions.retain(|partition| self.joined.topics.contains(&partition.topic));
+        let is_outdated = is_outdated || partitions.len() < offered;
+        // The leader holds back what it took away until the next round, even if we have lost it since.
+        let keeps_all = self.joined.owned.is_subset(&partitions);
         self.member.ownership.aim_at(partitions);
         (self.basis, self.is_provisional) = (basis, is_provisional);
         if is_outdated {
             self.member.back_off(now);
-        } else if !self.member.ownership.has_surplus() {
+        } else if keeps_all {
             self.phase = Phase::Stable;
         }
         Ok(())
@@ -237,8 +251,10 @@ impl Classic {
                 self.lose_generation();
                 Ok(())
             }
-            Some(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) => Err(error
-                .hint("partition.assignment.strategy must name an assignor that all other members offer")),
+            Some(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) => Err(error.hint(
+                "partition.assignment.strategy must name an assignor that all other members offer, \
+                 and group.protocol must be theirs unless the broker's group.consumer.migration.policy allows both",
+            )),
             Some(ErrorCode::INVALID_SESSION_TIMEOUT) => Err(error.hint(
                 "session.timeout.ms must lie between the broker's group.min.session.timeout.ms and group.max.session.timeout.ms",
             )),
@@ -260,7 +276,7 @@ impl Membership for Classic {
                 .assignors
                 .iter()
                 .all(|assignor| *assignor == Assignor::CooperativeSticky),
-            joined_topics: BTreeSet::new(),
+            joined: MemberSubscription::default(),
             basis: BTreeMap::new(),
             is_provisional: false,
             heartbeat_out: false,

@@ -1,19 +1,7 @@
 //! What an assignor works from.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
-use crate::consumer::group::ownership::PartitionSet;
 use crate::record::TopicPartition;
-
-/// What a member told the leader.
-#[derive(Debug, Clone, Default)]
-pub(super) struct Candidate {
-    pub(super) topics: BTreeSet<Arc<str>>,
-    pub(super) owned: PartitionSet,
-    /// The generation in which it owned them, or -1.
-    pub(super) generation: i32,
-}
+pub(super) use crate::wire::consumer_protocol::MemberSubscription as Candidate;
 
 /// A topic's partitions, and the members that want them, of which there is at least one.
 pub(super) struct Offer {

@@ -112,11 +112,7 @@ impl Model {
         }
         if self.state == State::Stable {
             self.release(now, |seat| {
-                Reply::Sync(Ok(Share {
-                    partitions: seat.share.clone(),
-                    basis: [].into(),
-                    is_provisional: false,
-                }))
+                Reply::Sync(Ok(Share { partitions: seat.share.clone(), ..Share::default() }))
             });
         }
         None
@@ -128,7 +124,7 @@ impl Coordinator for Model {
 
     fn failure(request: &Request, error: Error) -> Reply {
         match request {
-            Request::Join { .. } => Reply::Join(None, Err(error)),
+            Request::Join(..) => Reply::Join(None, Err(error)),
             Request::Sync(..) => Reply::Sync(Err(error)),
             Request::Heartbeat(identity) => Reply::Heartbeat(identity.clone(), Err(error)),
             Request::Leave(_) => Reply::Leave(Err(error)),
@@ -137,8 +133,7 @@ impl Coordinator for Model {
 
     fn handle(&mut self, now: Instant, ticket: Ticket, request: Request) {
         let reply = match request {
-            Request::Join { identity, topics, owned } => {
-                let candidate = Candidate { topics, owned, generation: identity.generation };
+            Request::Join(identity, candidate) => {
                 self.join(now, ticket, identity.member_id, candidate)
             }
             Request::Sync(identity, _) => self.sync(now, ticket, &identity),
@@ -165,9 +160,7 @@ impl Coordinator for Model {
         if self.state == State::AwaitsJoins && self.seats.values().all(|seat| seat.held.is_some()) {
             let generation = self.generation + 1;
             (self.state, self.generation) = (State::AwaitsLeader, generation);
-            let round =
-                || Round { assignor: String::new(), members: Vec::new(), skip_assignment: false };
-            self.release(now, |_| Reply::Join(None, Ok((generation, round()))));
+            self.release(now, |_| Reply::Join(None, Ok((generation, Round::default()))));
         }
         std::mem::take(&mut self.replies)
     }

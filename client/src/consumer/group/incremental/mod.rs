@@ -15,6 +15,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 use uuid::Uuid;
 
+pub(super) use requests::has_target_assignment;
+
 use super::member::{Intent, Lanes, Member, Membership};
 use super::ownership::PartitionSet;
 use super::subscription::Catalog;
@@ -60,11 +62,19 @@ pub(super) struct Incremental {
     /// that waits for another member to let go. A consumer that ends must know, so it asks.
     needs_completeness: bool,
     is_complete: bool,
-    /// The latest heartbeat, unless it was a farewell: with one, the coordinator may know of us.
+    /// The latest heartbeat since the member last left. With one, the coordinator may know of us.
     told: Option<Heartbeat>,
-    heartbeat_out: bool,
-    /// The reply that is due belongs to a membership that has since been given up.
-    reply_is_stale: bool,
+    in_flight: Option<InFlight>,
+    /// Why the latest join failed, if it will be repeated.
+    join_failure: Option<Error>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum InFlight {
+    Heartbeat,
+    /// A heartbeat of a membership that has since been given up.
+    Stale,
+    Leave,
 }
 
 impl Incremental {
@@ -92,16 +102,30 @@ impl Incremental {
         self.assignment.clear();
         self.claimed.clear();
         self.is_complete = false;
-        self.reply_is_stale = self.heartbeat_out;
+        if self.in_flight == Some(InFlight::Heartbeat) {
+            self.in_flight = Some(InFlight::Stale);
+        }
         self.member.lose_generation();
         self.member.hasten_heartbeat(now);
     }
 
-    fn can_send(&self) -> bool {
-        let can_join = self.member.intent == Intent::Stay
-            && self.member.ownership.is_settled()
-            && !self.member.topics.is_empty();
-        !self.heartbeat_out && (self.is_member() || can_join)
+    /// The epoch of the next heartbeat, if one can go.
+    fn next_epoch(&self) -> Option<i32> {
+        let Member { identity, intent, topics, ownership, .. } = &self.member;
+        if self.in_flight.is_some() {
+            None
+        } else if self.is_member() {
+            Some(identity.generation)
+        } else if !ownership.is_settled() {
+            None
+        } else if self.told.is_some() {
+            // This also comes before joining again. A coordinator that still has the member would
+            // refuse the join until its session ends, as it would a rival's.
+            let keeps_place = identity.instance_id.is_some() && *intent != Intent::Leave;
+            Some(if keeps_place { STEP_OUT } else { LEAVE })
+        } else {
+            (*intent == Intent::Stay && !topics.is_empty()).then_some(JOIN)
+        }
     }
 
     fn heartbeat(&mut self, epoch: i32) -> Heartbeat {
@@ -111,20 +135,23 @@ impl Incremental {
             claimed: self.claimed.clone(),
             asks_if_complete: epoch >= JOIN && self.needs_completeness && !self.is_complete,
         };
-        self.heartbeat_out = true;
-        self.told = (epoch >= JOIN).then(|| heartbeat.clone());
+        if epoch < JOIN {
+            self.in_flight = Some(InFlight::Leave);
+        } else {
+            (self.in_flight, self.told) = (Some(InFlight::Heartbeat), Some(heartbeat.clone()));
+        }
         heartbeat
     }
 
-    fn poll_farewell(&mut self, now: Instant) -> Option<Heartbeat> {
-        if !self.member.ownership.is_settled() || self.told.is_none() || self.heartbeat_out {
-            return None;
+    /// A refusal only says that the member is out already.
+    fn handle_leave(&mut self, now: Instant, reply: Result<Answer>) -> Result<()> {
+        if let Some(error) = reply.err().filter(Error::is_transient) {
+            self.member.back_off(now);
+            return Err(error);
         }
-        let is_static = self.member.identity.instance_id.is_some();
-        let steps_out = is_static && self.member.intent == Intent::StepOut;
-        let farewell = self.heartbeat(if steps_out { STEP_OUT } else { LEAVE });
-        self.start_over(now);
-        Some(farewell)
+        self.told = None;
+        // Leaving between two joins that fail is no sign that the failure is over.
+        self.join_failure.take().map_or(Ok(()), Err)
     }
 
     fn handle_answer(&mut self, answer: Answer) {
@@ -174,8 +201,8 @@ impl Membership for Incremental {
             needs_completeness: config.stop_at.is_some(),
             is_complete: false,
             told: None,
-            heartbeat_out: false,
-            reply_is_stale: false,
+            in_flight: None,
+            join_failure: None,
         }
     }
 
@@ -188,31 +215,30 @@ impl Membership for Incremental {
             Intent::Stay => self.reconcile(now),
             Intent::Leave | Intent::StepOut => self.member.ownership.aim_at(PartitionSet::new()),
         }
-        if self.member.session_has_ended(now) {
+        let is_done = self.member.intent != Intent::Stay && self.member.ownership.is_settled();
+        if (is_done && self.is_member()) || self.member.session_has_ended(now) {
             self.start_over(now);
         }
-        if self.member.intent != Intent::Stay
-            && let Some(farewell) = self.poll_farewell(now)
-        {
-            return Some(farewell);
-        }
-        (self.can_send() && now >= self.member.heartbeat_due(now))
-            .then(|| self.heartbeat(self.member.identity.generation.max(JOIN)))
+        let epoch = self.next_epoch().filter(|_| now >= self.member.heartbeat_due(now))?;
+        Some(self.heartbeat(epoch))
     }
 
     fn handle_reply(&mut self, now: Instant, sent: Instant, reply: Result<Answer>) -> Result<()> {
-        self.heartbeat_out = false;
-        if std::mem::take(&mut self.reply_is_stale) {
-            return Ok(());
-        }
-        match reply {
-            Ok(answer) => {
+        match (self.in_flight.take(), reply) {
+            (None | Some(InFlight::Stale), _) => Ok(()),
+            (Some(InFlight::Leave), reply) => self.handle_leave(now, reply),
+            (Some(InFlight::Heartbeat), Ok(answer)) => {
                 self.member.set_heartbeat_interval(answer.interval);
                 self.member.confirm(now, sent);
                 self.handle_answer(answer);
                 Ok(())
             }
-            Err(error) => self.handle_error(now, error),
+            (Some(InFlight::Heartbeat), Err(error)) => {
+                let result = self.handle_error(now, error);
+                let is_repeated = |error: &Error| error.is_transient() && !self.is_member();
+                self.join_failure = result.clone().err().filter(is_repeated);
+                result
+            }
         }
     }
 
@@ -236,12 +262,12 @@ impl Membership for Incremental {
     }
 
     fn has_left(&self) -> bool {
-        self.told.is_none() && !self.heartbeat_out
+        self.told.is_none()
     }
 
     fn wake_at(&self, now: Instant) -> Option<Instant> {
         earliest([
-            self.can_send().then(|| self.member.heartbeat_due(now)),
+            self.next_epoch().map(|_| self.member.heartbeat_due(now)),
             self.member.session_ends(),
         ])
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use kafka_protocol::messages::consumer_group_describe_response as described;
 use kafka_protocol::messages::consumer_group_heartbeat_request::TopicPartitions;
 use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, ConsumerGroupHeartbeatRequest,
@@ -10,11 +11,11 @@ use kafka_protocol::messages::{
 };
 use uuid::Uuid;
 
-use super::{Answer, Assignment, Heartbeat, JOIN};
-use crate::cluster::{ANY_VERSION, Target};
+use super::{Answer, Assignment, Heartbeat};
+use crate::cluster::{ANY_VERSION, Lane, Target};
 use crate::config::millis;
 use crate::consumer::group::member::Lanes;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::record::GroupIdentity;
 use crate::wire::call::{text, topic_name};
 
@@ -22,14 +23,10 @@ use crate::wire::call::{text, topic_name};
 const SHORTEST_INTERVAL_MS: i32 = 10;
 
 pub(super) async fn send(lanes: Lanes, heartbeat: Heartbeat) -> Result<Answer> {
-    let attempt = || beat(&lanes, &heartbeat);
-    // Nothing follows a farewell, so it has to repeat itself.
-    if heartbeat.identity.generation < JOIN {
-        return lanes.heartbeats.cluster.retry(attempt).await;
-    }
-    let mut answer = attempt().await?;
+    let mut answer = beat(&lanes, &heartbeat).await?;
     if heartbeat.asks_if_complete {
-        answer.is_complete = match is_complete(&lanes, &heartbeat.identity, &answer).await {
+        let identity = GroupIdentity { generation: answer.epoch, ..heartbeat.identity };
+        answer.is_complete = match has_target_assignment(&lanes.heartbeats, &identity).await {
             Err(error) if error.is_transient() => false,
             verdict => verdict?,
         };
@@ -64,23 +61,31 @@ async fn beat(lanes: &Lanes, heartbeat: &Heartbeat) -> Result<Answer> {
     lanes.heartbeats.call(&Target::group(&identity.group), ANY_VERSION, |_| request, read).await
 }
 
-/// Whether the assignment is computed for the group as it is now, and the answer has all our share.
-async fn is_complete(lanes: &Lanes, identity: &GroupIdentity, answer: &Answer) -> Result<bool> {
+/// Whether the target assignment is computed for the group as it is now, and the member has been
+/// given all of its part.
+pub(in crate::consumer::group) async fn has_target_assignment(
+    lane: &Lane,
+    identity: &GroupIdentity,
+) -> Result<bool> {
     let request =
         ConsumerGroupDescribeRequest::default().with_group_ids(vec![text(&identity.group)]);
+    let partitions = |assignment: described::Assignment| {
+        flatten(assignment.topic_partitions.into_iter().map(|t| (t.topic_id, t.partitions)))
+    };
     let read = |reply: ConsumerGroupDescribeResponse| {
         let Some(group) = reply.groups.into_iter().next() else { return Ok(false) };
         Error::check_explained(group.error_code, group.error_message.as_deref())?;
         let ours = group.members.into_iter().find(|member| *member.member_id == identity.member_id);
-        let target = ours.map(|member| {
-            let topics = member.target_assignment.topic_partitions.into_iter();
-            flatten(topics.map(|topic| (topic.topic_id, topic.partitions)))
-        });
-        Ok([group.group_epoch, group.assignment_epoch] == [answer.epoch; 2]
-            && target.is_some()
-            && target == answer.assignment)
+        Ok([group.group_epoch, group.assignment_epoch] == [identity.generation; 2]
+            && ours.is_some_and(|ours| {
+                partitions(ours.assignment) == partitions(ours.target_assignment)
+            }))
     };
-    lanes.heartbeats.call(&Target::group(&identity.group), ANY_VERSION, |_| request, read).await
+    match lane.call(&Target::group(&identity.group), ANY_VERSION, |_| request, read).await {
+        // It has migrated or was deleted, and the next heartbeat will say so.
+        Err(error) if error.is(ErrorCode::GROUP_ID_NOT_FOUND) => Ok(false),
+        result => result,
+    }
 }
 
 fn flatten(topics: impl Iterator<Item = (Uuid, Vec<i32>)>) -> Assignment {

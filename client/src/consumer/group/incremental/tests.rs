@@ -54,7 +54,7 @@ impl Model {
         }
         assert!(epoch != JOIN || claimed.is_empty());
         let missed_a_reply = epoch == seat.previous_epoch && claimed.is_subset(&seat.assigned);
-        let result = if epoch == JOIN || epoch == seat.epoch || missed_a_reply {
+        let result = if epoch == seat.epoch || missed_a_reply {
             seat.heard = now;
             self.reconcile(&member_id, &mut seat, &claimed);
             Ok(answer(seat.epoch, Some(seat.assigned.clone())))
