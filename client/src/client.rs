@@ -8,7 +8,7 @@ use crate::admin::Admin;
 use crate::cluster::Cluster;
 use crate::config::{Backoff, Configs, FOREVER, Properties, Sasl, Secret, Tls, Token, setters};
 use crate::consumer::ConsumerBuilder;
-use crate::error::{BoxError, ErrorKind, Result};
+use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::metrics::Metrics;
 use crate::net::{BrokerStream, DialStep, FrameEvent, FrameHook, Network};
 use crate::processor::ProcessorBuilder;
@@ -95,6 +95,7 @@ impl fmt::Debug for Client {
 /// A client's settings, from [`Client::builder`].
 #[derive(Clone)]
 #[must_use]
+#[doc(alias = "ClientConfig")]
 pub struct ClientBuilder {
     configs: Configs,
     hook: Option<FrameHook>,
@@ -128,8 +129,20 @@ impl ClientBuilder {
         /// How long setting up one connection may take, from the name look-up to the login
         /// (`socket.connection.setup.timeout.ms`). Default: 8 s.
         connect_timeout: Duration;
+        /// How long a connection may be unused before it is closed (`connections.max.idle.ms`).
+        /// Default: 3 min, which is less than NATs and load balancers commonly allow.
+        connections_max_idle: Duration;
+        /// Whether TCP probes a connection that has been quiet for 15 s, which keeps a NAT from
+        /// forgetting it and finds a dead peer (`socket.keepalive.enable`). Default: yes.
+        tcp_keepalive: bool;
+        /// The size of a socket's send buffer (`send.buffer.bytes`). Default: 0, with which the
+        /// system tunes it.
+        socket_send_buffer_bytes: usize;
+        /// The size of a socket's receive buffer (`receive.buffer.bytes`). Default: 0, with which
+        /// the system tunes it.
+        socket_receive_buffer_bytes: usize;
         /// How long one request waits for its reply before the connection is given up
-        /// (`request.timeout.ms`). Default: 30 s.
+        /// (`request.timeout.ms`). A pause for a quota does not count. Default: 30 s.
         request_timeout: Duration;
         /// How long an operation such as a commit, a look-up or an admin call is tried
         /// (`default.api.timeout.ms`). Default: 60 s.
@@ -186,7 +199,14 @@ impl ClientBuilder {
     /// Checks the settings, and asks for the cluster's brokers. Each bootstrap address is tried once,
     /// so a wrong one is a quick error. Dropping the future has no effect.
     pub async fn connect(self) -> Result<Client> {
-        let client = self.build()?;
+        let client = if self.configs.client.tls.is_some() {
+            // Reading key stores blocks, and decrypting them is slow on purpose.
+            let built = tokio::task::spawn_blocking(|| self.build()).await;
+            built
+                .map_err(|cause| Error::closed("the client was not built").with_source(cause))??
+        } else {
+            self.build()?
+        };
         let attempt = || async {
             match client.cluster.refresh(Some(&[]), false).await {
                 // A broker that answers with a code is the right one, and may just be starting.
@@ -207,6 +227,9 @@ impl ClientBuilder {
 
     /// Checks the settings, and leaves connecting to the first operation, which keeps trying for the
     /// operation timeout. For a service that may start before its cluster does.
+    ///
+    /// With TLS this blocks while it reads and decrypts the key stores, which
+    /// [`connect`](Self::connect) does on another thread.
     pub fn build(self) -> Result<Client> {
         self.configs.client.validate()?;
         let cluster = Cluster::new(Network::new(self.configs.client.clone(), self.hook)?)?;

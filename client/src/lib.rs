@@ -45,7 +45,7 @@ pub mod wire;
 pub use client::{Client, ClientBuilder};
 pub use config::{
     AckMode, Acks, Assignor, EffectiveSetting, GroupProtocol, Isolation, KeyStore, OffsetReset,
-    Partitioner, Properties, Sasl, Setting, Tls, Token,
+    Partitioner, Properties, Sasl, SaslExchange, SaslMechanism, Setting, Tls, Token,
 };
 pub use consumer::{
     Acknowledgment, ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, OwnedRecord,

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Sasl, Tls, TokenSource, require, require_name};
+use super::bounds::{require, require_name};
+use super::sasl::{Sasl, TokenSource};
+use super::tls::Tls;
 use crate::error::Result;
 use crate::wire::Limits;
 
@@ -11,6 +13,11 @@ pub(crate) struct ClientConfig {
     pub(crate) bootstrap: String,
     pub(crate) client_id: String,
     pub(crate) connect_timeout: Duration,
+    pub(crate) connections_max_idle: Duration,
+    pub(crate) tcp_keepalive: bool,
+    /// With 0, the system chooses.
+    pub(crate) socket_send_buffer_bytes: usize,
+    pub(crate) socket_receive_buffer_bytes: usize,
     pub(crate) request_timeout: Duration,
     pub(crate) operation_timeout: Duration,
     pub(crate) unknown_topic_timeout: Duration,
@@ -29,6 +36,11 @@ impl Default for ClientConfig {
             bootstrap: String::new(),
             client_id: "klamm".into(),
             connect_timeout: Duration::from_secs(8),
+            // NATs and load balancers commonly forget a connection after 240 to 350 s.
+            connections_max_idle: Duration::from_secs(180),
+            tcp_keepalive: true,
+            socket_send_buffer_bytes: 0,
+            socket_receive_buffer_bytes: 0,
             request_timeout: Duration::from_secs(30),
             operation_timeout: Duration::from_secs(60),
             unknown_topic_timeout: Duration::from_secs(3),
@@ -51,6 +63,7 @@ impl ClientConfig {
             !self.connect_timeout.is_zero(),
             "socket.connection.setup.timeout.ms must be above 0",
         )?;
+        require(!self.connections_max_idle.is_zero(), "connections.max.idle.ms must be above 0")?;
         require(!self.request_timeout.is_zero(), "request.timeout.ms must be above 0")?;
         require(!self.operation_timeout.is_zero(), "default.api.timeout.ms must be above 0")
     }

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Secret, require};
+use super::bounds::{FOREVER, require, require_name};
+use super::mechanism::{AnyMechanism, SaslMechanism};
+use super::secret::Secret;
 use crate::error::{BoxError, Result};
 use crate::task::BoxFuture;
 
 pub(crate) type TokenSource =
     Secret<Arc<dyn Fn() -> BoxFuture<'static, Result<Token, BoxError>> + Send + Sync>>;
 
-/// The settings for [`ClientBuilder::sasl`](crate::ClientBuilder::sasl). Logging in needs the cargo
-/// feature `sasl`. Without TLS, PLAIN and OAUTHBEARER show their secret to the network.
+/// The settings for [`ClientBuilder::sasl`](crate::ClientBuilder::sasl). All but a custom mechanism
+/// need the cargo feature `sasl`. Without TLS, PLAIN and OAUTHBEARER show their secret to the network.
 #[derive(Debug, Clone)]
 #[must_use]
+#[doc(alias = "sasl.mechanism", alias = "sasl.jaas.config")]
 pub struct Sasl {
     pub(crate) credentials: Credentials,
     pub(crate) extensions: Vec<(String, String)>,
@@ -30,6 +33,7 @@ pub(crate) enum Credentials {
         principal: String,
         lifetime: Duration,
     },
+    Custom(Secret<Arc<dyn AnyMechanism>>),
 }
 
 #[derive(Debug, Clone)]
@@ -65,6 +69,12 @@ impl Sasl {
         Self::new(Credentials::Token)
     }
 
+    /// A mechanism of the application's own.
+    #[doc(alias = "sasl.client.callback.handler.class")]
+    pub fn custom(mechanism: impl SaslMechanism) -> Self {
+        Self::new(Credentials::Custom(Secret(Arc::new(mechanism))))
+    }
+
     /// Adds an extension to an OAUTHBEARER login, such as `logicalCluster` (KIP-342).
     pub fn extension(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.extensions.push((name.into(), value.into()));
@@ -75,13 +85,8 @@ impl Sasl {
         Self { credentials, extensions: Vec::new() }
     }
 
-    pub(crate) fn mechanism(&self) -> &'static str {
-        match self.credentials {
-            Credentials::Plain(_) => "PLAIN",
-            Credentials::ScramSha256(_) => "SCRAM-SHA-256",
-            Credentials::ScramSha512(_) => "SCRAM-SHA-512",
-            Credentials::Token | Credentials::UnsignedToken { .. } => "OAUTHBEARER",
-        }
+    pub(crate) fn is_oauth_bearer(&self) -> bool {
+        matches!(self.credentials, Credentials::Token | Credentials::UnsignedToken { .. })
     }
 
     pub(crate) fn account(&self) -> Option<&Account> {
@@ -89,7 +94,7 @@ impl Sasl {
             Credentials::Plain(account)
             | Credentials::ScramSha256(account)
             | Credentials::ScramSha512(account) => Some(account),
-            Credentials::Token | Credentials::UnsignedToken { .. } => None,
+            _ => None,
         }
     }
 
@@ -98,8 +103,12 @@ impl Sasl {
             let is_usable = |text: &str| !text.is_empty() && !text.contains('\0');
             require(is_usable(user), "sasl.username must not be empty or hold a NUL")?;
             require(is_usable(&password.0), "sasl.password must not be empty or hold a NUL")?;
-            require(self.extensions.is_empty(), "only OAUTHBEARER has SASL extensions")?;
         }
+        if let Credentials::Custom(mechanism) = &self.credentials {
+            require_name("the name of a SASL mechanism", mechanism.0.name())?;
+        }
+        let may_extend = self.is_oauth_bearer() || self.extensions.is_empty();
+        require(may_extend, "only OAUTHBEARER has SASL extensions")?;
         self.extensions.iter().try_for_each(|(name, value)| check_extension(name, value))
     }
 }
@@ -118,6 +127,7 @@ pub(super) fn check_extension(name: &str, value: &str) -> Result<()> {
 
 /// A bearer token, as a [token source](crate::ClientBuilder::token_source) gives it.
 #[derive(Debug, Clone)]
+#[doc(alias = "OAuthBearerToken", alias = "OAuthToken")]
 pub struct Token {
     pub(crate) value: Secret,
     pub(crate) lifetime: Duration,
@@ -126,6 +136,6 @@ pub struct Token {
 impl Token {
     /// A token that is good for `lifetime` from now.
     pub fn new(value: impl Into<String>, lifetime: Duration) -> Self {
-        Self { value: Secret(value.into()), lifetime: lifetime.min(super::FOREVER) }
+        Self { value: Secret(value.into()), lifetime: lifetime.min(FOREVER) }
     }
 }

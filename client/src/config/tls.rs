@@ -18,6 +18,7 @@ use super::Secret;
 /// ```
 #[derive(Debug, Clone)]
 #[must_use]
+#[doc(alias = "SSL")]
 pub struct Tls {
     pub(crate) roots: Vec<KeyStore>,
     pub(crate) certificate: Option<KeyStore>,
@@ -114,8 +115,9 @@ impl Tls {
 /// client is built. JKS, PKCS#12 and encrypted keys need the cargo feature `key-stores`.
 #[derive(Debug, Clone)]
 #[must_use]
+#[doc(alias = "TrustStore")]
 pub struct KeyStore {
-    pub(crate) source: Source,
+    pub(crate) source: StoreSource,
     pub(crate) password: Option<Secret>,
     pub(crate) key_password: Option<Secret>,
     /// The line and the key that named it.
@@ -123,7 +125,7 @@ pub struct KeyStore {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Source {
+pub(crate) enum StoreSource {
     File(PathBuf),
     Bytes(Secret<Vec<u8>>),
 }
@@ -131,12 +133,12 @@ pub(crate) enum Source {
 impl KeyStore {
     /// A file, or a folder of certificate files.
     pub fn file(path: impl Into<PathBuf>) -> Self {
-        Self::new(Source::File(path.into()))
+        Self::new(StoreSource::File(path.into()))
     }
 
     /// What such a file would hold.
     pub fn bytes(content: impl Into<Vec<u8>>) -> Self {
-        Self::new(Source::Bytes(Secret(content.into())))
+        Self::new(StoreSource::Bytes(Secret(content.into())))
     }
 
     /// The password of the store, and of the key in it.
@@ -155,7 +157,7 @@ impl KeyStore {
         Self { origin: Some(origin), ..self }
     }
 
-    fn new(source: Source) -> Self {
+    fn new(source: StoreSource) -> Self {
         Self { source, password: None, key_password: None, origin: None }
     }
 }

@@ -7,8 +7,9 @@ use std::{fmt, io};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::handshake::{DialStep, establish};
+use super::network::Network;
 use super::socket::Socket;
-use super::{DialStep, Network, handshake};
 use crate::config::Address;
 use crate::error::Result;
 
@@ -22,8 +23,8 @@ impl BrokerStream {
         on_step: impl FnMut(DialStep),
     ) -> Result<Self> {
         let address = Address::parse(address.trim())?;
-        let established = handshake::establish(&address, network, on_step).await;
-        Ok(Self(established.map_err(|error| error.with_broker(&address))?.link.into_socket()))
+        let established = establish(&address, network, on_step).await;
+        Ok(Self(established.map_err(|error| error.with_broker(&address))?.channel.into_socket()))
     }
 }
 

@@ -1,20 +1,27 @@
-//! From an address to a link that is ready for requests.
+//! From an address to a channel that is ready for requests.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Buf;
 use kafka_protocol::messages::ApiVersionsRequest;
 use kafka_protocol::protocol::Message;
 use tokio::net::{TcpStream, lookup_host};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 
-use super::Network;
-use super::link::Link;
-use super::session::Session;
+use super::channel::Channel;
+use super::login::{SaslSession, log_in};
+use super::network::Network;
+use super::socket::{self, Socket};
 use crate::config::Address;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::task::Underway;
 use crate::wire::call::{Call, Versions, decode_checked};
+
+/// How long one address of a name gets for a step before the next is tried beside it (RFC 8305).
+const HEAD_START: Duration = Duration::from_millis(250);
 
 /// A step in setting up a connection, in their order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,9 +52,9 @@ impl fmt::Display for DialStep {
 }
 
 pub(super) struct Established {
-    pub(super) link: Link,
+    pub(super) channel: Channel,
     pub(super) versions: Arc<Versions>,
-    pub(super) session: Option<Session>,
+    pub(super) session: Option<SaslSession>,
 }
 
 /// One deadline covers every step, as a peer can fall silent at any of them. The step that `on_step`
@@ -77,62 +84,139 @@ async fn take_steps(
     network: &Arc<Network>,
     mut begin: impl FnMut(DialStep),
 ) -> Result<Established> {
-    let failed = |doing, error| Error::new(ErrorKind::Connection, format!("{doing}: {error}"));
     begin(DialStep::Name);
     let found = lookup_host((&*address.host, address.port)).await;
-    let found: Vec<_> = found.map_err(|error| failed("cannot look up the host", error))?.collect();
+    let found = found.map_err(|cause| failed("cannot look up the host", cause))?.collect();
 
     begin(DialStep::Tcp);
-    let socket = TcpStream::connect(&found[..]).await;
-    let socket = socket.and_then(|socket| socket.set_nodelay(true).map(|()| socket));
-    let socket = socket.map_err(|error| failed("cannot connect", error))?;
-
-    let socket = match &network.tls {
-        Some(tls) => {
-            begin(DialStep::Tls);
-            tls.connect(&address.host, socket).await?
-        }
-        None => Box::new(socket),
-    };
-
-    begin(DialStep::ApiVersions);
-    let mut link = Link::new(socket, address, network.clone());
-    let mut versions = negotiate(&mut link).await;
-    if network.tls.is_some() && versions.as_ref().is_err_and(|e| e.kind() == ErrorKind::Connection)
-    {
-        // A broker that refuses our certificate may hang up before we write, with its reason unread.
-        versions = link.last_words().await.map_or(versions, Err);
-    }
-    let versions = versions.map_err(|error| match error.kind() {
-        ErrorKind::Authentication => {
-            begin(DialStep::Tls);
-            error
-        }
-        ErrorKind::Connection if network.tls.is_some() => {
-            error.hint("does this port want a client certificate?")
-        }
-        ErrorKind::Connection => error.hint("does security.protocol match this port?"),
-        _ => error,
-    })?;
+    let (mut channel, versions) = race(found, address, network, &mut begin).await?;
 
     if network.sasl.is_some() {
         begin(DialStep::Sasl);
     }
-    let session = Session::start(&mut link, &versions).await?;
-    Ok(Established { link, versions: Arc::new(versions), session })
+    let session = log_in(&mut channel, &versions).await?;
+    Ok(Established { channel, versions: Arc::new(versions), session })
 }
 
-async fn negotiate(link: &mut Link) -> Result<Versions> {
+/// How far one address has come.
+enum Reached {
+    Tcp(TcpStream),
+    Transport(Box<dyn Socket>),
+    Kafka(Box<Channel>, Versions),
+}
+
+/// The first of a name's addresses at which Kafka answers. An accepted connection is not enough, as a
+/// load balancer accepts for a broker that is gone. `begin` follows whichever has come furthest.
+async fn race(
+    found: Vec<SocketAddr>,
+    address: &Address,
+    network: &Arc<Network>,
+    mut begin: impl FnMut(DialStep),
+) -> Result<(Channel, Versions)> {
+    // Every address gets its turn within the deadline.
+    let share = network.config.connect_timeout / (found.len() as u32 + 1);
+    let (mut untried, mut next_at) = (found.into_iter(), Instant::now());
+    let mut attempts = Underway::<Result<Reached, (DialStep, Error)>>::default();
+    let mut furthest = DialStep::Tcp;
+    let mut failure = None::<(DialStep, Error)>;
+    while untried.len() > 0 || !attempts.is_empty() {
+        if (attempts.is_empty() || next_at <= Instant::now())
+            && let Some(target) = untried.next()
+        {
+            attempts.start(connect_tcp(target, network.clone()));
+            next_at = Instant::now() + HEAD_START.min(share);
+        }
+        let reached = tokio::select! {
+            reached = attempts.next() => reached,
+            () = sleep_until(next_at), if untried.len() > 0 => continue,
+        };
+        let (address, network) = (address.clone(), network.clone());
+        let step = match reached {
+            Ok(Reached::Tcp(stream)) => {
+                // The steps that follow take several round trips.
+                next_at = Instant::now() + (4 * HEAD_START).min(share);
+                let step = if network.tls.is_some() { DialStep::Tls } else { DialStep::Tcp };
+                attempts.start(secure(stream, address, network));
+                step
+            }
+            Ok(Reached::Transport(socket)) => {
+                attempts.start(greet(Channel::new(socket, &address, network)));
+                DialStep::ApiVersions
+            }
+            Ok(Reached::Kafka(channel, versions)) => return Ok((*channel, versions)),
+            Err(new) => {
+                // The address that came furthest says the most.
+                failure = failure.filter(|kept| kept.0 >= new.0).or(Some(new));
+                next_at = Instant::now();
+                continue;
+            }
+        };
+        if step > furthest {
+            furthest = step;
+            begin(step);
+        }
+    }
+    let none = || (DialStep::Name, Error::new(ErrorKind::Connection, "the host has no address"));
+    let (step, error) = failure.unwrap_or_else(none);
+    if step != furthest {
+        begin(step);
+    }
+    Err(error)
+}
+
+async fn connect_tcp(
+    target: SocketAddr,
+    network: Arc<Network>,
+) -> Result<Reached, (DialStep, Error)> {
+    let stream = socket::connect(target, &network.config).await;
+    stream.map(Reached::Tcp).map_err(|cause| (DialStep::Tcp, failed("cannot connect", cause)))
+}
+
+async fn secure(
+    stream: TcpStream,
+    address: Address,
+    network: Arc<Network>,
+) -> Result<Reached, (DialStep, Error)> {
+    let Some(tls) = &network.tls else { return Ok(Reached::Transport(Box::new(stream))) };
+    let socket = tls.connect(&address.host, stream).await;
+    socket.map(Reached::Transport).map_err(|error| (DialStep::Tls, error))
+}
+
+async fn greet(mut channel: Channel) -> Result<Reached, (DialStep, Error)> {
+    let has_tls = channel.network.tls.is_some();
+    let mut error = match negotiate(&mut channel).await {
+        Ok(versions) => return Ok(Reached::Kafka(Box::new(channel), versions)),
+        Err(error) => error,
+    };
+    if has_tls && error.kind() == ErrorKind::Connection {
+        // A broker that refuses our certificate may hang up before we write, with its reason unread.
+        error = channel.last_words().await.unwrap_or(error);
+    }
+    let error = match error.kind() {
+        ErrorKind::Authentication => return Err((DialStep::Tls, error)),
+        ErrorKind::Connection if has_tls => error.hint("does this port want a client certificate?"),
+        ErrorKind::Connection => error.hint("does security.protocol match this port?"),
+        _ => error,
+    };
+    Err((DialStep::ApiVersions, error))
+}
+
+fn failed(doing: &str, cause: std::io::Error) -> Error {
+    Error::new(ErrorKind::Connection, format!("{doing}: {cause}")).with_source(cause)
+}
+
+async fn negotiate(channel: &mut Channel) -> Result<Versions> {
     let mut version = ApiVersionsRequest::VERSIONS.max;
     loop {
-        let (sent, body) = link.exchange(Call::new(&Versions::request(version), version)?).await?;
+        let (sent, body) =
+            channel.exchange(Call::new(&Versions::request(version), version)?).await?;
         // An older broker refuses in the layout of version 0. The code comes first in every layout.
         let code = body.clone().try_get_i16().map(ErrorCode::new);
         if code == Ok(ErrorCode::UNSUPPORTED_VERSION) && version > 0 {
             version -= 1;
             continue;
         }
-        link.check_reply(sent, &body)?;
+        channel.check_reply(sent, &body)?;
         return Versions::new(decode_checked(body, version)?);
     }
 }

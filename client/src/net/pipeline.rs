@@ -1,185 +1,254 @@
-//! The task behind a connection: it keeps several requests in flight and pairs up their replies.
+//! The rules of a connection: when a request may go out, which one a reply belongs to, how long it
+//! may take, and when a quiet connection is doubted or closed.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use kafka_protocol::messages::ApiKey;
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
-use super::handshake::Established;
-use super::link::{Link, Progress};
-use super::session::Session;
-use crate::error::{Error, ErrorKind, Result};
-use crate::task::{alarm, earliest};
-use crate::wire::call::{Call, Sent, Versions};
+use super::login::SaslSession;
+use crate::config::ClientConfig;
+use crate::error::{Error, Result};
+use crate::task::earliest;
+use crate::wire::call::Sent;
 use crate::wire::layout::api_name;
 
-pub(super) struct Submission {
-    pub(super) call: Call,
-    pub(super) timeout: Duration,
-    pub(super) reply: oneshot::Sender<Result<Bytes>>,
-}
+/// A NAT or a load balancer may drop a quiet connection and tell nobody. One that has been quiet for
+/// this long must answer a probe before it gets a request.
+const TRUST: Duration = Duration::from_secs(10);
+/// The same for a request that may wait long, such as JoinGroup, whose loss would show only then.
+const TRUST_FOR_A_LONG_WAIT: Duration = Duration::from_secs(1);
+/// By default a broker closes a connection that has been quiet this long, even one that it has muted.
+const LONGEST_THROTTLE: Duration = Duration::from_secs(600);
 
-struct InFlight {
-    sent: Sent,
-    started: Instant,
-    timeout: Duration,
-    reply: oneshot::Sender<Result<Bytes>>,
-}
-
-pub(super) struct Pipeline {
-    link: Link,
+/// `T` is a request that is not sent yet, and `R` is where a sent one's reply goes.
+pub(super) struct Pipeline<T, R> {
+    max_idle: Duration,
+    /// A request with a longer timeout waits on purpose.
+    long_wait: Duration,
+    /// Each with its timeout, which only starts when it is sent.
+    unsent: VecDeque<(T, Duration)>,
     /// A broker answers in order, so the next reply belongs to the first of these that gets one.
-    in_flight: VecDeque<InFlight>,
-    throttled_until: Option<Instant>,
-    versions: Arc<Versions>,
-    session: Option<Session>,
-    /// A request that found the session stale. It and all later ones wait until those in flight are
-    /// answered and the session is renewed.
-    held: Option<Submission>,
-    has_answered: bool,
+    in_flight: VecDeque<InFlight<R>>,
+    throttled_until: Instant,
+    quiet_since: Instant,
+    session: Option<SaslSession>,
+    /// However short a session is, one request goes out after each renewal.
+    is_just_renewed: bool,
 }
 
-impl Pipeline {
-    pub(super) fn new(Established { link, versions, session }: Established) -> Self {
+pub(super) struct InFlight<R> {
+    pub(super) sent: Sent,
+    /// Later than it was, by the time for which the broker has muted the connection since.
+    pub(super) started: Instant,
+    pub(super) timeout: Duration,
+    pub(super) reply: R,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Duty<T> {
+    /// `handle_sent` must follow.
+    Send(T, Duration),
+    /// Ask for ApiVersions. `handle_activity` must follow.
+    Probe,
+    /// Log in again. `handle_renewal` must follow.
+    Reauthenticate,
+    CloseIdle,
+}
+
+impl<T, R> Pipeline<T, R> {
+    pub(super) fn new(now: Instant, config: &ClientConfig) -> Self {
         Self {
-            link,
+            max_idle: config.connections_max_idle,
+            long_wait: 2 * config.request_timeout,
+            unsent: VecDeque::new(),
             in_flight: VecDeque::new(),
-            throttled_until: None,
-            versions,
-            session,
-            held: None,
-            has_answered: false,
+            throttled_until: now,
+            quiet_since: now,
+            session: None,
+            is_just_renewed: false,
         }
     }
 
-    /// Runs until the connection fails, or nobody holds it any more.
-    pub(super) async fn run(
-        &mut self,
-        submissions: &mut mpsc::UnboundedReceiver<Submission>,
-    ) -> Result<()> {
-        loop {
-            let deadline = self.in_flight.front().map(|oldest| oldest.started + oldest.timeout);
-            let is_open = self.throttled_until.is_none() && self.held.is_none();
-            let renewal = self.renewal_time();
-            tokio::select! {
-                biased;
-                submission = submissions.recv(), if is_open => {
-                    let Some(submission) = submission else { return Ok(()) };
-                    if self.session.is_some_and(|session| session.stale_at <= Instant::now()) {
-                        self.held = Some(submission);
-                    } else {
-                        self.send(submission);
-                    }
-                }
-                progress = self.link.progress() => match progress.map_err(|error| self.explain(error))? {
-                    Progress::Received(frame) => self.receive(frame)?,
-                    Progress::Flushed => self.finish_those_without_reply(),
-                },
-                () = alarm(earliest([deadline, self.throttled_until])) => self.check_time()?,
-                () = alarm(renewal) => self.renew_session().await?,
-            }
-        }
+    pub(super) fn handle_connected(&mut self, now: Instant, session: Option<SaslSession>) {
+        (self.quiet_since, self.session) = (now, session);
     }
 
-    /// Ends the requests in flight, any of which the broker may have acted on.
-    pub(super) fn fail(self, error: &Error) {
-        for request in self.in_flight {
-            let _ = request.reply.send(Err(error.clone().with_maybe_written(true)));
-        }
-        if let Some(unsent) = self.held {
-            let _ = unsent.reply.send(Err(error.clone()));
-        }
+    pub(super) fn handle_renewal(&mut self, now: Instant, session: Option<SaslSession>) {
+        self.handle_connected(now, session);
+        self.is_just_renewed = true;
     }
 
-    fn send(&mut self, Submission { call, timeout, reply }: Submission) {
-        let sent = self.link.queue(call);
-        self.in_flight.push_back(InFlight { sent, started: Instant::now(), timeout, reply });
+    pub(super) fn handle_submitted(&mut self, request: T, timeout: Duration) {
+        self.unsent.push_back((request, timeout));
     }
 
-    fn renewal_time(&self) -> Option<Instant> {
-        let is_quiet = self.in_flight.is_empty() && self.throttled_until.is_none();
-        self.session.filter(|_| is_quiet && self.held.is_some()).map(|session| session.renewable_at)
+    pub(super) fn handle_sent(&mut self, request: InFlight<R>) {
+        self.in_flight.push_back(request);
     }
 
-    async fn renew_session(&mut self) -> Result<()> {
-        let limit = self.link.network.config.connect_timeout;
-        let renewed = timeout(limit, Session::start(&mut self.link, &self.versions)).await;
-        let late = |_| Error::timeout(format!("waited {limit:?} for a new SASL login"));
-        self.session = renewed.map_err(late)??;
-        tracing::debug!("logged in again");
-        if let Some(submission) = self.held.take() {
-            self.send(submission);
-        }
-        Ok(())
-    }
-
-    /// A port with SASL answers ApiVersions, and hangs up at any other request before the login.
-    fn explain(&self, error: Error) -> Error {
-        if self.has_answered || self.link.network.sasl.is_some() || !error.is_transient() {
-            return error;
-        }
-        error.hint("if that happens every time, does this port want SASL in security.protocol?")
-    }
-
-    fn receive(&mut self, frame: Bytes) -> Result<()> {
-        self.has_answered = true;
-        let due = self.in_flight.iter().position(|request| request.sent.flexible_reply.is_some());
-        let Some(request) = due.and_then(|index| self.in_flight.remove(index)) else {
-            return Err(Error::protocol("the broker sent a reply to no request"));
+    /// Everything sent has been written. Gives the requests that get no reply, which are done now.
+    pub(super) fn handle_flushed(&mut self, now: Instant) -> Vec<R> {
+        self.quiet_since = self.quiet_since.max(now);
+        let next = || {
+            let index = self.in_flight.iter().position(|it| it.sent.flexible_reply.is_none())?;
+            self.in_flight.remove(index).map(|request| request.reply)
         };
-        let checked = self.link.open_reply(request.sent, frame).and_then(|body| {
-            let throttle = self.link.check_reply(request.sent, &body)?;
-            self.account(&request, throttle);
-            Ok(body)
-        });
-        let _ = request.reply.send(checked.clone().map_err(|error| error.with_maybe_written(true)));
-        // The other requests did nothing wrong, and can be tried again on a new connection.
-        checked.map(drop).map_err(|error| error.with_kind(ErrorKind::Connection))
+        std::iter::from_fn(next).collect()
     }
 
-    fn account(&mut self, request: &InFlight, throttle: Duration) {
-        let (network, now) = (&self.link.network, Instant::now());
-        if ![ApiKey::Fetch as i16, ApiKey::JoinGroup as i16].contains(&request.sent.api_key) {
-            network.meters.request_latency.record(now - request.started);
-        }
-        // The broker ignores this connection for that long, so a request would only time out (KIP-219).
-        if !throttle.is_zero() {
-            tracing::debug!(
-                ?throttle,
-                api = api_name(request.sent.api_key),
-                "throttled by the broker"
-            );
-            network.meters.throttling.record(throttle);
-            self.throttled_until = Some(now + throttle.min(network.config.request_timeout));
-        }
+    /// Gives the request that a reply belongs to. `handle_activity` must follow.
+    pub(super) fn handle_reply(&mut self) -> Result<InFlight<R>> {
+        let due = self.in_flight.iter().position(|request| request.sent.flexible_reply.is_some());
+        let request = due.and_then(|index| self.in_flight.remove(index));
+        request.ok_or_else(|| Error::protocol("the broker sent a reply to no request"))
     }
 
-    fn finish_those_without_reply(&mut self) {
-        for _ in 0..self.in_flight.len() {
-            let Some(request) = self.in_flight.pop_front() else { break };
-            if request.sent.flexible_reply.is_some() {
-                self.in_flight.push_back(request);
-            } else {
-                let _ = request.reply.send(Ok(Bytes::new()));
-            }
-        }
+    /// The broker has answered, with this throttle time. For that long it reads nothing more from the
+    /// connection (KIP-219), which is no fault of the requests that are waiting there.
+    pub(super) fn handle_activity(&mut self, now: Instant, throttle: Duration) {
+        let throttle = throttle.min(LONGEST_THROTTLE);
+        self.in_flight.iter_mut().for_each(|request| request.started += throttle);
+        self.throttled_until = self.throttled_until.max(now + throttle);
+        self.quiet_since = self.throttled_until;
     }
 
-    fn check_time(&mut self) -> Result<()> {
-        let now = Instant::now();
-        self.throttled_until.take_if(|until| *until <= now);
+    /// The oldest request's reply holds up all later ones, so its timeout ends the connection.
+    pub(super) fn handle_alarm(&self, now: Instant) -> Result<()> {
         match self.in_flight.front() {
-            // Its reply holds up all later ones, so the whole connection goes.
-            Some(oldest) if oldest.started + oldest.timeout <= now => Err(Error::timeout(format!(
-                "no reply to {} within {:?}",
-                api_name(oldest.sent.api_key),
-                oldest.timeout
-            ))),
+            Some(InFlight { sent, started, timeout, .. }) if *started + *timeout <= now => {
+                let api = api_name(sent.api_key);
+                Err(Error::timeout(format!("no reply to {api} within {timeout:?}")))
+            }
             _ => Ok(()),
         }
+    }
+
+    pub(super) fn poll_duty(&mut self, now: Instant) -> Option<Duty<T>> {
+        if now < self.throttled_until {
+            return None;
+        }
+        let quiet = if self.in_flight.is_empty() { Some(now - self.quiet_since) } else { None };
+        let Some(&(_, timeout)) = self.unsent.front() else {
+            return (quiet? >= self.max_idle).then_some(Duty::CloseIdle);
+        };
+        if let Some(session) = self.session.filter(|it| it.stale_at <= now && !self.is_just_renewed)
+        {
+            return (quiet.is_some() && session.renewable_at <= now)
+                .then_some(Duty::Reauthenticate);
+        }
+        let trust = if timeout > self.long_wait { TRUST_FOR_A_LONG_WAIT } else { TRUST };
+        if quiet.is_some_and(|quiet| quiet >= trust) {
+            return Some(Duty::Probe);
+        }
+        self.is_just_renewed = false;
+        self.unsent.pop_front().map(|(request, timeout)| Duty::Send(request, timeout))
+    }
+
+    /// For when `poll_duty` has nothing at this time.
+    pub(super) fn wake_at(&self, now: Instant) -> Option<Instant> {
+        let next = match self.in_flight.front() {
+            Some(oldest) => Some(oldest.started + oldest.timeout),
+            None if self.unsent.is_empty() => Some(self.quiet_since + self.max_idle),
+            None => self.session.map(|session| session.renewable_at).filter(|time| *time > now),
+        };
+        earliest([next, self.throttled_until(now)])
+    }
+
+    pub(super) fn throttled_until(&self, now: Instant) -> Option<Instant> {
+        Some(self.throttled_until).filter(|until| *until > now)
+    }
+
+    /// The requests in flight, any of which the broker may have acted on, and those never sent.
+    pub(super) fn into_requests(self) -> (impl Iterator<Item = R>, impl Iterator<Item = T>) {
+        (self.in_flight.into_iter().map(|it| it.reply), self.unsent.into_iter().map(|it| it.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+    const TIMEOUT: Duration = Duration::from_secs(30);
+
+    fn send(pipeline: &mut Pipeline<u32, u32>, now: Instant, number: u32) {
+        let sent = Sent { api_key: 0, version: 0, correlation_id: 0, flexible_reply: Some(false) };
+        pipeline.handle_sent(InFlight { sent, started: now, timeout: TIMEOUT, reply: number });
+    }
+
+    /// The broker takes a moment for each request, and then mutes the connection for up to 5 minutes.
+    #[test]
+    fn however_a_broker_throttles_requests_keep_their_order_and_none_times_out() {
+        for seed in 0..200 {
+            let (mut random, mut now) = (fastrand::Rng::with_seed(seed), Instant::now());
+            let mut pipeline = Pipeline::new(now, &ClientConfig::default());
+            let (mut submitted, mut answered, mut in_flight, mut muted_until) = (0, 0, 0, now);
+            while answered < 30 {
+                while submitted - answered < 5 && (submitted == answered || random.bool()) {
+                    pipeline.handle_submitted(submitted, TIMEOUT);
+                    submitted += 1;
+                }
+                while let Some(duty) = pipeline.poll_duty(now) {
+                    let Duty::Send(number, _) = duty else { panic!("seed {seed}: {duty:?}") };
+                    assert!(now >= muted_until, "seed {seed}");
+                    send(&mut pipeline, now, number);
+                    in_flight += 1;
+                }
+                let answer = (in_flight > 0).then(|| now.max(muted_until) + SECOND);
+                now = earliest([answer, pipeline.wake_at(now)]).unwrap();
+                pipeline.handle_alarm(now).unwrap();
+                if answer == Some(now) {
+                    assert_eq!(pipeline.handle_reply().unwrap().reply, answered, "seed {seed}");
+                    let throttle = SECOND * random.choice([0, 0, 1, 40, 300]).unwrap();
+                    pipeline.handle_activity(now, throttle);
+                    (answered, in_flight, muted_until) =
+                        (answered + 1, in_flight - 1, now + throttle);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_broker_that_stays_silent_after_its_throttle_time_is_given_up() {
+        let start = Instant::now();
+        for (throttle, counted) in [(100 * SECOND, 100 * SECOND), (Duration::MAX, LONGEST_THROTTLE)]
+        {
+            let mut pipeline = Pipeline::new(start, &ClientConfig::default());
+            send(&mut pipeline, start, 0);
+            pipeline.handle_activity(start, throttle);
+            assert!(pipeline.handle_alarm(start + counted + TIMEOUT - SECOND).is_ok());
+            assert!(pipeline.handle_alarm(start + counted + TIMEOUT).is_err());
+        }
+    }
+
+    #[test]
+    fn the_longer_a_request_may_wait_the_sooner_a_quiet_connection_is_probed() {
+        let (start, join) = (Instant::now(), 300 * SECOND);
+        for (quiet, timeout, probes) in
+            [(9, TIMEOUT, false), (10, TIMEOUT, true), (0, join, false), (1, join, true)]
+        {
+            let mut pipeline = Pipeline::<_, ()>::new(start, &ClientConfig::default());
+            let now = start + quiet * SECOND;
+            pipeline.handle_submitted(7, timeout);
+            if probes {
+                assert_eq!(pipeline.poll_duty(now), Some(Duty::Probe));
+                pipeline.handle_activity(now, Duration::ZERO);
+            }
+            assert_eq!(pipeline.poll_duty(now), Some(Duty::Send(7, timeout)));
+        }
+    }
+
+    #[test]
+    fn a_connection_that_awaits_a_reply_or_is_muted_is_not_idle() {
+        let (start, config) = (Instant::now(), ClientConfig::default());
+        let (mut pipeline, idle) = (Pipeline::new(start, &config), config.connections_max_idle);
+        send(&mut pipeline, start, 0);
+        assert_eq!(pipeline.poll_duty(start + idle), None);
+        pipeline.handle_reply().unwrap();
+        pipeline.handle_activity(start + idle, idle);
+        assert_eq!(pipeline.poll_duty(start + 2 * idle), None);
+        assert_eq!(pipeline.wake_at(start + 2 * idle), Some(start + 3 * idle));
+        assert_eq!(pipeline.poll_duty(start + 3 * idle), Some(Duty::CloseIdle));
     }
 }

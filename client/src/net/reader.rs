@@ -52,7 +52,7 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
                 self.buffer.reserve(SMALL_FRAME);
                 self.stream.read_buf(&mut self.buffer).await
             };
-            if read.map_err(|error| lost(&error))? == 0 {
+            if read.map_err(lost)? == 0 {
                 return Err(Error::new(ErrorKind::Connection, "the broker closed the connection"));
             }
         }
@@ -80,10 +80,9 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
     }
 }
 
-pub(super) fn lost(error: &io::Error) -> Error {
-    super::tls::refusal(error).unwrap_or_else(|| {
-        Error::new(ErrorKind::Connection, format!("the connection was lost: {error}"))
-    })
+pub(super) fn lost(cause: io::Error) -> Error {
+    let lost = || Error::new(ErrorKind::Connection, format!("the connection was lost: {cause}"));
+    super::tls::refusal(&cause).unwrap_or_else(lost).with_source(cause)
 }
 
 #[cfg(test)]

@@ -1,6 +1,8 @@
 //! The behaviour of the client when nothing goes wrong on the way.
 
 mod bad_input;
+mod connections;
 mod fencing;
 mod idempotence;
 mod markers;
+mod quotas;

@@ -1,10 +1,12 @@
 //! TLS, SASL, ACLs and properties files, on one broker that has every kind of listener.
 
 mod access;
+mod mechanisms;
 mod other_clients;
 mod pipeline;
 mod properties;
 mod refusals;
+mod rotation;
 mod secrets;
 mod sessions;
 mod setup;

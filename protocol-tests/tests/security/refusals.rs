@@ -1,5 +1,6 @@
 //! A failed handshake or login is an error at once, and names its cause.
 
+use std::error::Error as _;
 use std::time::Duration;
 
 use klamm::ErrorKind::Authentication;
@@ -34,6 +35,7 @@ async fn a_token_source_that_fails_or_is_missing() {
     assert_says(&client.clone().build().unwrap_err(), ErrorKind::Config, "token_source");
     let error = refusal(client.token_source(async || Err("the vault is sealed".into()))).await;
     assert_says(&error, Authentication, "the vault is sealed");
+    assert_eq!(error.source().unwrap().to_string(), "the vault is sealed");
 }
 
 #[tokio::test]
@@ -72,6 +74,8 @@ async fn an_expired_certificate_even_without_host_name_checks() {
         let tls = trusting_the_sandbox().check_host_name(check);
         let error = refusal(on(Listener::ExpiredCertificate).tls(tls)).await;
         assert_says(&error, Authentication, "has expired");
+        let cause = error.source().unwrap().downcast_ref::<std::io::Error>().unwrap();
+        assert!(cause.get_ref().unwrap().is::<rustls::Error>());
     }
 }
 

@@ -123,7 +123,7 @@ async fn a_refused_renewal_is_an_error_that_names_the_login() {
         let token = token.clone();
         move || std::future::ready(Ok(Token::new(&*token.lock().unwrap(), Duration::ZERO)))
     });
-    let admin = client.connect().await.unwrap().admin();
+    let admin = client.operation_timeout(Duration::from_secs(8)).connect().await.unwrap().admin();
     *token.lock().unwrap() = "no.longer.good".into();
     let error = within(async {
         loop {

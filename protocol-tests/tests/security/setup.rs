@@ -94,6 +94,8 @@ async fn an_advertised_address_that_is_closed_is_named() {
     let error = client.connect().await.unwrap().admin().broker_versions(1).await.unwrap_err();
     assert!(error.to_string().contains("advertised.listeners"), "{error}");
     assert_eq!(error.broker(), Some(&*format!("127.0.0.1:{port}")));
+    let cause = std::error::Error::source(&error).unwrap().downcast_ref::<std::io::Error>();
+    assert_eq!(cause.unwrap().kind(), std::io::ErrorKind::ConnectionRefused);
     assert!(misdirection.fired() > 0);
 }
 

@@ -184,3 +184,21 @@ async fn the_callers_provider_or_configuration_is_used() {
     let error = on(Listener::Ssl).tls(tls.trust(ca)).build().unwrap_err();
     assert_says(&error, ErrorKind::Config, "from_rustls");
 }
+
+#[tokio::test]
+async fn other_tasks_run_while_connect_opens_a_store() {
+    // Reading a pipe takes until someone writes to it.
+    let (folder, ca) = (Folder::new(), std::fs::read(security().ca_certificate()).unwrap());
+    let pipe = folder.0.join("ca.pem");
+    run(Command::new("mkfifo").arg(&pipe));
+    let client = on(Listener::Ssl).tls(Tls::new().trust(KeyStore::file(&pipe)));
+    let (running, has_run) = std::sync::mpsc::channel();
+    let writer = std::thread::spawn(move || {
+        let has_run = has_run.recv_timeout(protocol_tests::PATIENCE / 4).is_ok();
+        std::fs::write(pipe, ca).unwrap();
+        has_run
+    });
+    let (connected, _) = tokio::join!(biased; client.connect(), async { running.send(()) });
+    connected.unwrap();
+    assert!(writer.join().unwrap());
+}

@@ -5,15 +5,15 @@ const PASSED_OVER: &str = "\
     *serializer* *.serde* *schema.registry.* basic.auth.* bearer.auth.* auto.register.schemas \
     use.latest.version specific.* *.subject.name.strategy interceptor.classes config.providers* \
     metric.reporters metrics.* auto.include.jmx.reporter enable.metrics.push client.dns.lookup \
-    connections.max.idle.ms reconnect.backoff.ms reconnect.backoff.max.ms reconnect.backoff.jitter.ms \
-    socket.connection.setup.timeout.max.ms send.buffer.bytes receive.buffer.bytes metadata.recovery.* \
+    reconnect.backoff.ms reconnect.backoff.max.ms reconnect.backoff.jitter.ms \
+    socket.connection.setup.timeout.max.ms metadata.recovery.* \
     metadata.cluster.check.enable exclude.internal.topics internal.* share.* \
     partitioner.adaptive.partitioning.enable partitioner.availability.timeout.ms compression.*level \
     bootstrap.controllers bootstrap.resolve.timeout.ms application.id \
     builtin.features debug log_level log.* enabled_events statistics.interval.ms enable.random.seed \
     message.copy.max.bytes topic.metadata.refresh.fast.* topic.metadata.refresh.sparse \
-    metadata.request.timeout.ms socket.blocking.max.ms socket.send.buffer.bytes \
-    socket.receive.buffer.bytes socket.keepalive.enable socket.nagle.disable socket.max.fails \
+    metadata.request.timeout.ms socket.blocking.max.ms \
+    socket.nagle.disable socket.max.fails \
     broker.address.* api.version.* broker.version.fallback group.protocol.type \
     coordinator.query.interval.ms queued.min.messages fetch.error.backoff.ms fetch.queue.backoff.ms \
     offset.store.* enable.partition.eof enable.gapless.guarantee queue.buffering.max.messages \

@@ -2,7 +2,7 @@
 
 use super::Configs;
 use super::setting::Setting;
-use super::value::{Value, offset_store, or_forever};
+use super::value::{Value, offset_store, or_forever, or_system};
 
 /// A row without a target is read by name, together with the others that it depends on.
 macro_rules! settings {
@@ -35,6 +35,16 @@ settings! {
         "client.id" = "klamm" => client.client_id;
         /// How long setting up one connection may take, from the name look-up to the login.
         "socket.connection.setup.timeout.ms" = "8000" => client.connect_timeout;
+        /// How long a connection may be unused before it is closed; 0 or -1 for no limit.
+        "connections.max.idle.ms" = "180000" => client.connections_max_idle by or_forever;
+        /// Whether TCP probes a connection that has been quiet for 15 s.
+        "socket.keepalive.enable" = "true" => client.tcp_keepalive;
+        /// The size of a socket's send buffer; with 0 or -1 the system tunes it.
+        "send.buffer.bytes" | "socket.send.buffer.bytes" = "0"
+            => client.socket_send_buffer_bytes by or_system;
+        /// The size of a socket's receive buffer; with 0 or -1 the system tunes it.
+        "receive.buffer.bytes" | "socket.receive.buffer.bytes" = "0"
+            => client.socket_receive_buffer_bytes by or_system;
         /// How long a request waits for its reply before the connection is given up.
         "request.timeout.ms" | "socket.timeout.ms" = "30000" => client.request_timeout;
         /// How long a commit, a look-up or an admin call is tried.

@@ -141,6 +141,11 @@ pub(super) fn or_forever(text: &str) -> Parsed<Duration> {
     if matches!(text, "0" | "-1") { Ok(FOREVER) } else { Duration::read(text) }
 }
 
+/// For the sizes that Java leaves to the system with -1, and librdkafka with 0.
+pub(super) fn or_system(text: &str) -> Parsed<usize> {
+    if text == "-1" { Ok(0) } else { usize::read(text) }
+}
+
 /// Without librdkafka's automatic store, the application says which records are done.
 pub(super) fn offset_store(text: &str) -> Parsed<AckMode> {
     Ok(if bool::read(text)? { AckMode::OnNext } else { AckMode::InOrder })

@@ -7,41 +7,17 @@ use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use sha2::{Sha256, Sha512};
 use tokio::sync::Mutex;
 
-use crate::config::Account;
-use crate::error::{Error, ErrorKind, Result};
+use crate::config::{Account, SaslExchange, SaslMechanism};
+use crate::error::{BoxError, Error, ErrorKind, Result};
 
 /// With fewer, a false broker could guess the password cheaply. Kafka allows at most 16,384.
 const ITERATIONS: RangeInclusive<u32> = 4096..=1_000_000;
 
-#[derive(Clone, Copy)]
-pub(super) struct Hash {
+pub(super) struct Scram {
+    name: &'static str,
     digest: fn(&[u8]) -> Vec<u8>,
     mac: fn(&[u8], &[u8]) -> Vec<u8>,
-    stretch: fn(&[u8], &[u8], u32) -> Vec<u8>,
-}
-
-impl Hash {
-    pub(super) const SHA_256: Self = Self::of::<Sha256>();
-    pub(super) const SHA_512: Self = Self::of::<Sha512>();
-
-    const fn of<H: EagerHash>() -> Self {
-        Self {
-            digest: |bytes| H::digest(bytes).to_vec(),
-            mac: |key, bytes| {
-                let mac = Hmac::<H>::new_from_slice(key).expect("HMAC takes a key of any length");
-                mac.chain_update(bytes).finalize().into_bytes().to_vec()
-            },
-            stretch: |password, salt, iterations| {
-                let mut salted = vec![0; <H as sha2::Digest>::output_size()];
-                pbkdf2::pbkdf2_hmac::<H>(password, salt, iterations, &mut salted);
-                salted
-            },
-        }
-    }
-}
-
-pub(super) struct Scram {
-    hash: Hash,
+    stretch: fn(&[u8], &Salting) -> Vec<u8>,
     account: Account,
     /// Every broker asks for the same one, and it is slow on purpose.
     salted: Mutex<Option<(Salting, Vec<u8>)>>,
@@ -50,57 +26,82 @@ pub(super) struct Scram {
 /// The salt and the number of iterations.
 type Salting = (Vec<u8>, u32);
 
-pub(super) fn nonce() -> Result<String> {
-    let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes).map_err(|error| failed(format!("no random numbers: {error}")))?;
-    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
+/// The broker's first message, checked.
+#[derive(Debug)]
+struct Challenge<'a> {
+    text: &'a str,
+    joint_nonce: &'a str,
+    salting: Salting,
+}
+
+impl SaslMechanism for Scram {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    async fn authenticate(&self, broker: &mut SaslExchange<'_>) -> Result<(), BoxError> {
+        let nonce = nonce()?;
+        let greeting = self.greeting(&nonce);
+        let challenge = broker.send(format!("n,,{greeting}")).await?;
+        let challenge = Challenge::read(&challenge, &nonce)?;
+        let salted = self.salted_password(&challenge.salting).await?;
+        let (proof, expected) = self.prove(&greeting, &challenge, &salted);
+        Ok(verify(&broker.send(proof).await?, &expected)?)
+    }
 }
 
 impl Scram {
-    pub(super) fn new(hash: Hash, account: Account) -> Self {
-        Self { hash, account, salted: Mutex::default() }
+    pub(super) fn sha_256(account: Account) -> Self {
+        Self::new::<Sha256>("SCRAM-SHA-256", account)
     }
 
-    pub(super) fn first_message(&self, nonce: &str) -> String {
-        format!("n,,{}", self.greeting(nonce))
+    pub(super) fn sha_512(account: Account) -> Self {
+        Self::new::<Sha512>("SCRAM-SHA-512", account)
     }
 
-    /// The final message, and the signature by which the broker must prove that it knows the password.
-    pub(super) async fn answer(&self, nonce: &str, challenge: &[u8]) -> Result<(String, Vec<u8>)> {
-        let malformed = || failed("the broker's challenge is malformed");
-        let challenge = str::from_utf8(challenge).map_err(|_| malformed())?;
-        let (joint_nonce, salting) = read_challenge(challenge).ok_or_else(malformed)?;
-        if joint_nonce.strip_prefix(nonce).is_none_or(str::is_empty) {
-            return Err(failed("the broker's nonce does not extend ours"));
+    fn new<H: EagerHash>(name: &'static str, account: Account) -> Self {
+        Self {
+            name,
+            digest: |bytes| H::digest(bytes).to_vec(),
+            mac: |key, bytes| {
+                let mac = Hmac::<H>::new_from_slice(key).expect("HMAC takes a key of any length");
+                mac.chain_update(bytes).finalize().into_bytes().to_vec()
+            },
+            stretch: |password, (salt, iterations)| {
+                let mut salted = vec![0; <H as sha2::Digest>::output_size()];
+                pbkdf2::pbkdf2_hmac::<H>(password, salt, *iterations, &mut salted);
+                salted
+            },
+            account,
+            salted: Mutex::default(),
         }
-        if !ITERATIONS.contains(&salting.1) {
-            let asked = salting.1;
-            return Err(failed(format!(
-                "the broker asks for {asked} iterations, not {ITERATIONS:?}"
-            )));
-        }
-        let (salted, Hash { digest, mac, .. }) = (self.salted_password(salting).await?, self.hash);
-        let unproven = format!("c=biws,r={joint_nonce}");
-        let transcript = format!("{},{challenge},{unproven}", self.greeting(nonce));
-        let key = mac(&salted, b"Client Key");
-        let signature = mac(&digest(&key), transcript.as_bytes());
-        let proof: Vec<u8> = key.iter().zip(signature).map(|(key, mask)| key ^ mask).collect();
-        let expected = mac(&mac(&salted, b"Server Key"), transcript.as_bytes());
-        Ok((format!("{unproven},p={}", BASE64_STANDARD.encode(proof)), expected))
     }
 
     fn greeting(&self, nonce: &str) -> String {
         format!("n={},r={nonce}", self.account.user.replace('=', "=3D").replace(',', "=2C"))
     }
 
-    async fn salted_password(&self, salting: Salting) -> Result<Vec<u8>> {
+    /// The final message, and the signature by which the broker must prove that it knows the password.
+    fn prove(&self, greeting: &str, challenge: &Challenge, salted: &[u8]) -> (String, Vec<u8>) {
+        let Self { digest, mac, .. } = self;
+        let unproven = format!("c=biws,r={}", challenge.joint_nonce);
+        let transcript = format!("{greeting},{},{unproven}", challenge.text);
+        let key = mac(salted, b"Client Key");
+        let signature = mac(&digest(&key), transcript.as_bytes());
+        let proof: Vec<u8> = key.iter().zip(signature).map(|(key, mask)| key ^ mask).collect();
+        let expected = mac(&mac(salted, b"Server Key"), transcript.as_bytes());
+        (format!("{unproven},p={}", BASE64_STANDARD.encode(proof)), expected)
+    }
+
+    async fn salted_password(&self, salting: &Salting) -> Result<Vec<u8>> {
         let mut kept = self.salted.lock().await;
-        if let Some((_, salted)) = kept.as_ref().filter(|(known, _)| *known == salting) {
+        if let Some((_, salted)) = kept.as_ref().filter(|(known, _)| known == salting) {
             return Ok(salted.clone());
         }
-        let (stretch, password) = (self.hash.stretch, self.account.password.0.clone());
+        let (stretch, password) = (self.stretch, self.account.password.0.clone());
+        let salting = salting.clone();
         let work = tokio::task::spawn_blocking(move || {
-            let salted = stretch(password.as_bytes(), &salting.0, salting.1);
+            let salted = stretch(password.as_bytes(), &salting);
             (salting, salted)
         });
         let done = work.await.map_err(|_| Error::closed("the runtime is shutting down"))?;
@@ -108,15 +109,38 @@ impl Scram {
     }
 }
 
-fn read_challenge(challenge: &str) -> Option<(&str, Salting)> {
-    let mut parts = challenge.split(',');
-    let mut next = |name| parts.next()?.strip_prefix(name);
-    let (nonce, salt, iterations) = (next("r=")?, next("s=")?, next("i=")?);
-    Some((nonce, (BASE64_STANDARD.decode(salt).ok()?, iterations.parse().ok()?)))
+impl<'a> Challenge<'a> {
+    fn read(message: &'a [u8], our_nonce: &str) -> Result<Self> {
+        let challenge = str::from_utf8(message).ok().and_then(Self::parse);
+        let challenge = challenge.ok_or_else(|| failed("the broker's challenge is malformed"))?;
+        if challenge.joint_nonce.strip_prefix(our_nonce).is_none_or(str::is_empty) {
+            return Err(failed("the broker's nonce does not extend ours"));
+        }
+        match challenge.salting.1 {
+            asked if ITERATIONS.contains(&asked) => Ok(challenge),
+            asked => {
+                Err(failed(format!("the broker asks for {asked} iterations, not {ITERATIONS:?}")))
+            }
+        }
+    }
+
+    fn parse(text: &'a str) -> Option<Self> {
+        let mut parts = text.split(',');
+        let mut next = |name| parts.next()?.strip_prefix(name);
+        let (joint_nonce, salt, iterations) = (next("r=")?, next("s=")?, next("i=")?);
+        let salting = (BASE64_STANDARD.decode(salt).ok()?, iterations.parse().ok()?);
+        Some(Self { text, joint_nonce, salting })
+    }
+}
+
+fn nonce() -> Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).map_err(|error| failed(format!("no random numbers: {error}")))?;
+    Ok(BASE64_URL_SAFE_NO_PAD.encode(bytes))
 }
 
 /// A signature holds for one nonce, so the time that this comparison takes gives nothing away.
-pub(super) fn verify(last_message: &[u8], expected: &[u8]) -> Result<()> {
+fn verify(last_message: &[u8], expected: &[u8]) -> Result<()> {
     let first_part = last_message.split(|byte| *byte == b',').next().unwrap_or_default();
     match first_part.strip_prefix(b"v=").map(|signature| BASE64_STANDARD.decode(signature)) {
         Some(Ok(signature)) if signature == expected => Ok(()),
@@ -139,14 +163,16 @@ mod tests {
     const SALT: &str = "W22ZaJ0SNY7soEsUEjb6gQ==";
 
     fn scram(user: &str) -> Scram {
-        Scram::new(Hash::SHA_256, Account { user: user.into(), password: Secret("pencil".into()) })
+        Scram::sha_256(Account { user: user.into(), password: Secret("pencil".into()) })
     }
 
-    #[tokio::test]
-    async fn the_exchange_is_that_of_the_rfc() {
+    #[test]
+    fn the_exchange_is_that_of_the_rfc() {
         let (scram, challenge) = (scram("user"), format!("r={JOINT_NONCE},s={SALT},i=4096"));
-        assert_eq!(scram.first_message(NONCE), format!("n,,n=user,r={NONCE}"));
-        let (proof, expected) = scram.answer(NONCE, challenge.as_bytes()).await.unwrap();
+        assert_eq!(scram.greeting(NONCE), format!("n=user,r={NONCE}"));
+        let challenge = Challenge::read(challenge.as_bytes(), NONCE).unwrap();
+        let salted = (scram.stretch)(b"pencil", &challenge.salting);
+        let (proof, expected) = scram.prove(&scram.greeting(NONCE), &challenge, &salted);
         let published = "dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=";
         assert_eq!(proof, format!("c=biws,r={JOINT_NONCE},p={published}"));
         verify(b"v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=", &expected).unwrap();
@@ -157,8 +183,8 @@ mod tests {
         }
     }
 
-    #[tokio::test]
-    async fn a_doubtful_challenge_gets_no_proof() {
+    #[test]
+    fn a_doubtful_challenge_gets_no_proof() {
         let cases = [
             (format!("r=other,s={SALT},i=4096"), "nonce"),
             (format!("r={NONCE},s={SALT},i=4096"), "nonce"),
@@ -167,13 +193,13 @@ mod tests {
             (format!("m=must,r={JOINT_NONCE},s={SALT},i=4096"), "malformed"),
         ];
         for (challenge, named) in cases {
-            let error = scram("user").answer(NONCE, challenge.as_bytes()).await.unwrap_err();
+            let error = Challenge::read(challenge.as_bytes(), NONCE).unwrap_err();
             assert!(error.to_string().contains(named), "{error}");
         }
     }
 
     #[test]
     fn separators_in_a_name_are_escaped() {
-        assert_eq!(scram("a=b,c").first_message("x"), "n,,n=a=3Db=2Cc,r=x");
+        assert_eq!(scram("a=b,c").greeting("x"), "n=a=3Db=2Cc,r=x");
     }
 }

@@ -6,7 +6,7 @@ pub(super) const CONVERT_KEY: &str = "klamm cannot decrypt this kind of key; \
     convert it with: openssl pkcs8 -topk8 -v2 aes-256-cbc -in OLD -out NEW";
 
 /// What is wrong with a store. It never quotes the content.
-pub(super) type Fault = String;
+pub(super) type StoreFault = String;
 
 #[derive(Default)]
 pub(super) struct Contents {

@@ -6,7 +6,7 @@ use pkcs8::der::asn1::AnyRef;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use sha1::{Digest, Sha1};
 
-use super::contents::{Contents, Fault, Wanted};
+use super::contents::{Contents, StoreFault, Wanted};
 use super::protected::{WRONG_KEY_PASSWORD, WRONG_STORE_PASSWORD, key_password};
 use crate::config::KeyStore;
 
@@ -15,7 +15,7 @@ const DAMAGED: &str = "it is a damaged JKS store";
 /// The JDK mixes these words into a store's digest.
 const WHITENER: &[u8] = b"Mighty Aphrodite";
 
-pub(super) fn read(bytes: &[u8], store: &KeyStore, wanted: Wanted) -> Result<Contents, Fault> {
+pub(super) fn read(bytes: &[u8], store: &KeyStore, wanted: Wanted) -> Result<Contents, StoreFault> {
     let (body, check) = bytes.split_last_chunk::<DIGEST_LENGTH>().ok_or(DAMAGED)?;
     if store.password.as_ref().is_some_and(|word| digest(&word.0, &[WHITENER, body]) != *check) {
         return Err(WRONG_STORE_PASSWORD.into());

@@ -43,11 +43,12 @@ impl Connector {
             Ok(stream) => return Ok(Box::new(stream)),
             Err(error) => error,
         };
-        Err(refusal(&error).unwrap_or_else(|| {
+        let failure = refusal(&error).unwrap_or_else(|| {
             let kind = cause(&error).map_or(ErrorKind::Connection, |_| ErrorKind::Authentication);
             let error = Error::new(kind, format!("the TLS handshake failed: {error}"));
             error.hint("does this port speak TLS, as security.protocol says?")
-        }))
+        });
+        Err(failure.with_source(error))
     }
 }
 
@@ -125,7 +126,8 @@ fn configure(tls: &Tls) -> Result<ClientConfig> {
     };
     let (chain, key) = certificate.identity(tls.key.as_ref().unwrap_or(certificate))?;
     builder.with_client_auth_cert(chain, key).map_err(|error| {
-        certificate.error(format_args!("the certificate cannot be used with its key: {error}"))
+        let problem = format!("the certificate cannot be used with its key: {error}");
+        certificate.error(problem).with_source(error)
     })
 }
 

@@ -8,7 +8,7 @@ use pkcs8::{EncryptedPrivateKeyInfoRef, ObjectIdentifier, PrivateKeyInfoRef};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::ParsedCertificate;
 
-use super::contents::{CONVERT_KEY, Contents, Fault};
+use super::contents::{CONVERT_KEY, Contents, StoreFault};
 use crate::config::KeyStore;
 
 const ELLIPTIC_CURVE: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.10045.2.1");
@@ -16,19 +16,19 @@ const ELLIPTIC_CURVE: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.1
 pub(super) const WRONG_STORE_PASSWORD: &str = "the store's password is wrong, or it is damaged";
 pub(super) const WRONG_KEY_PASSWORD: &str = "the key's password is wrong; see ssl.key.password";
 
-pub(super) fn key_password(store: &KeyStore) -> Result<&str, Fault> {
+pub(super) fn key_password(store: &KeyStore) -> Result<&str, StoreFault> {
     let password = store.key_password.as_ref().or(store.password.as_ref());
     Ok(&password.ok_or("the key is encrypted, and needs ssl.key.password")?.0)
 }
 
-pub(super) fn decrypt_key(encrypted: &[u8], store: &KeyStore) -> Result<Vec<u8>, Fault> {
+pub(super) fn decrypt_key(encrypted: &[u8], store: &KeyStore) -> Result<Vec<u8>, StoreFault> {
     let key = EncryptedPrivateKeyInfoRef::from_der(encrypted).ok();
     let key = key.filter(|key| key.encryption_algorithm.pbes2().is_some()).ok_or(CONVERT_KEY)?;
     let key = key.decrypt(key_password(store)?).map_err(|_| WRONG_KEY_PASSWORD)?;
     Ok(key.as_bytes().to_vec())
 }
 
-pub(super) fn read_pkcs12(bytes: &[u8], store: &KeyStore) -> Result<Contents, Fault> {
+pub(super) fn read_pkcs12(bytes: &[u8], store: &KeyStore) -> Result<Contents, StoreFault> {
     let password = store.password.as_ref().or(store.key_password.as_ref());
     let archive = Pkcs12Archive::from_pkcs12(bytes, password.map_or("", |password| &password.0));
     let Pkcs12Archive { keys, certs: mut others, .. } = archive.map_err(|error| match error {

@@ -5,10 +5,10 @@ use std::{fmt, fs};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::contents::{CONVERT_KEY, Contents, Fault, Wanted};
+use super::contents::{CONVERT_KEY, Contents, StoreFault, Wanted};
 #[cfg(feature = "key-stores")]
 use super::{jks, protected};
-use crate::config::{KeyStore, Source};
+use crate::config::{KeyStore, StoreSource};
 use crate::error::{Error, Result};
 
 impl KeyStore {
@@ -20,7 +20,9 @@ impl KeyStore {
 
     pub(super) fn trusted(&self) -> Result<Vec<CertificateDer<'static>>> {
         let files = match &self.source {
-            Source::File(path) if path.is_dir() => fs::read_dir(path).map_err(|e| self.error(e))?,
+            StoreSource::File(path) if path.is_dir() => {
+                fs::read_dir(path).map_err(|cause| self.error(&cause).with_source(cause))?
+            }
             _ => return Ok(self.open(Wanted::Certificates)?.certificates),
         };
         let stores = files.flatten().map(|file| Self::file(file.path()));
@@ -47,16 +49,18 @@ impl KeyStore {
 
     pub(super) fn error(&self, fault: impl fmt::Display) -> Error {
         let error = Error::config(match &self.source {
-            Source::File(path) => format!("cannot use {}: {fault}", path.display()),
-            Source::Bytes(_) => format!("cannot use the given certificates or key: {fault}"),
+            StoreSource::File(path) => format!("cannot use {}: {fault}", path.display()),
+            StoreSource::Bytes(_) => format!("cannot use the given certificates or key: {fault}"),
         });
         self.origin.iter().fold(error, Error::context)
     }
 
     fn open(&self, wanted: Wanted) -> Result<Contents> {
         let bytes = match &self.source {
-            Source::File(path) => &fs::read(path).map_err(|error| self.error(error))?,
-            Source::Bytes(bytes) => &bytes.0,
+            StoreSource::File(path) => {
+                &fs::read(path).map_err(|cause| self.error(&cause).with_source(cause))?
+            }
+            StoreSource::Bytes(bytes) => &bytes.0,
         };
         let contents = match bytes[..] {
             [0xfe, 0xed, 0xfe, 0xed, ..] => jks::read(bytes, self, wanted),
@@ -68,7 +72,7 @@ impl KeyStore {
     }
 
     /// Line breaks do not count, as a properties file turns them into spaces or nothing.
-    fn read_pem(&self, text: &str, wanted: Wanted) -> Result<Contents, Fault> {
+    fn read_pem(&self, text: &str, wanted: Wanted) -> Result<Contents, StoreFault> {
         let text = text.replace(r"\n", "\n");
         if !text.contains("-----BEGIN ") {
             return Err("it is not PEM, DER, JKS or PKCS#12".into());
@@ -117,17 +121,17 @@ use absent::{self as jks, self as protected};
 
 #[cfg(not(feature = "key-stores"))]
 mod absent {
-    use super::{Contents, Fault, KeyStore, Wanted};
+    use super::{Contents, KeyStore, StoreFault, Wanted};
 
-    pub(super) fn read(_: &[u8], _: &KeyStore, _: Wanted) -> Result<Contents, Fault> {
+    pub(super) fn read(_: &[u8], _: &KeyStore, _: Wanted) -> Result<Contents, StoreFault> {
         Err("JKS needs the cargo feature key-stores".into())
     }
 
-    pub(super) fn read_pkcs12(_: &[u8], _: &KeyStore) -> Result<Contents, Fault> {
+    pub(super) fn read_pkcs12(_: &[u8], _: &KeyStore) -> Result<Contents, StoreFault> {
         Err("PKCS#12 needs the cargo feature key-stores".into())
     }
 
-    pub(super) fn decrypt_key(_: &[u8], _: &KeyStore) -> Result<Vec<u8>, Fault> {
+    pub(super) fn decrypt_key(_: &[u8], _: &KeyStore) -> Result<Vec<u8>, StoreFault> {
         Err("an encrypted key needs the cargo feature key-stores".into())
     }
 }

@@ -1,4 +1,4 @@
-//! The bearer token that a client's connections share.
+//! OAUTHBEARER (RFC 7628), and the token that a client's connections share.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -7,26 +7,48 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
-use crate::config::{ClientConfig, Credentials, Secret, Token, TokenSource};
-use crate::error::{Error, ErrorKind, Result};
+use crate::config::{
+    ClientConfig, Credentials, Sasl, SaslExchange, SaslMechanism, Secret, Token, TokenSource,
+};
+use crate::error::{BoxError, Error, ErrorCode, ErrorKind, Result};
 
-pub(super) struct Tokens {
+pub(super) struct OAuthBearer {
+    /// As the first message has them.
+    extensions: String,
     source: TokenSource,
     /// How long a renewal may take while the old token would still do.
     patience: Duration,
     /// Locked during a fetch, so that connections that open together cause one.
-    held: Mutex<Option<Held>>,
+    cached: Mutex<Option<CachedToken>>,
 }
 
-struct Held {
+struct CachedToken {
     value: Secret,
     renew_at: Instant,
     expires_at: Instant,
 }
 
-impl Tokens {
-    pub(super) fn new(credentials: &Credentials, config: &ClientConfig) -> Result<Self> {
-        let source: TokenSource = match (config.token_source.clone(), credentials.clone()) {
+impl SaslMechanism for OAuthBearer {
+    fn name(&self) -> &str {
+        "OAUTHBEARER"
+    }
+
+    async fn authenticate(&self, broker: &mut SaslExchange<'_>) -> Result<(), BoxError> {
+        let (token, extensions) = (self.current().await?, &self.extensions);
+        match broker.send(format!("n,,\x01auth=Bearer {}\x01{extensions}\x01", token.0)).await {
+            Ok(answer) if answer.is_empty() => return Ok(()),
+            Err(error) if error.kind() != ErrorKind::Authentication => return Err(error.into()),
+            _ => self.discard(&token).await,
+        }
+        // An answer is a complaint. Once we acknowledge it, the broker gives it as an error.
+        broker.send("\x01").await?;
+        Err(Error::refused(ErrorCode::SASL_AUTHENTICATION_FAILED, None).into())
+    }
+}
+
+impl OAuthBearer {
+    pub(super) fn new(sasl: &Sasl, config: &ClientConfig) -> Result<Self> {
+        let source: TokenSource = match (config.token_source.clone(), sasl.credentials.clone()) {
             (Some(source), _) => source,
             (None, Credentials::UnsignedToken { principal, lifetime }) => {
                 Secret(Arc::new(move || {
@@ -40,12 +62,14 @@ impl Tokens {
                 ));
             }
         };
-        Ok(Self { source, patience: config.connect_timeout / 2, held: Mutex::default() })
+        let extensions = sasl.extensions.iter().map(|(k, v)| format!("{k}={v}\x01")).collect();
+        let patience = config.connect_timeout / 2;
+        Ok(Self { extensions, source, patience, cached: Mutex::default() })
     }
 
-    pub(super) async fn current(&self) -> Result<Secret> {
-        let mut held = self.held.lock().await;
-        if let Some(old) = held.as_mut().filter(|old| Instant::now() < old.expires_at) {
+    async fn current(&self) -> Result<Secret> {
+        let mut cached = self.cached.lock().await;
+        if let Some(old) = cached.as_mut().filter(|old| Instant::now() < old.expires_at) {
             if Instant::now() < old.renew_at {
                 return Ok(old.value.clone());
             }
@@ -61,15 +85,15 @@ impl Tokens {
             }
             return Ok(old.value.clone());
         }
-        Ok(held.insert(self.fetch().await?).value.clone())
+        Ok(cached.insert(self.fetch().await?).value.clone())
     }
 
     /// Makes the next login fetch another.
-    pub(super) async fn discard(&self, refused: &Secret) {
-        self.held.lock().await.take_if(|held| held.value == *refused);
+    async fn discard(&self, refused: &Secret) {
+        self.cached.lock().await.take_if(|cached| cached.value == *refused);
     }
 
-    async fn fetch(&self) -> Result<Held> {
+    async fn fetch(&self) -> Result<CachedToken> {
         let asked = Instant::now();
         let Token { value, lifetime } = self.source.0().await.map_err(|cause| {
             Error::application("the token source failed", cause)
@@ -82,7 +106,7 @@ impl Tokens {
             return Err(Error::new(ErrorKind::Authentication, problem));
         }
         let (renew_at, expires_at) = (asked + lifetime * 4 / 5, asked + lifetime);
-        Ok(Held { value: Secret(value.to_owned()), renew_at, expires_at })
+        Ok(CachedToken { value: Secret(value.to_owned()), renew_at, expires_at })
     }
 }
 
@@ -104,14 +128,14 @@ mod tests {
     use crate::task::lock;
 
     /// Tokens of 100 s, or failures, in this order.
-    fn tokens(answers: &'static [Result<&str, &str>]) -> Tokens {
+    fn tokens(answers: &'static [Result<&str, &str>]) -> OAuthBearer {
         let answers = std::sync::Mutex::new(answers.iter());
         let source: TokenSource = Secret(Arc::new(move || {
             let answer = *lock(&answers).next().expect("one fetch too many");
             Box::pin(async move { Ok(Token::new(answer?, Duration::from_secs(100))) })
         }));
         let config = ClientConfig { token_source: Some(source), ..ClientConfig::default() };
-        Tokens::new(&Credentials::Token, &config).unwrap()
+        OAuthBearer::new(&Sasl::oauth_bearer(), &config).unwrap()
     }
 
     #[tokio::test(start_paused = true)]

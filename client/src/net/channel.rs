@@ -7,25 +7,27 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use kafka_protocol::protocol::Request;
 use tokio::io::{AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 
+use super::hook::{self, Direction, FrameEvent};
+use super::network::Network;
 use super::reader::{FrameReader, lost};
 use super::socket::Socket;
-use super::{Direction, FrameEvent, Network, hook};
 use crate::config::Address;
 use crate::error::{Error, Result};
-use crate::wire::call::{Call, Sent, reply_body};
+use crate::wire::call::{Call, Sent, Versions, decode_checked, reply_body};
 use crate::wire::layout;
 
-pub(super) enum Progress {
+pub(super) enum Transfer {
     Received(Bytes),
     /// Everything queued has been written.
     Flushed,
 }
 
-pub(super) struct Link {
+pub(super) struct Channel {
     pub(super) network: Arc<Network>,
-    broker: String,
+    pub(super) address: Address,
     number: u64,
     reader: FrameReader<ReadHalf<Box<dyn Socket>>>,
     writer: WriteHalf<Box<dyn Socket>>,
@@ -34,12 +36,12 @@ pub(super) struct Link {
     next_correlation_id: i32,
 }
 
-impl Link {
+impl Channel {
     pub(super) fn new(socket: Box<dyn Socket>, address: &Address, network: Arc<Network>) -> Self {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let (reader, writer) = tokio::io::split(socket);
         Self {
-            broker: address.to_string(),
+            address: address.clone(),
             number: OPENED.fetch_add(1, Ordering::Relaxed),
             reader: FrameReader::new(
                 reader,
@@ -54,7 +56,7 @@ impl Link {
         }
     }
 
-    /// Frames a request for [`progress`](Self::progress) to write.
+    /// Frames a request for [`transfer`](Self::transfer) to write.
     pub(super) fn queue(&mut self, call: Call) -> Sent {
         let correlation_id = self.next_correlation_id;
         self.next_correlation_id = correlation_id.checked_add(1).unwrap_or(0);
@@ -74,15 +76,15 @@ impl Link {
 
     /// Reads and writes at once, as a broker whose replies are not read stops reading too.
     /// Dropping the future loses no bytes.
-    pub(super) async fn progress(&mut self) -> Result<Progress> {
+    pub(super) async fn transfer(&mut self) -> Result<Transfer> {
         tokio::select! {
             biased;
             written = write_all(&mut self.writer, &mut self.outbox), if self.unflushed => {
-                written.map_err(|error| lost(&error))?;
+                written.map_err(lost)?;
                 self.unflushed = false;
-                Ok(Progress::Flushed)
+                Ok(Transfer::Flushed)
             }
-            frame = self.reader.next() => frame.map(Progress::Received),
+            frame = self.reader.next() => frame.map(Transfer::Received),
         }
     }
 
@@ -104,10 +106,23 @@ impl Link {
     pub(super) async fn exchange(&mut self, call: Call) -> Result<(Sent, Bytes)> {
         let sent = self.queue(call);
         loop {
-            if let Progress::Received(frame) = self.progress().await? {
+            if let Transfer::Received(frame) = self.transfer().await? {
                 return Ok((sent, self.open_reply(sent, frame)?));
             }
         }
+    }
+
+    /// The same for a typed request, in the newest version from `oldest` on that the broker speaks.
+    pub(super) async fn ask<R: Request>(
+        &mut self,
+        request: &R,
+        versions: &Versions,
+        oldest: i16,
+    ) -> Result<R::Response> {
+        let version = versions.choose::<R>(oldest..=i16::MAX)?;
+        let (sent, body) = self.exchange(Call::new(request, version)?).await?;
+        self.check_reply(sent, &body)?;
+        decode_checked(body, version)
     }
 
     /// The refusal that the peer sent before the connection broke, if it sent one.
@@ -115,7 +130,7 @@ impl Link {
         self.reader.next().await.err().filter(|error| !error.is_transient())
     }
 
-    /// For a link with nothing in flight.
+    /// For a channel with nothing in flight.
     pub(super) fn into_socket(self) -> Box<dyn Socket> {
         self.reader.into_inner().unsplit(self.writer)
     }
@@ -123,7 +138,7 @@ impl Link {
     fn show(&self, direction: Direction, sent: Sent, frame: impl FnOnce() -> Bytes) {
         if let Some(hook) = &self.network.hook {
             hook(&FrameEvent {
-                broker: &self.broker,
+                broker: &self.address.to_string(),
                 connection: self.number,
                 direction,
                 api_key: sent.api_key,

@@ -1,0 +1,32 @@
+//! What all connections of a client have in common.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use super::hook::FrameHook;
+use super::{sasl, tls};
+use crate::config::{AnyMechanism, ClientConfig};
+use crate::error::Result;
+use crate::metrics::Meters;
+use crate::recycle::Recycler;
+
+pub(crate) struct Network {
+    pub(crate) config: ClientConfig,
+    pub(crate) meters: Arc<Meters>,
+    pub(super) hook: Option<FrameHook>,
+    pub(super) frames: Recycler,
+    pub(super) tls: Option<tls::Connector>,
+    pub(super) sasl: Option<Arc<dyn AnyMechanism>>,
+    /// Whether any connection has been set up, which shows that the settings were right.
+    pub(super) has_connected: AtomicBool,
+}
+
+impl Network {
+    /// With TLS this blocks, to read and decrypt the key stores.
+    pub(crate) fn new(config: ClientConfig, hook: Option<FrameHook>) -> Result<Self> {
+        let tls = config.tls.as_ref().map(tls::Connector::new).transpose()?;
+        let sasl = config.sasl.as_ref().map(|sasl| sasl::mechanism(sasl, &config)).transpose()?;
+        let (meters, frames, has_connected) = Default::default();
+        Ok(Self { config, meters, hook, frames, tls, sasl, has_connected })
+    }
+}
