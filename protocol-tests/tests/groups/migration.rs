@@ -112,7 +112,7 @@ async fn a_static_member_changes_protocol_with_each_restart(kafka: &Kafka) {
 }
 
 #[tokio::test]
-#[cfg_attr(before_kafka_4_4, ignore = "older brokers let a classic member in")]
+#[cfg_attr(before_kafka_4_4, ignore = "needs the broker to refuse a classic member too")]
 async fn a_migration_that_the_broker_forbids_is_a_clear_error() {
     let kafka = Kafka::start(Sandbox::builder().set("group.consumer.migration.policy", "disabled"));
     within(async {

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::handover;
 use super::listener::Listener;
-use super::member::{Intent, Lanes, Member, Membership};
-use super::subscription::{Catalog, Subscription};
+use super::membership::{
+    CoordinatorClient, GroupReply, Intent, Membership, MetadataSnapshot, Subscription,
+};
 use crate::cluster::{MetadataWatch, Trouble};
 use crate::consumer::ConsumerHandle;
 use crate::consumer::progress::Stage;
@@ -17,27 +17,23 @@ use crate::consumer::shared::Shared;
 use crate::error::{Error, ErrorKind, Recovery, Result};
 use crate::task::{Underway, earliest};
 
-/// Beyond the time that the coordinator may hold a join.
-const JOIN_MARGIN: Duration = Duration::from_secs(5);
-
-enum Event<R> {
-    Reply { sent: Instant, reply: R },
-    Catalog(Result<Catalog>),
+enum Event {
+    Reply { sent: Instant, reply: GroupReply },
+    Metadata(Result<MetadataSnapshot>),
     HandedOver(Result<()>),
 }
 
-pub(super) struct Driver<M: Membership> {
-    machine: M,
+pub(super) struct Driver {
+    machine: Membership,
     consumer: ConsumerHandle,
-    subscription: Subscription,
     listener: Option<Listener>,
-    lanes: Lanes,
+    coordinator: Arc<CoordinatorClient>,
     metadata: MetadataWatch,
-    underway: Underway<Event<M::Reply>>,
+    underway: Underway<Event>,
     trouble: Trouble,
 }
 
-impl<M: Membership> Driver<M> {
+impl Driver {
     pub(super) fn new(
         consumer: ConsumerHandle,
         subscription: Subscription,
@@ -45,22 +41,20 @@ impl<M: Membership> Driver<M> {
         listener: Option<Listener>,
     ) -> Self {
         let Shared { cluster, config, .. } = &*consumer.shared;
-        let request_timeout = cluster.config().request_timeout;
-        let lanes = Lanes {
-            heartbeats: cluster.lane().with_timeout(request_timeout.min(config.session_timeout)),
-            joins: cluster
-                .lane()
-                .with_timeout(request_timeout.max(config.max_poll_interval + JOIN_MARGIN)),
-            config: Arc::new(config.clone()),
-        };
-        let (now, topics) = (Instant::now(), subscription.resolve(existing_topics));
+        let (now, backoff) = (Instant::now(), cluster.config().backoff);
         Self {
-            machine: M::new(Member::new(now, config, cluster.config().backoff, topics), config),
+            machine: Membership::new(
+                now,
+                fastrand::u128(..),
+                config,
+                backoff,
+                subscription,
+                existing_topics,
+            ),
+            coordinator: CoordinatorClient::new(cluster, config),
             metadata: MetadataWatch::new(now, cluster.config()),
             consumer,
-            subscription,
             listener,
-            lanes,
             underway: Underway::default(),
             trouble: Trouble::default(),
         }
@@ -70,11 +64,11 @@ impl<M: Membership> Driver<M> {
     pub(super) fn advance(&mut self, now: Instant, on_loss: impl FnOnce()) -> Option<Instant> {
         let silence_ends = self.choose_intent(now);
         while let Some(request) = self.machine.poll_request(now) {
-            let reply = M::send(self.lanes.clone(), request);
+            let reply = self.coordinator.clone().send(request);
             self.underway.start(async move { Event::Reply { sent: now, reply: reply.await } });
         }
         self.publish(on_loss);
-        if let Some(handover) = self.machine.member().ownership.poll_handover() {
+        if let Some(handover) = self.machine.poll_step() {
             let rest = handover::start(self.consumer.clone(), self.listener.clone(), handover);
             self.underway.start(async move { Event::HandedOver(rest.await) });
         }
@@ -84,39 +78,40 @@ impl<M: Membership> Driver<M> {
 
     /// Shows the rest of the consumer how the membership stands.
     fn publish(&mut self, on_loss: impl FnOnce()) {
-        let (shared, is_stable) = (&self.consumer.shared, self.machine.is_stable());
-        let member = self.machine.member();
-        let is_settled =
-            is_stable && member.ownership.is_settled() && member.intent == Intent::Stay;
+        let (shared, is_settled) = (&self.consumer.shared, self.machine.is_stable());
         // This comes first, or a reader that found no leases could take that for its end.
         if !std::mem::replace(&mut shared.state().settled, is_settled) && is_settled {
             shared.signals.changed.notify_waiters();
         }
         // Leases end before the identity changes, so no commit pairs an old lease with a new generation.
-        if member.ownership.take_loss() {
+        if self.machine.poll_loss() {
             shared.advance(&shared.leases(), Stage::Gone);
             on_loss();
         }
-        shared.state().member = (member.identity.generation >= 0).then(|| member.identity.clone());
+        shared.state().member = self.machine.identity().cloned();
     }
 
     /// Says when the application's silence would make the member leave.
     fn choose_intent(&mut self, now: Instant) -> Option<Instant> {
-        let (config, member) = (&self.consumer.shared.config, self.machine.member());
+        let config = &self.consumer.shared.config;
         let state = self.consumer.shared.state();
         if state.ended.is_some() {
             let leaves = config.leave_on_close.unwrap_or(config.instance_id.is_none());
-            member.intent = if leaves { Intent::Leave } else { Intent::StepOut };
+            self.machine.handle_intent(if leaves {
+                Intent::Leave
+            } else {
+                Intent::LeaveTemporarily
+            });
             return None;
         }
         let silence_ends = state.last_asked + config.max_poll_interval;
         if now < silence_ends {
-            member.intent = Intent::Stay;
+            self.machine.handle_intent(Intent::Stay);
             return Some(silence_ends);
         }
-        if std::mem::replace(&mut member.intent, Intent::Leave) == Intent::Stay {
+        if self.machine.handle_intent(Intent::Leave) == Intent::Stay {
             tracing::warn!(max_poll_interval = ?config.max_poll_interval, "the application asks for no records, so the member leaves");
-            member.ownership.lose_all();
+            self.machine.handle_loss();
         }
         None
     }
@@ -126,16 +121,12 @@ impl<M: Membership> Driver<M> {
             self.metadata.doubt();
         }
         if self.metadata.poll_refresh(now) {
-            let names = self.subscription.names().map(|names| {
-                let others =
-                    self.machine.watched_topics().into_iter().filter(|name| !names.contains(name));
-                names.iter().cloned().chain(others).collect::<Vec<_>>()
-            });
+            let names = self.machine.watched_topics();
             let cluster = self.consumer.shared.cluster.clone();
             self.underway.start(async move {
                 let topics = cluster.refresh(names.as_deref(), false).await;
-                Event::Catalog(
-                    topics.map(|topics| Catalog { topics, is_complete: names.is_none() }),
+                Event::Metadata(
+                    topics.map(|topics| MetadataSnapshot { topics, is_complete: names.is_none() }),
                 )
             });
         }
@@ -149,14 +140,13 @@ impl<M: Membership> Driver<M> {
                 Err(error) if error.is_transient() => self.note_trouble(now, error),
                 Err(error) => self.fail(error),
             },
-            Event::Catalog(catalog) => {
+            Event::Metadata(snapshot) => {
                 self.metadata.handle_reply(now);
-                let Ok(catalog) = catalog else { return self.metadata.doubt() };
-                self.subscription.update(&mut self.machine.member().topics, &catalog);
-                self.machine.handle_catalog(&catalog);
+                let Ok(snapshot) = snapshot else { return self.metadata.doubt() };
+                self.machine.handle_metadata(&snapshot);
             }
             Event::HandedOver(result) => {
-                self.machine.member().ownership.handle_done();
+                self.machine.handle_step_done();
                 result.unwrap_or_else(|error| self.fail(error));
             }
         }
@@ -181,20 +171,23 @@ impl<M: Membership> Driver<M> {
         // An application that asks for no more records must still learn that nothing was committed.
         self.consumer.shared.keep_unreported(error.clone().with_recovery(Recovery::Rebuild));
         self.consumer.shared.end(error);
-        self.machine.member().ownership.lose_all();
+        self.machine.handle_loss();
     }
 
     fn blame(&self, error: Error) -> Error {
         error
-            .context(format!("group {}", self.lanes.config.group.as_deref().unwrap_or_default()))
+            .context(format!(
+                "group {}",
+                self.consumer.shared.config.group.as_deref().unwrap_or_default()
+            ))
             .with_maybe_written(false)
     }
 
     pub(super) fn hasten_heartbeat(&mut self) {
-        self.machine.member().hasten_heartbeat(Instant::now());
+        self.machine.handle_stale_commit(Instant::now());
     }
 
-    pub(super) fn has_left(&mut self) -> bool {
-        self.machine.member().ownership.is_settled() && self.machine.has_left()
+    pub(super) fn has_left(&self) -> bool {
+        self.machine.has_left()
     }
 }

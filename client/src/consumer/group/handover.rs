@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::content::Content;
 use super::listener::Listener;
-use super::ownership::Handover;
+use super::membership::RebalanceStep;
 use crate::consumer::ConsumerHandle;
 use crate::consumer::lease::Lease;
 use crate::consumer::progress::Stage;
@@ -18,30 +18,30 @@ use crate::task::until;
 pub(super) fn start(
     consumer: ConsumerHandle,
     listener: Option<Listener>,
-    handover: Handover,
+    handover: RebalanceStep,
 ) -> impl Future<Output = Result<()>> {
     tracing::info!(?handover, "rebalance");
     let shared = consumer.shared.clone();
     shared.signals.meters.handovers.add(1);
     let leases = match &handover {
-        Handover::Assign(partitions) => shared.acquire(partitions),
-        Handover::Revoke(partitions) => {
+        RebalanceStep::Assign(partitions) => shared.acquire(partitions),
+        RebalanceStep::Revoke(partitions) => {
             let leases: Vec<_> = partitions.iter().filter_map(|name| shared.lease(name)).collect();
             shared.advance(&leases, Stage::Draining);
             leases
         }
-        Handover::Lose(_) => Vec::new(),
+        RebalanceStep::Lose(_) => Vec::new(),
     };
     async move {
         // The group waits this long for a revoke: a third each is for the records and the listener.
         let interval = shared.config.max_poll_interval;
         let tell = |limit| tell(&consumer, listener.as_ref(), &handover, limit);
         match handover {
-            Handover::Assign(_) => {
+            RebalanceStep::Assign(_) => {
                 tell(interval).await?;
                 shared.advance(&leases, Stage::Flowing);
             }
-            Handover::Revoke(_) => {
+            RebalanceStep::Revoke(_) => {
                 wait_for_application(&consumer, &leases).await;
                 // If they were lost meanwhile, the next handover says so.
                 if !leases.iter().any(|lease| lease.is_gone()) {
@@ -50,7 +50,7 @@ pub(super) fn start(
                 }
                 shared.advance(&leases, Stage::Gone);
             }
-            Handover::Lose(_) => {
+            RebalanceStep::Lose(_) => {
                 tell(interval).await.unwrap_or_else(|error| shared.keep_unreported(error))
             }
         }
@@ -61,7 +61,7 @@ pub(super) fn start(
 async fn tell(
     consumer: &ConsumerHandle,
     listener: Option<&Listener>,
-    handover: &Handover,
+    handover: &RebalanceStep,
     limit: Duration,
 ) -> Result<()> {
     let Some(listener) = listener else { return Ok(()) };

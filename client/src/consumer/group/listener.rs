@@ -6,7 +6,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::ownership::Handover;
+use super::membership::RebalanceStep;
 use crate::consumer::ConsumerHandle;
 use crate::error::BoxError;
 use crate::record::TopicPartition;
@@ -58,7 +58,7 @@ trait Erased: Send {
     fn call<'a>(
         &'a mut self,
         consumer: &'a ConsumerHandle,
-        handover: &'a Handover,
+        handover: &'a RebalanceStep,
     ) -> BoxFuture<'a, Result<(), BoxError>>;
 }
 
@@ -66,12 +66,12 @@ impl<L: RebalanceListener> Erased for L {
     fn call<'a>(
         &'a mut self,
         consumer: &'a ConsumerHandle,
-        handover: &'a Handover,
+        handover: &'a RebalanceStep,
     ) -> BoxFuture<'a, Result<(), BoxError>> {
         match handover {
-            Handover::Assign(partitions) => Box::pin(self.assigned(consumer, partitions)),
-            Handover::Revoke(partitions) => Box::pin(self.revoked(consumer, partitions)),
-            Handover::Lose(partitions) => Box::pin(self.lost(consumer, partitions)),
+            RebalanceStep::Assign(partitions) => Box::pin(self.assigned(consumer, partitions)),
+            RebalanceStep::Revoke(partitions) => Box::pin(self.revoked(consumer, partitions)),
+            RebalanceStep::Lose(partitions) => Box::pin(self.lost(consumer, partitions)),
         }
     }
 }
@@ -88,7 +88,7 @@ impl Listener {
     pub(super) async fn call(
         &self,
         consumer: &ConsumerHandle,
-        handover: &Handover,
+        handover: &RebalanceStep,
     ) -> Result<(), BoxError> {
         let (listener, consumer, handover) = (self.0.clone(), consumer.clone(), handover.clone());
         let call = async move { listener.lock().await.call(&consumer, &handover).await };

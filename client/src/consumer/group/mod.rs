@@ -1,23 +1,16 @@
 //! The task that keeps a consumer in its group and commits its offsets.
 //!
-//! `classic` and `incremental` are the two protocols, as state machines that decide which partitions
-//! the member should have. `ownership` turns that into one `handover` at a time, and the `driver`
-//! does the I/O of both. `commits` keeps the order of commits, and the `committer` sends their
-//! `content`.
+//! `membership` decides which partitions the member should have, and the `driver` does its I/O and
+//! carries out one `handover` at a time. `commits` keeps the order of commits, and the `committer`
+//! sends their `content`.
 
-mod classic;
 mod commits;
 mod committer;
 mod content;
 mod driver;
 mod handover;
-mod incremental;
 mod listener;
-mod member;
-mod ownership;
-#[cfg(test)]
-mod simulation;
-mod subscription;
+mod membership;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -30,19 +23,15 @@ pub use listener::RebalanceListener;
 
 pub(super) use content::Content;
 pub(super) use listener::Listener;
-pub(super) use subscription::Subscription;
+pub(super) use membership::Subscription;
 
 use super::ConsumerHandle;
 use super::progress::Stage;
 use super::shared::EndsConsumer;
-use crate::config::GroupProtocol;
 use crate::error::{Error, ErrorKind};
 use crate::task::{alarm, earliest};
-use classic::Classic;
 use committer::{Committer, Waiter};
 use driver::Driver;
-use incremental::Incremental;
-use member::Membership;
 
 pub(super) enum Command {
     Commit(Content, Waiter),
@@ -62,30 +51,13 @@ struct Closing {
 /// Without a subscription there is no membership, and the task only commits.
 pub(super) async fn run(
     consumer: ConsumerHandle,
-    commands: mpsc::UnboundedReceiver<Command>,
+    mut commands: mpsc::UnboundedReceiver<Command>,
     subscription: Option<(Subscription, BTreeSet<Arc<str>>)>,
     listener: Option<Listener>,
 ) {
-    let Some((subscription, existing)) = subscription else {
-        return serve::<Classic>(consumer, commands, None).await;
-    };
-    match consumer.shared.config.group_protocol {
-        GroupProtocol::Classic => {
-            let driver = Driver::new(consumer.clone(), subscription, existing, listener);
-            serve::<Classic>(consumer, commands, Some(driver)).await;
-        }
-        GroupProtocol::Consumer => {
-            let driver = Driver::new(consumer.clone(), subscription, existing, listener);
-            serve::<Incremental>(consumer, commands, Some(driver)).await;
-        }
-    }
-}
-
-async fn serve<M: Membership>(
-    consumer: ConsumerHandle,
-    mut commands: mpsc::UnboundedReceiver<Command>,
-    mut driver: Option<Driver<M>>,
-) {
+    let mut driver = subscription.map(|(subscription, existing)| {
+        Driver::new(consumer.clone(), subscription, existing, listener)
+    });
     let shared = consumer.shared;
     let _guard = EndsConsumer(shared.clone());
     let mut committer = Committer::new(Instant::now(), shared.clone(), driver.is_some());
@@ -100,7 +72,7 @@ async fn serve<M: Membership>(
         let commits_wake = committer.advance(now);
         if let Some(Closing { limit, deadline, .. }) = closing {
             let is_committed = committer.is_idle();
-            if is_committed && driver.as_mut().is_none_or(Driver::has_left) {
+            if is_committed && driver.as_ref().is_none_or(Driver::has_left) {
                 break Ok(());
             }
             if now >= deadline {
@@ -135,7 +107,7 @@ async fn serve<M: Membership>(
     }
 }
 
-async fn next_event<M: Membership>(driver: &mut Option<Driver<M>>) {
+async fn next_event(driver: &mut Option<Driver>) {
     match driver {
         Some(driver) => driver.next_event().await,
         None => std::future::pending().await,

@@ -43,23 +43,23 @@ impl Subscription {
     }
 
     /// Follows the topics that match a pattern. One that the answer says nothing sure of stays.
-    pub(super) fn update(&self, topics: &mut BTreeSet<Arc<str>>, catalog: &Catalog) {
+    pub(super) fn update(&self, topics: &mut BTreeSet<Arc<str>>, metadata: &MetadataSnapshot) {
         if let Self::Pattern(_) = self {
-            topics.retain(|name| catalog.partition_count(name) != Some(0));
-            let matches = catalog.existing().filter(|topic| self.covers(topic));
+            topics.retain(|name| metadata.partition_count(name) != Some(0));
+            let matches = metadata.existing().filter(|topic| self.covers(topic));
             topics.extend(matches.map(|topic| topic.name.clone()));
         }
     }
 }
 
 /// One answer about topics.
-pub(super) struct Catalog {
-    pub(super) topics: Topics,
+pub(in crate::consumer) struct MetadataSnapshot {
+    pub(in crate::consumer) topics: Topics,
     /// Whether all topics were asked for, so that one left out does not exist.
-    pub(super) is_complete: bool,
+    pub(in crate::consumer) is_complete: bool,
 }
 
-impl Catalog {
+impl MetadataSnapshot {
     pub(super) fn existing(&self) -> impl Iterator<Item = &Arc<TopicMetadata>> {
         self.topics.values().flatten()
     }
