@@ -8,11 +8,12 @@ use crate::admin::Admin;
 use crate::cluster::Cluster;
 use crate::config::{Backoff, Configs, FOREVER, Properties, Sasl, Secret, Tls, Token, setters};
 use crate::consumer::ConsumerBuilder;
-use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::error::{BoxError, ErrorKind, Result};
 use crate::metrics::Metrics;
 use crate::net::{BrokerStream, DialStep, FrameEvent, FrameHook, Network};
 use crate::processor::ProcessorBuilder;
 use crate::producer::ProducerBuilder;
+use crate::task::offload;
 use crate::wire::Limits;
 
 /// A cluster, and the settings for talking to it. Clones are cheap, and share what they know.
@@ -104,9 +105,12 @@ pub struct ClientBuilder {
 impl ClientBuilder {
     /// Takes over what the properties give, also as the settings that producers, consumers and
     /// processors start from. A bad value or a contradiction is an error that names its line. The
-    /// [warnings](Properties::warnings) are logged, with the target `klamm::properties`.
+    /// [warnings](Properties::warnings) are logged, with the target `klamm::properties`, and so is
+    /// each [setting that has no effect](Properties::without_effect), at the level `INFO`.
     pub fn properties(mut self, properties: &Properties) -> Result<Self> {
-        properties.apply(&mut self.configs)?;
+        for note in properties.apply(&mut self.configs)? {
+            tracing::info!("{note}");
+        }
         for warning in properties.warnings() {
             tracing::warn!(target: "klamm::properties", "{warning}");
         }
@@ -199,14 +203,9 @@ impl ClientBuilder {
     /// Checks the settings, and asks for the cluster's brokers. Each bootstrap address is tried once,
     /// so a wrong one is a quick error. Dropping the future has no effect.
     pub async fn connect(self) -> Result<Client> {
-        let client = if self.configs.client.tls.is_some() {
-            // Reading key stores blocks, and decrypting them is slow on purpose.
-            let built = tokio::task::spawn_blocking(|| self.build()).await;
-            built
-                .map_err(|cause| Error::closed("the client was not built").with_source(cause))??
-        } else {
-            self.build()?
-        };
+        // Reading key stores blocks, and decrypting them is slow on purpose.
+        let has_stores = self.configs.client.tls.is_some();
+        let client = if has_stores { offload(|| self.build()).await } else { self.build() }?;
         let attempt = || async {
             match client.cluster.refresh(Some(&[]), false).await {
                 // A broker that answers with a code is the right one, and may just be starting.

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::failure::Result;
 use crate::globals::Globals;
-use crate::ui::{Stdout, Table};
+use crate::ui::{self, Stdout, Table};
 
 const EXAMPLES: &str = "\
 Flags beat -X, which beats variables such as KLAMM_CLIENT_ID, which beat the file of -F.
@@ -14,7 +14,7 @@ Examples:
   klamm config -F client.properties --given     What the file and the variables set
   klamm config timeout                          Every setting with this in its name";
 
-/// Show the settings in effect, and where each comes from
+/// Show the settings in effect, where each comes from, and which have no effect
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -44,6 +44,10 @@ impl Args {
             table.styled_row(style, &[&name, &value.unwrap_or("-"), &origin]);
         }
         if globals.json { out.flush() } else { table.print(&mut out) }?;
+        // The one about security.protocol has been shown as a warning.
+        let warnings = properties.warnings();
+        let notes = properties.without_effect();
+        notes.iter().filter(|note| !warnings.contains(note)).for_each(ui::warning);
         Ok(properties.check()?)
     }
 }

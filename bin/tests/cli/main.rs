@@ -29,3 +29,4 @@ mod tap_cluster;
 mod topic;
 mod txn;
 mod verify;
+mod without_effect;

@@ -15,7 +15,7 @@ use super::channel::{Channel, Transfer};
 use super::handshake::{DialStep, Established, establish};
 use super::login::log_in;
 use super::network::Network;
-use super::pipeline::{Duty, InFlight, Pipeline};
+use super::pipeline::{Duty, Pipeline, SentRequest, Submission};
 use crate::config::Address;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::alarm;
@@ -30,7 +30,7 @@ type ReplySender = oneshot::Sender<Result<Bytes>>;
 pub(crate) struct Connection {
     address: Address,
     /// Unbounded, as each user of a connection bounds what it has in flight.
-    submissions: mpsc::UnboundedSender<(Call, Duration, ReplySender)>,
+    submissions: mpsc::UnboundedSender<Submission<ReplySender>>,
     status: watch::Receiver<ConnectionStatus>,
 }
 
@@ -97,7 +97,7 @@ impl Connection {
         timeout: Duration,
     ) -> impl Future<Output = Result<Bytes>> + use<> {
         let (api, (reply, replied)) = (api_name(call.api_key), oneshot::channel());
-        let accepted = self.submissions.send((call, timeout, reply)).is_ok();
+        let accepted = self.submissions.send(Submission { call, timeout, reply }).is_ok();
         let connection = self.clone();
         async move {
             let reply =
@@ -114,9 +114,9 @@ fn closed() -> Error {
 struct ConnectionTask {
     address: Address,
     network: Arc<Network>,
-    submissions: mpsc::UnboundedReceiver<(Call, Duration, ReplySender)>,
+    submissions: mpsc::UnboundedReceiver<Submission<ReplySender>>,
     status: watch::Sender<ConnectionStatus>,
-    pipeline: Pipeline<(Call, ReplySender), ReplySender>,
+    pipeline: Pipeline<ReplySender>,
     has_answered: bool,
 }
 
@@ -134,8 +134,8 @@ impl ConnectionTask {
         status.send_modify(|status| _ = status.handshake.get_or_insert(Err(error.clone())));
         let (in_flight, unsent) = self.pipeline.into_requests();
         in_flight.for_each(|reply| _ = reply.send(Err(error.clone().with_maybe_written(true))));
-        unsent.for_each(|(_, reply)| _ = reply.send(Err(error.clone())));
-        while let Some((.., reply)) = self.submissions.recv().await {
+        unsent.for_each(|reply| _ = reply.send(Err(error.clone())));
+        while let Some(Submission { reply, .. }) = self.submissions.recv().await {
             let _ = reply.send(Err(error.clone()));
         }
     }
@@ -145,9 +145,9 @@ impl ConnectionTask {
         loop {
             let now = Instant::now();
             match self.pipeline.poll_duty(now) {
-                Some(Duty::Send((call, reply), timeout)) => {
+                Some(Duty::Send(Submission { call, timeout, reply })) => {
                     let sent = channel.queue(call);
-                    self.pipeline.handle_sent(InFlight { sent, started: now, timeout, reply });
+                    self.pipeline.handle_sent(SentRequest { sent, started: now, timeout, reply });
                 }
                 Some(Duty::Probe) => {
                     // No request is in flight, so none needs to hear that the socket is replaced.
@@ -161,8 +161,7 @@ impl ConnectionTask {
                 None => tokio::select! {
                     biased;
                     submission = self.submissions.recv() => {
-                        let (call, timeout, reply) = submission.ok_or_else(closed)?;
-                        self.pipeline.handle_submitted((call, reply), timeout);
+                        self.pipeline.handle_submitted(submission.ok_or_else(closed)?);
                     }
                     transfer = channel.transfer() => match transfer.map_err(|error| self.explain(error))? {
                         Transfer::Received(frame) => self.receive(&channel, frame)?,
@@ -232,7 +231,7 @@ impl ConnectionTask {
 
     fn receive(&mut self, channel: &Channel, frame: Bytes) -> Result<()> {
         self.has_answered = true;
-        let InFlight { sent, started, reply, .. } = self.pipeline.handle_reply()?;
+        let SentRequest { sent, started, reply, .. } = self.pipeline.handle_reply()?;
         let checked = channel.open_reply(sent, frame).and_then(|body| {
             self.note_activity(sent.api_key, channel.check_reply(sent, &body)?);
             if ![ApiKey::Fetch as i16, ApiKey::JoinGroup as i16].contains(&sent.api_key) {

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::hook::FrameHook;
 use super::{sasl, tls};
-use crate::config::{AnyMechanism, ClientConfig};
+use crate::config::{AnyMechanism, ClientConfig, Sasl};
 use crate::error::Result;
 use crate::metrics::Meters;
 use crate::recycle::Recycler;
@@ -26,6 +26,12 @@ impl Network {
     pub(crate) fn new(config: ClientConfig, hook: Option<FrameHook>) -> Result<Self> {
         let tls = config.tls.as_ref().map(tls::Connector::new).transpose()?;
         let sasl = config.sasl.as_ref().map(|sasl| sasl::mechanism(sasl, &config)).transpose()?;
+        if config.token_source.is_some() && !config.sasl.as_ref().is_some_and(Sasl::is_oauth_bearer)
+        {
+            tracing::info!(
+                "the token source has no effect, as the client does not use OAUTHBEARER"
+            );
+        }
         let (meters, frames, has_connected) = Default::default();
         Ok(Self { config, meters, hook, frames, tls, sasl, has_connected })
     }

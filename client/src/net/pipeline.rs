@@ -4,32 +4,30 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use kafka_protocol::messages::ApiKey;
 use tokio::time::Instant;
 
 use super::login::SaslSession;
 use crate::config::ClientConfig;
 use crate::error::{Error, Result};
 use crate::task::earliest;
-use crate::wire::call::Sent;
+use crate::wire::call::{Call, Sent};
 use crate::wire::layout::api_name;
 
 /// A NAT or a load balancer may drop a quiet connection and tell nobody. One that has been quiet for
 /// this long must answer a probe before it gets a request.
 const TRUST: Duration = Duration::from_secs(10);
-/// The same for a request that may wait long, such as JoinGroup, whose loss would show only then.
-const TRUST_FOR_A_LONG_WAIT: Duration = Duration::from_secs(1);
+/// The same for JoinGroup and SyncGroup. Their silence is normal, and a whole group waits for them.
+const TRUST_FOR_A_JOIN: Duration = Duration::from_secs(1);
 /// By default a broker closes a connection that has been quiet this long, even one that it has muted.
 const LONGEST_THROTTLE: Duration = Duration::from_secs(600);
 
-/// `T` is a request that is not sent yet, and `R` is where a sent one's reply goes.
-pub(super) struct Pipeline<T, R> {
+/// `R` is where a request's reply goes.
+pub(super) struct Pipeline<R> {
     max_idle: Duration,
-    /// A request with a longer timeout waits on purpose.
-    long_wait: Duration,
-    /// Each with its timeout, which only starts when it is sent.
-    unsent: VecDeque<(T, Duration)>,
+    unsent: VecDeque<Submission<R>>,
     /// A broker answers in order, so the next reply belongs to the first of these that gets one.
-    in_flight: VecDeque<InFlight<R>>,
+    in_flight: VecDeque<SentRequest<R>>,
     throttled_until: Instant,
     quiet_since: Instant,
     session: Option<SaslSession>,
@@ -37,7 +35,15 @@ pub(super) struct Pipeline<T, R> {
     is_just_renewed: bool,
 }
 
-pub(super) struct InFlight<R> {
+#[derive(Debug)]
+pub(super) struct Submission<R> {
+    pub(super) call: Call,
+    /// It only starts when the request is sent.
+    pub(super) timeout: Duration,
+    pub(super) reply: R,
+}
+
+pub(super) struct SentRequest<R> {
     pub(super) sent: Sent,
     /// Later than it was, by the time for which the broker has muted the connection since.
     pub(super) started: Instant,
@@ -45,10 +51,10 @@ pub(super) struct InFlight<R> {
     pub(super) reply: R,
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) enum Duty<T> {
+#[derive(Debug)]
+pub(super) enum Duty<R> {
     /// `handle_sent` must follow.
-    Send(T, Duration),
+    Send(Submission<R>),
     /// Ask for ApiVersions. `handle_activity` must follow.
     Probe,
     /// Log in again. `handle_renewal` must follow.
@@ -56,11 +62,10 @@ pub(super) enum Duty<T> {
     CloseIdle,
 }
 
-impl<T, R> Pipeline<T, R> {
+impl<R> Pipeline<R> {
     pub(super) fn new(now: Instant, config: &ClientConfig) -> Self {
         Self {
             max_idle: config.connections_max_idle,
-            long_wait: 2 * config.request_timeout,
             unsent: VecDeque::new(),
             in_flight: VecDeque::new(),
             throttled_until: now,
@@ -79,11 +84,11 @@ impl<T, R> Pipeline<T, R> {
         self.is_just_renewed = true;
     }
 
-    pub(super) fn handle_submitted(&mut self, request: T, timeout: Duration) {
-        self.unsent.push_back((request, timeout));
+    pub(super) fn handle_submitted(&mut self, request: Submission<R>) {
+        self.unsent.push_back(request);
     }
 
-    pub(super) fn handle_sent(&mut self, request: InFlight<R>) {
+    pub(super) fn handle_sent(&mut self, request: SentRequest<R>) {
         self.in_flight.push_back(request);
     }
 
@@ -98,7 +103,7 @@ impl<T, R> Pipeline<T, R> {
     }
 
     /// Gives the request that a reply belongs to. `handle_activity` must follow.
-    pub(super) fn handle_reply(&mut self) -> Result<InFlight<R>> {
+    pub(super) fn handle_reply(&mut self) -> Result<SentRequest<R>> {
         let due = self.in_flight.iter().position(|request| request.sent.flexible_reply.is_some());
         let request = due.and_then(|index| self.in_flight.remove(index));
         request.ok_or_else(|| Error::protocol("the broker sent a reply to no request"))
@@ -116,7 +121,7 @@ impl<T, R> Pipeline<T, R> {
     /// The oldest request's reply holds up all later ones, so its timeout ends the connection.
     pub(super) fn handle_alarm(&self, now: Instant) -> Result<()> {
         match self.in_flight.front() {
-            Some(InFlight { sent, started, timeout, .. }) if *started + *timeout <= now => {
+            Some(SentRequest { sent, started, timeout, .. }) if *started + *timeout <= now => {
                 let api = api_name(sent.api_key);
                 Err(Error::timeout(format!("no reply to {api} within {timeout:?}")))
             }
@@ -124,12 +129,12 @@ impl<T, R> Pipeline<T, R> {
         }
     }
 
-    pub(super) fn poll_duty(&mut self, now: Instant) -> Option<Duty<T>> {
+    pub(super) fn poll_duty(&mut self, now: Instant) -> Option<Duty<R>> {
         if now < self.throttled_until {
             return None;
         }
         let quiet = if self.in_flight.is_empty() { Some(now - self.quiet_since) } else { None };
-        let Some(&(_, timeout)) = self.unsent.front() else {
+        let Some(next) = self.unsent.front() else {
             return (quiet? >= self.max_idle).then_some(Duty::CloseIdle);
         };
         if let Some(session) = self.session.filter(|it| it.stale_at <= now && !self.is_just_renewed)
@@ -137,12 +142,14 @@ impl<T, R> Pipeline<T, R> {
             return (quiet.is_some() && session.renewable_at <= now)
                 .then_some(Duty::Reauthenticate);
         }
-        let trust = if timeout > self.long_wait { TRUST_FOR_A_LONG_WAIT } else { TRUST };
+        let joins =
+            [ApiKey::JoinGroup as i16, ApiKey::SyncGroup as i16].contains(&next.call.api_key);
+        let trust = if joins { TRUST_FOR_A_JOIN } else { TRUST };
         if quiet.is_some_and(|quiet| quiet >= trust) {
             return Some(Duty::Probe);
         }
         self.is_just_renewed = false;
-        self.unsent.pop_front().map(|(request, timeout)| Duty::Send(request, timeout))
+        self.unsent.pop_front().map(Duty::Send)
     }
 
     /// For when `poll_duty` has nothing at this time.
@@ -160,8 +167,8 @@ impl<T, R> Pipeline<T, R> {
     }
 
     /// The requests in flight, any of which the broker may have acted on, and those never sent.
-    pub(super) fn into_requests(self) -> (impl Iterator<Item = R>, impl Iterator<Item = T>) {
-        (self.in_flight.into_iter().map(|it| it.reply), self.unsent.into_iter().map(|it| it.0))
+    pub(super) fn into_requests(self) -> (impl Iterator<Item = R>, impl Iterator<Item = R>) {
+        (self.in_flight.into_iter().map(|it| it.reply), self.unsent.into_iter().map(|it| it.reply))
     }
 }
 
@@ -172,9 +179,15 @@ mod tests {
     const SECOND: Duration = Duration::from_secs(1);
     const TIMEOUT: Duration = Duration::from_secs(30);
 
-    fn send(pipeline: &mut Pipeline<u32, u32>, now: Instant, number: u32) {
+    fn submit(pipeline: &mut Pipeline<u32>, api: ApiKey, number: u32) {
+        let (api_key, flexible_reply) = (api as i16, Some(false));
+        let call = Call { api_key, version: 0, flexible: false, flexible_reply, body: Vec::new() };
+        pipeline.handle_submitted(Submission { call, timeout: TIMEOUT, reply: number });
+    }
+
+    fn send(pipeline: &mut Pipeline<u32>, now: Instant, number: u32) {
         let sent = Sent { api_key: 0, version: 0, correlation_id: 0, flexible_reply: Some(false) };
-        pipeline.handle_sent(InFlight { sent, started: now, timeout: TIMEOUT, reply: number });
+        pipeline.handle_sent(SentRequest { sent, started: now, timeout: TIMEOUT, reply: number });
     }
 
     /// The broker takes a moment for each request, and then mutes the connection for up to 5 minutes.
@@ -186,13 +199,13 @@ mod tests {
             let (mut submitted, mut answered, mut in_flight, mut muted_until) = (0, 0, 0, now);
             while answered < 30 {
                 while submitted - answered < 5 && (submitted == answered || random.bool()) {
-                    pipeline.handle_submitted(submitted, TIMEOUT);
+                    submit(&mut pipeline, ApiKey::Produce, submitted);
                     submitted += 1;
                 }
                 while let Some(duty) = pipeline.poll_duty(now) {
-                    let Duty::Send(number, _) = duty else { panic!("seed {seed}: {duty:?}") };
+                    let Duty::Send(request) = duty else { panic!("seed {seed}: {duty:?}") };
                     assert!(now >= muted_until, "seed {seed}");
-                    send(&mut pipeline, now, number);
+                    send(&mut pipeline, now, request.reply);
                     in_flight += 1;
                 }
                 let answer = (in_flight > 0).then(|| now.max(muted_until) + SECOND);
@@ -223,19 +236,19 @@ mod tests {
     }
 
     #[test]
-    fn the_longer_a_request_may_wait_the_sooner_a_quiet_connection_is_probed() {
-        let (start, join) = (Instant::now(), 300 * SECOND);
-        for (quiet, timeout, probes) in
-            [(9, TIMEOUT, false), (10, TIMEOUT, true), (0, join, false), (1, join, true)]
+    fn a_quiet_connection_is_probed_and_sooner_before_a_join() {
+        let (start, produce, join) = (Instant::now(), ApiKey::Produce, ApiKey::JoinGroup);
+        for (quiet, api, probes) in
+            [(9, produce, false), (10, produce, true), (0, join, false), (1, join, true)]
         {
-            let mut pipeline = Pipeline::<_, ()>::new(start, &ClientConfig::default());
+            let mut pipeline = Pipeline::new(start, &ClientConfig::default());
             let now = start + quiet * SECOND;
-            pipeline.handle_submitted(7, timeout);
+            submit(&mut pipeline, api, 0);
             if probes {
-                assert_eq!(pipeline.poll_duty(now), Some(Duty::Probe));
+                assert!(matches!(pipeline.poll_duty(now), Some(Duty::Probe)));
                 pipeline.handle_activity(now, Duration::ZERO);
             }
-            assert_eq!(pipeline.poll_duty(now), Some(Duty::Send(7, timeout)));
+            assert!(matches!(pipeline.poll_duty(now), Some(Duty::Send(_))));
         }
     }
 
@@ -244,11 +257,11 @@ mod tests {
         let (start, config) = (Instant::now(), ClientConfig::default());
         let (mut pipeline, idle) = (Pipeline::new(start, &config), config.connections_max_idle);
         send(&mut pipeline, start, 0);
-        assert_eq!(pipeline.poll_duty(start + idle), None);
+        assert!(pipeline.poll_duty(start + idle).is_none());
         pipeline.handle_reply().unwrap();
         pipeline.handle_activity(start + idle, idle);
-        assert_eq!(pipeline.poll_duty(start + 2 * idle), None);
+        assert!(pipeline.poll_duty(start + 2 * idle).is_none());
         assert_eq!(pipeline.wake_at(start + 2 * idle), Some(start + 3 * idle));
-        assert_eq!(pipeline.poll_duty(start + 3 * idle), Some(Duty::CloseIdle));
+        assert!(matches!(pipeline.poll_duty(start + 3 * idle), Some(Duty::CloseIdle)));
     }
 }

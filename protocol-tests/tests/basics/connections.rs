@@ -80,7 +80,7 @@ async fn a_dead_join_connection_does_not_stall_the_group(kafka: &Kafka) {
     proxy.wait_for(|it| it.request().api() == "SyncGroup" && it.reply().is_some()).await.unwrap();
 
     let nat = drop_silently(&proxy, "JoinGroup");
-    // Twice the time for which a quiet connection is trusted with a request that may wait long.
+    // Twice the time for which a quiet connection is trusted with a JoinGroup.
     tokio::time::sleep(Duration::from_secs(2)).await;
     let _second = join(kafka.client().await).await;
     eventually("both members have a partition", async || is_shared_by(2).await).await;

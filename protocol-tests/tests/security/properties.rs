@@ -2,7 +2,9 @@
 
 use klamm::{Client, ErrorKind, Properties, Record, Setting};
 use protocol_tests::{unique, within};
+use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::secrets::Printed;
 use crate::support::{assert_says, kafka, patient};
 
 #[tokio::test]
@@ -41,6 +43,21 @@ async fn producers_and_consumers_start_from_the_properties() {
     let mut consumer = client.consumer().subscribe([&topic]).await.unwrap();
     assert_eq!(within(consumer.next()).await.unwrap().unwrap().len(), 1);
     assert_eq!(client.admin().describe_group(&group).await.unwrap().members.len(), 1);
+}
+
+#[test]
+fn the_log_names_a_setting_that_has_no_effect() {
+    let printed = Printed::default();
+    let log = tracing_subscriber::fmt().with_writer({
+        let printed = printed.clone();
+        move || printed.clone()
+    });
+    let _logging = log.finish().set_default();
+    let properties = Properties::parse("linger.ms=1\nreconnect.backoff.ms=5").unwrap();
+    let _ = Client::builder().properties(&properties).unwrap();
+    let printed = String::from_utf8(printed.0.lock().unwrap().clone()).unwrap();
+    assert!(printed.contains("line 2: reconnect.backoff.ms has no effect"), "{printed}");
+    assert!(!printed.contains("linger.ms"), "{printed}");
 }
 
 #[test]

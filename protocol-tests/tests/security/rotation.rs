@@ -45,11 +45,11 @@ async fn a_transaction_outlasts_refused_logins() {
     let (topic, (proxy, client)) = (kafka().topic(1).await, behind_a_proxy().await);
     let client = client.connect().await.unwrap();
     let mut producer = client.producer().transactional(&topic).await.unwrap();
-    let transaction = producer.begin().await.unwrap();
-    transaction.enqueue(Record::to(&topic).value("a")).await.unwrap().await.unwrap();
 
     let refusals = refuse_logins(&proxy, 6);
     proxy.cut_connections();
+    let transaction = producer.begin().await.unwrap();
+    transaction.enqueue(Record::to(&topic).value("a")).await.unwrap();
     within(transaction.commit()).await.unwrap();
     assert!(refusals.fired() > 1);
     assert_eq!(kafka().committed_values(&topic).await, ["a"]);

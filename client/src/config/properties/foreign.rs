@@ -1,7 +1,7 @@
 //! The keys of other clients that have no row in the table. A `*` stands for any text.
 
 /// These tune what klamm does differently or not at all, or are meant for other parts of an application.
-const PASSED_OVER: &str = "\
+const WITHOUT_EFFECT: &str = "\
     *serializer* *.serde* *schema.registry.* basic.auth.* bearer.auth.* auto.register.schemas \
     use.latest.version specific.* *.subject.name.strategy interceptor.classes config.providers* \
     metric.reporters metrics.* auto.include.jmx.reporter enable.metrics.push client.dns.lookup \
@@ -34,13 +34,17 @@ const REFUSED_FOR_SASL: &str = "sasl.login.class sasl.*.callback.handler.class \
     sasl.oauthbearer.assertion.* sasl.oauthbearer.grant.type sasl.oauthbearer.jwt.retriever.class \
     sasl.oauthbearer.metadata.authentication.type https.ca.pem";
 
-/// Values of those keys that ask for just what klamm does.
+pub(super) const ALL: [&str; 3] = [WITHOUT_EFFECT, REFUSED_FOR_TLS, REFUSED_FOR_SASL];
+
+/// Values of the refused keys that ask for just what klamm does.
 const HARMLESS: &str = "org.apache.kafka.*.OAuthBearerLoginCallbackHandler \
     org.apache.kafka.*.DefaultJwtRetriever org.apache.kafka.*.ClientCredentialsJwtRetriever \
     client_credentials none";
 
+/// librdkafka's prefix `topic.` may stand in front.
 pub(super) fn is_known(key: &str) -> bool {
-    [PASSED_OVER, REFUSED_FOR_TLS, REFUSED_FOR_SASL].iter().any(|keys| matches(keys, key))
+    let unprefixed = key.strip_prefix("topic.").unwrap_or(key);
+    ALL.iter().any(|keys| matches(keys, key) || matches(keys, unprefixed))
 }
 
 pub(super) fn is_refused(key: &str, value: &str, tls: bool, sasl: bool) -> bool {

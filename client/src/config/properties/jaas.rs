@@ -3,6 +3,8 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+pub(super) const JAAS: &str = "sasl.jaas.config";
+
 /// The options that are another setting under a different name.
 const SYNONYMS: [(&str, &str); 7] = [
     ("username", "sasl.username"),
@@ -26,7 +28,7 @@ pub(super) struct Login {
     pub(super) options: Vec<(String, String)>,
 }
 
-enum Token {
+enum Lexeme {
     Text(String),
     Equals,
     End,
@@ -34,9 +36,9 @@ enum Token {
 
 impl Login {
     pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
-        use Token::{End, Equals, Text};
-        let tokens = tokens(text)?;
-        let [Text(module), Text(flag), rest @ ..] = &tokens[..] else {
+        use Lexeme::{End, Equals, Text};
+        let lexemes = lexemes(text)?;
+        let [Text(module), Text(flag), rest @ ..] = &lexemes[..] else {
             return Err("it must start with a login module's class and the word required");
         };
         let flags = ["required", "requisite", "sufficient", "optional"];
@@ -76,6 +78,16 @@ impl Login {
         settings
     }
 
+    /// Whether [`settings`](Self::settings) leaves an option out.
+    pub(super) fn has_other_options(&self) -> bool {
+        self.options.iter().any(|(name, _)| {
+            let is_listed = SYNONYMS.iter().chain(&CLAIMS).any(|(option, _)| option == name);
+            !is_listed
+                && !name.starts_with("extension_")
+                && !name.starts_with("unsecuredLoginExtension_")
+        })
+    }
+
     /// Refuses a login that needs more than [`settings`](Self::settings) can say.
     pub(super) fn check(&self) -> Result<(), &'static str> {
         let class = self.module.rsplit('.').next().unwrap_or_default();
@@ -97,14 +109,15 @@ impl Login {
     }
 }
 
-fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
-    let (mut input, mut tokens) = (text.chars().peekable(), Vec::new());
+fn lexemes(text: &str) -> Result<Vec<Lexeme>, &'static str> {
+    let (mut input, mut lexemes) = (text.chars().peekable(), Vec::new());
     while let Some(first) = input.next() {
         match first {
-            '=' => tokens.push(Token::Equals),
-            ';' => tokens.push(Token::End),
+            '=' => lexemes.push(Lexeme::Equals),
+            ';' => lexemes.push(Lexeme::End),
             '"' | '\'' => {
-                tokens.push(Token::Text(quoted(&mut input, first).ok_or("a quote is not closed")?));
+                lexemes
+                    .push(Lexeme::Text(quoted(&mut input, first).ok_or("a quote is not closed")?));
             }
             '“' | '”' | '‘' | '’' => return Err("it has a curly quote; use \" or '"),
             '/' if input.next_if_eq(&'/').is_some() => _ = input.find(|c| *c == '\n'),
@@ -115,11 +128,11 @@ fn tokens(text: &str) -> Result<Vec<Token>, &'static str> {
             _ => {
                 let is_part = |c: &char| !c.is_whitespace() && !"=;\"'".contains(*c);
                 let rest = std::iter::from_fn(|| input.next_if(is_part));
-                tokens.push(Token::Text(std::iter::once(first).chain(rest).collect()));
+                lexemes.push(Lexeme::Text(std::iter::once(first).chain(rest).collect()));
             }
         }
     }
-    Ok(tokens)
+    Ok(lexemes)
 }
 
 /// With the escapes of Java's `StreamTokenizer`.

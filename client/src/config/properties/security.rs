@@ -1,47 +1,66 @@
 //! From the TLS and SASL keys of either client to the typed settings.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
-use super::value::{Parsed, Value, choose, list};
-use super::{Entry, JAAS, Login, Properties, foreign};
+use super::foreign;
+use super::given::{Given, Property};
+use super::jaas::{JAAS, Login};
+use super::value::{FromText, Parsed, choose, list};
 use crate::config::sasl::{Credentials, check_extension};
 use crate::config::{ClientConfig, KeyStore, Sasl, Tls};
 use crate::error::Result;
 
-impl Properties {
-    /// Whether `security.protocol` asks for TLS, and for SASL.
-    pub(super) fn protocol(&self) -> Result<Option<(bool, bool)>> {
-        let protocols = [
-            ("PLAINTEXT", (false, false)),
-            ("SSL", (true, false)),
-            ("SASL_PLAINTEXT", (false, true)),
-            ("SASL_SSL", (true, true)),
-        ];
-        self.read("security.protocol", |text| choose(text, &protocols))
+/// Whether `security.protocol` asks for TLS, and for SASL.
+pub(super) fn protocol(given: &Given) -> Result<Option<(bool, bool)>> {
+    let protocols = [
+        ("PLAINTEXT", (false, false)),
+        ("SSL", (true, false)),
+        ("SASL_PLAINTEXT", (false, true)),
+        ("SASL_SSL", (true, true)),
+    ];
+    let entry = given.find("security.protocol");
+    entry.map(|entry| entry.read(|text| choose(text, &protocols))).transpose()
+}
+
+/// Gives the names of the settings that it used.
+pub(super) fn apply<'a>(given: &'a Given, config: &mut ClientConfig) -> Result<Vec<&'a str>> {
+    let (tls, sasl) = protocol(given)?.unwrap_or((config.tls.is_some(), false));
+    let is_refused = |entry: &&Property| foreign::is_refused(&entry.key, &entry.value, tls, sasl);
+    if let Some(entry) = given.all().find(is_refused) {
+        return Err(entry.error(format_args!("klamm cannot honour {}", entry.key)));
+    }
+    let keys = SecurityKeys { given, used: RefCell::default() };
+    config.tls = tls.then(|| keys.tls(config.tls.take().unwrap_or_default())).transpose()?;
+    if let Some(protocol) = keys.take(&["security.protocol"]) {
+        config.sasl = sasl.then(|| keys.sasl(protocol)).transpose()?;
+    }
+    Ok(keys.used.into_inner())
+}
+
+/// Notes each setting whose value is taken.
+struct SecurityKeys<'a> {
+    given: &'a Given,
+    used: RefCell<Vec<&'a str>>,
+}
+
+impl<'a> SecurityKeys<'a> {
+    /// Whichever of these settings was given last.
+    fn take(&self, names: &[&str]) -> Option<&'a Property> {
+        self.given.latest(names).inspect(|entry| self.used.borrow_mut().push(entry.name()))
     }
 
-    pub(super) fn apply_security(&self, config: &mut ClientConfig) -> Result<()> {
-        let protocol = self.protocol()?;
-        let (tls, sasl) = protocol.unwrap_or((config.tls.is_some(), false));
-        let is_refused = |entry: &&Entry| foreign::is_refused(&entry.key, &entry.value, tls, sasl);
-        if let Some(entry) = self.entries.iter().find(is_refused) {
-            return Err(entry.error(format_args!("klamm cannot honour {}", entry.key)));
-        }
-        config.tls = tls.then(|| self.tls(config.tls.take().unwrap_or_default())).transpose()?;
-        if let Some(protocol) = self.given("security.protocol") {
-            config.sasl = sasl.then(|| self.sasl(protocol)).transpose()?;
-        }
-        Ok(())
+    fn get(&self, name: &str) -> Option<&'a str> {
+        self.take(&[name]).map(|entry| entry.value.as_str())
+    }
+
+    fn read<T>(&self, name: &str, read: impl FnOnce(&str) -> Parsed<T>) -> Result<Option<T>> {
+        self.take(&[name]).map(|entry| entry.read(read)).transpose()
     }
 
     fn tls(&self, mut tls: Tls) -> Result<Tls> {
-        let trust = ["ssl.truststore.location", "ssl.truststore.certificates"];
-        // That is librdkafka's word for the system's roots.
-        if let Some(entry) = self.latest(&trust).filter(|entry| entry.value != "probe") {
-            tls.roots = vec![self.store(entry, "ssl.truststore.password")];
-        }
         let identity = |file, text| {
-            let entry = self.latest(&["ssl.keystore.location", file, text])?;
+            let entry = self.take(&["ssl.keystore.location", file, text])?;
             let store = self.store(entry, "ssl.keystore.password");
             Some(self.get("ssl.key.password").into_iter().fold(store, KeyStore::key_password))
         };
@@ -49,18 +68,25 @@ impl Properties {
         tls.certificate = certificate.or(tls.certificate);
         tls.key = identity("ssl.key.location", "ssl.keystore.key").or(tls.key);
 
-        let algorithm = |text: &str| choose(text, &[("https", true), ("none", false)]);
-        let checks_name = self.read("ssl.endpoint.identification.algorithm", algorithm)?;
-        tls.checks_host_name = checks_name.unwrap_or(tls.checks_host_name);
         let checks_certificate = self.read("enable.ssl.certificate.verification", bool::read)?;
         tls.checks_certificate = checks_certificate.unwrap_or(tls.checks_certificate);
+        if tls.checks_certificate {
+            let trust = ["ssl.truststore.location", "ssl.truststore.certificates"];
+            // That is librdkafka's word for the system's roots.
+            if let Some(entry) = self.take(&trust).filter(|entry| entry.value != "probe") {
+                tls.roots = vec![self.store(entry, "ssl.truststore.password")];
+            }
+            let algorithm = |text: &str| choose(text, &[("https", true), ("none", false)]);
+            let checks_name = self.read("ssl.endpoint.identification.algorithm", algorithm)?;
+            tls.checks_host_name = checks_name.unwrap_or(tls.checks_host_name);
+        }
         tls.versions = self.read("ssl.enabled.protocols", versions)?.unwrap_or(tls.versions);
-        let suites = self.read("ssl.cipher.suites", Value::read)?;
+        let suites = self.read("ssl.cipher.suites", FromText::read)?;
         tls.cipher_suites = suites.unwrap_or(tls.cipher_suites);
         Ok(tls)
     }
 
-    fn store(&self, entry: &Entry, password: &str) -> KeyStore {
+    fn store(&self, entry: &Property, password: &str) -> KeyStore {
         // PEM text in place of a path would otherwise be quoted as a file that is missing.
         let is_path = entry.key.ends_with(".location") && !entry.holds_pem();
         let store =
@@ -69,7 +95,7 @@ impl Properties {
         self.get(password).into_iter().fold(store, KeyStore::password)
     }
 
-    fn sasl(&self, protocol: &Entry) -> Result<Sasl> {
+    fn sasl(&self, protocol: &Property) -> Result<Sasl> {
         type WithPassword = fn(String, String) -> Sasl;
         let mechanisms: [(_, Option<WithPassword>); 4] = [
             ("PLAIN", Some(Sasl::plain)),
@@ -77,7 +103,7 @@ impl Properties {
             ("SCRAM-SHA-512", Some(Sasl::scram_sha_512)),
             ("OAUTHBEARER", None),
         ];
-        let Some(mechanism) = self.given("sasl.mechanism") else {
+        let Some(mechanism) = self.take(&["sasl.mechanism"]) else {
             return Err(protocol.error(
                 "SASL needs a sasl.mechanism; klamm cannot honour the usual default, GSSAPI",
             ));
@@ -103,7 +129,7 @@ impl Properties {
             list(text).map(|pair| extension(split_pair(pair)?)).collect()
         })?;
         sasl.extensions = extensions.unwrap_or_default();
-        if self.given("sasl.oauthbearer.token.endpoint.url").is_none() {
+        if self.given.find("sasl.oauthbearer.token.endpoint.url").is_none() {
             self.read("sasl.oauthbearer.config", |text| unsigned_token(text, &mut sasl))?;
         }
         Ok(sasl)

@@ -21,9 +21,9 @@ pub(super) struct Pair {
 }
 
 /// A line's number, and what is wrong with it.
-pub(super) type Fault = (usize, &'static str);
+pub(super) type SyntaxError = (usize, &'static str);
 
-pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Pair>, Fault> {
+pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Pair>, SyntaxError> {
     let text = decode(bytes).replace("\r\n", "\n");
     let lines: Vec<&str> = text.split(['\n', '\r']).map(trim).collect();
     let mentions = |keys| lines.iter().any(|line| is_among(keys, line));

@@ -1,29 +1,129 @@
 //! Every setting that properties can give: its names, its default, its meaning and where it goes.
 
-use super::Configs;
-use super::setting::Setting;
-use super::value::{Value, offset_store, or_forever, or_system};
+use std::fmt;
 
-/// A row without a target is read by name, together with the others that it depends on.
+use super::value::{FromText, Parsed, offset_store, or_forever, or_system};
+use crate::config::Configs;
+
+/// A key that [`Properties`](crate::Properties) understands.
+pub struct Setting {
+    pub(super) scope: &'static str,
+    pub(super) name: &'static str,
+    pub(super) aliases: &'static [&'static str],
+    pub(super) default: &'static str,
+    pub(super) description: &'static str,
+    pub(super) store: Option<StoreValue>,
+}
+
+type StoreValue = fn(&mut Configs, &str) -> Parsed<()>;
+
+impl Setting {
+    /// Every setting, those of one scope together.
+    pub fn all() -> &'static [Self] {
+        SETTINGS
+    }
+
+    /// The setting with this name or alias. librdkafka's prefix `topic.` may stand in front.
+    pub fn find(key: &str) -> Option<&'static Self> {
+        let named = |key| SETTINGS.iter().find(|setting| setting.names().any(|name| name == key));
+        named(key).or_else(|| named(key.strip_prefix("topic.")?))
+    }
+
+    /// The name or alias that a misspelt key was likely meant to be.
+    pub fn suggest(key: &str) -> Option<&'static str> {
+        let key = key.to_lowercase().replace(['_', '-'], ".");
+        let names = SETTINGS.iter().flat_map(Self::names);
+        let nearest = names.map(|name| (edits_between(&key, name), name)).min();
+        nearest.filter(|(edits, name)| *edits <= name.len().div_ceil(5)).map(|(_, name)| name)
+    }
+
+    /// Java's name, or else librdkafka's. One that neither has starts with `klamm.`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Its other names. One that ends in `kbytes` counts in units of 1024 bytes.
+    pub fn aliases(&self) -> &'static [&'static str] {
+        self.aliases
+    }
+
+    /// What it is for: `client`, `producer`, `consumer`, `group`, `security`, `TLS` or `SASL`.
+    pub fn scope(&self) -> &'static str {
+        self.scope
+    }
+
+    /// The value that holds if none is given.
+    pub fn default_value(&self) -> Option<&'static str> {
+        Some(self.default).filter(|default| !default.is_empty())
+    }
+
+    /// Its meaning, in one line.
+    pub fn description(&self) -> &'static str {
+        self.description.trim_start()
+    }
+
+    /// Whether its value must not be shown.
+    pub fn is_secret(&self) -> bool {
+        // PEM text often holds the key beside the certificates.
+        let endings = [".password", ".secret", ".config", ".pem"];
+        self.names().any(|name| endings.iter().any(|ending| name.ends_with(ending)))
+    }
+
+    pub(super) fn is_for_security(&self) -> bool {
+        ["security", "TLS", "SASL"].contains(&self.scope)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        std::iter::once(self.name).chain(self.aliases.iter().copied())
+    }
+}
+
+impl fmt::Debug for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}
+
+/// Levenshtein's distance. A crate for it would add to the default build.
+fn edits_between(from: &str, to: &str) -> usize {
+    let mut row: Vec<usize> = (0..=to.len()).collect();
+    for old in from.bytes() {
+        let mut diagonal = row[0];
+        row[0] += 1;
+        for (index, new) in to.bytes().enumerate() {
+            let replace = diagonal + usize::from(old != new);
+            diagonal = row[index + 1];
+            row[index + 1] = replace.min(diagonal + 1).min(row[index] + 1);
+        }
+    }
+    row[to.len()]
+}
+
+/// A row without a target is read by name, together with the others that it depends on. If nothing
+/// reads it, it is reported as having no effect.
 macro_rules! settings {
     ($($scope:literal {$(
         #[doc = $description:literal]
         $name:literal $(| $alias:literal)* $(= $default:literal)?
             $(=> $($field:ident).+ $(by $read:ident)?)?;
     )+})+) => {
-        pub(super) static SETTINGS: &[Setting] = &[$($(Setting {
+        static SETTINGS: &[Setting] = &[$($(Setting {
             scope: $scope,
             name: $name,
             aliases: &[$($alias),*],
             default: concat!($($default)?),
             description: $description,
-            store: |_configs: &mut Configs, _text| {
-                $(_configs.$($field).+ = settings!(@read $($read)?)(_text)?;)?
-                Ok(())
-            },
+            store: settings!(@store $($($field).+ $(by $read)?)?),
         },)+)+];
     };
-    (@read) => { Value::read };
+    (@store) => { None };
+    (@store $($field:ident).+ $(by $read:ident)?) => {
+        Some(|configs, text| {
+            configs.$($field).+ = settings!(@read $($read)?)(text)?;
+            Ok(())
+        })
+    };
+    (@read) => { FromText::read };
     (@read $read:ident) => { $read };
 }
 

@@ -271,3 +271,115 @@ fn a_key_given_in_place_of_its_path_is_not_shown() {
     let shown = format!("{properties:?} {:?}", properties.effective());
     assert!(shown.contains("ssl.key.location") && !shown.contains("s3cret"), "{shown}");
 }
+
+/// All that the settings amount to, secrets included.
+fn outcome(configs: &Configs) -> String {
+    let mut text = format!("{configs:?}");
+    if let Some(account) = configs.client.sasl.as_ref().and_then(|sasl| sasl.account()) {
+        text += &account.password.0;
+    }
+    let tls = configs.client.tls.iter();
+    for store in tls.flat_map(|tls| tls.roots.iter().chain(&tls.certificate).chain(&tls.key)) {
+        let passwords =
+            [&store.password, &store.key_password].map(|it| it.as_ref().map(|it| &it.0));
+        text += &format!("{passwords:?}");
+        if let crate::config::tls::StoreSource::Bytes(bytes) = &store.source {
+            text += &format!("{:?}", bytes.0);
+        }
+    }
+    text
+}
+
+/// In each kind of file, every setting either changes the outcome with its value, or is reported.
+#[test]
+fn every_setting_is_honoured_or_said_to_have_no_effect() {
+    let stores = "ssl.truststore.location=t\nssl.keystore.location=k";
+    let files = [
+        "enable.idempotence=false".to_owned(),
+        "security.protocol=SSL".to_owned(),
+        format!("security.protocol=SSL\n{stores}\nenable.ssl.certificate.verification=false"),
+        format!("security.protocol=SASL_SSL\n{stores}\nsasl.mechanism=PLAIN\nsasl.username=u\nsasl.password=p"),
+        "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER".to_owned(),
+        "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.token.endpoint.url=u".to_owned(),
+    ];
+    let logins = ["a", "b"]
+        .map(|it| format!("{MODULE} required username={it} password=p extension_a={it};"));
+    let values = "1 2 4000 5000 true false all none gzip crc32 murmur2 read_committed read_uncommitted \
+        earliest classic consumer range roundrobin on_next in_order SSL PLAINTEXT https TLSv1.2 TLSv1.3 \
+        PLAIN SCRAM-SHA-256 principal=a principal=b";
+    let values: Vec<_> = values.split(' ').chain(logins.iter().map(String::as_str)).collect();
+
+    let mut never_honoured = Vec::new();
+    for setting in Setting::all() {
+        let mut is_ever_honoured = false;
+        for file in &files {
+            let file = Properties::parse(file).unwrap();
+            let (mut outcomes, mut reported) = (std::collections::HashSet::new(), Vec::new());
+            for value in &values {
+                let (mut properties, mut configs) = (file.clone(), Configs::default());
+                let Ok(notes) = properties.set(setting.name, value, "it").apply(&mut configs)
+                else {
+                    continue;
+                };
+                let start = format!("it: {} has no effect", setting.name);
+                reported.push(notes.iter().any(|note| note.starts_with(&start)));
+                outcomes.insert(outcome(&configs));
+                if reported.len() == 8 {
+                    break;
+                }
+            }
+            let is_honoured = outcomes.len() > 1 || reported.len() < 2;
+            let is_reported = reported.iter().all(|reported| *reported);
+            assert!(is_honoured || is_reported, "{setting:?} is ignored in silence in {file:?}");
+            is_ever_honoured |= outcomes.len() > 1 && !is_reported;
+        }
+        if !is_ever_honoured {
+            never_honoured.push(setting.name);
+        }
+    }
+    // The remote assignor needs another group protocol. The rest are for the application to read.
+    let for_tokens =
+        ["token.endpoint.url", "client.id", "client.secret", "scope", "header.urlencode"];
+    let mut expected = Vec::from(for_tokens.map(|name| format!("sasl.oauthbearer.{name}")));
+    expected.splice(..0, ["transactional.id".into(), "group.remote.assignor".into()]);
+    expected.extend(["https.ca.location".into(), "klamm.https.ca.password".into()]);
+    assert_eq!(never_honoured, expected);
+}
+
+#[test]
+fn every_key_of_another_client_is_said_to_have_no_effect() {
+    for key in foreign::ALL.join(" ").replace('*', "x").split(' ') {
+        let properties = Properties::new().set(key, "hunter2", "it").clone();
+        let note = format!("it: {key} has no effect, as klamm has no such setting");
+        assert_eq!(properties.without_effect(), [note]);
+    }
+}
+
+#[test]
+fn a_setting_that_others_overrule_is_reported_with_the_reason() {
+    let jaas = format!("{LOGIN}sasl.jaas.config={MODULE} required username=u password=p");
+    let cases = [
+        (
+            "group.protocol=consumer\nheartbeat.interval.ms=1",
+            "2: heartbeat.interval.ms has no effect, as",
+        ),
+        ("group.protocol=consumer\npartition.assignment.strategy=range", "the broker decides"),
+        ("group.remote.assignor=range", "has no effect while group.protocol is classic"),
+        (
+            "auto.commit.interval.ms=1\nenable.auto.commit=false",
+            "1: auto.commit.interval.ms has no",
+        ),
+        ("klamm.ack.mode=in_order\nenable.auto.offset.store=true", "1: klamm.ack.mode has no"),
+        ("security.protocol=SSL\nssl.ca.pem=a\nssl.ca.location=b", "2: ssl.ca.pem has no effect"),
+        ("ssl.ca.location=a", "has no effect, as security.protocol is PLAINTEXT"),
+        ("transactional.id=t", "has no effect unless the application reads it"),
+        (&format!("{jaas} serviceName=kafka;"), "options that klamm does not know"),
+    ];
+    for (text, expected) in cases {
+        let notes = Properties::parse(text).unwrap().without_effect();
+        assert!(matches!(&notes[..], [note] if note.contains(expected)), "{notes:?}");
+    }
+    for text in [&format!("{jaas};"), "group.protocol=consumer\ngroup.remote.assignor=range"] {
+        assert_eq!(Properties::parse(text).unwrap().without_effect(), [""; 0]);
+    }
+}

@@ -9,7 +9,7 @@ use crate::record::{Compression, Offset};
 
 pub(super) type Parsed<T> = Result<T, String>;
 
-pub(super) trait Value: Sized {
+pub(super) trait FromText: Sized {
     fn read(text: &str) -> Parsed<Self>;
 }
 
@@ -34,7 +34,7 @@ pub(super) fn class_name(text: &str) -> &str {
 
 macro_rules! choices {
     ($($type:ty: $name:path { $($names:literal => $choice:expr),+ $(,)? })+) => {$(
-        impl Value for $type {
+        impl FromText for $type {
             fn read(text: &str) -> Parsed<Self> {
                 choose($name(text), &[$(($names, $choice)),+])
             }
@@ -78,25 +78,25 @@ choices! {
     }
 }
 
-impl Value for String {
+impl FromText for String {
     fn read(text: &str) -> Parsed<Self> {
         Ok(text.to_owned())
     }
 }
 
-impl Value for usize {
+impl FromText for usize {
     fn read(text: &str) -> Parsed<Self> {
         text.parse().map_err(|_| "use a whole number, 0 or more, with no unit".into())
     }
 }
 
-impl Value for u32 {
+impl FromText for u32 {
     fn read(text: &str) -> Parsed<Self> {
         usize::read(text).map(|number| number.try_into().unwrap_or(Self::MAX))
     }
 }
 
-impl Value for Duration {
+impl FromText for Duration {
     fn read(text: &str) -> Parsed<Self> {
         // librdkafka takes fractions, as in `linger.ms=0.5`. But `30.000` is likelier thirty thousand.
         let is_grouped = text.split_once('.').is_some_and(|(whole, fraction)| {
@@ -111,7 +111,7 @@ impl Value for Duration {
     }
 }
 
-impl Value for Offset {
+impl FromText for Offset {
     fn read(text: &str) -> Parsed<Self> {
         let named =
             [("stored", Self::Committed), ("beginning", Self::Beginning), ("end", Self::End)];
@@ -124,13 +124,13 @@ impl Value for Offset {
     }
 }
 
-impl<T: Value> Value for Option<T> {
+impl<T: FromText> FromText for Option<T> {
     fn read(text: &str) -> Parsed<Self> {
         T::read(text).map(Some)
     }
 }
 
-impl<T: Value> Value for Vec<T> {
+impl<T: FromText> FromText for Vec<T> {
     fn read(text: &str) -> Parsed<Self> {
         list(text).map(T::read).collect()
     }

@@ -9,6 +9,7 @@ use tokio::sync::Mutex;
 
 use crate::config::{Account, SaslExchange, SaslMechanism};
 use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::task::offload;
 
 /// With fewer, a false broker could guess the password cheaply. Kafka allows at most 16,384.
 const ITERATIONS: RangeInclusive<u32> = 4096..=1_000_000;
@@ -44,7 +45,7 @@ impl SaslMechanism for Scram {
         let greeting = self.greeting(&nonce);
         let challenge = broker.send(format!("n,,{greeting}")).await?;
         let challenge = Challenge::read(&challenge, &nonce)?;
-        let salted = self.salted_password(&challenge.salting).await?;
+        let salted = self.salted_password(&challenge.salting).await;
         let (proof, expected) = self.prove(&greeting, &challenge, &salted);
         Ok(verify(&broker.send(proof).await?, &expected)?)
     }
@@ -93,19 +94,18 @@ impl Scram {
         (format!("{unproven},p={}", BASE64_STANDARD.encode(proof)), expected)
     }
 
-    async fn salted_password(&self, salting: &Salting) -> Result<Vec<u8>> {
+    async fn salted_password(&self, salting: &Salting) -> Vec<u8> {
         let mut kept = self.salted.lock().await;
         if let Some((_, salted)) = kept.as_ref().filter(|(known, _)| known == salting) {
-            return Ok(salted.clone());
+            return salted.clone();
         }
         let (stretch, password) = (self.stretch, self.account.password.0.clone());
         let salting = salting.clone();
-        let work = tokio::task::spawn_blocking(move || {
+        let work = move || {
             let salted = stretch(password.as_bytes(), &salting);
             (salting, salted)
-        });
-        let done = work.await.map_err(|_| Error::closed("the runtime is shutting down"))?;
-        Ok(kept.insert(done).1.clone())
+        };
+        kept.insert(offload(work).await).1.clone()
     }
 }
 
