@@ -108,6 +108,7 @@ pub(crate) fn validate_offsets(offsets: &Offsets) -> Result<()> {
 /// Who commits offsets: a group, and the member and generation by which its coordinator refuses the
 /// commits of a member that has been replaced.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[doc(alias = "ConsumerGroupMetadata")]
 pub struct GroupIdentity {
     pub(crate) group: String,
     pub(crate) member_id: String,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::header::OutgoingHeaders;
-use super::{Headers, Payload};
+use super::{Header, Headers, Payload};
 
 /// A record to write. What it borrows is copied once, straight into its partition's batch.
 ///
@@ -12,9 +12,11 @@ use super::{Headers, Payload};
 /// use klamm::Record;
 ///
 /// let record = Record::to("orders").key("7").value(r#"{"total": 12}"#).header("source", "web");
+/// assert_eq!((record.get_topic(), record.get_key()), ("orders", Some(&b"7"[..])));
 /// ```
 #[derive(Debug, Clone)]
 #[must_use]
+#[doc(alias("ProducerRecord", "FutureRecord", "BaseRecord"))]
 pub struct Record<'a> {
     pub(crate) topic: Destination<'a>,
     pub(crate) partition: Option<i32>,
@@ -77,6 +79,36 @@ impl<'a> Record<'a> {
     pub fn timestamp(mut self, unix_millis: i64) -> Self {
         self.timestamp = Some(unix_millis);
         self
+    }
+
+    /// The name of its topic.
+    pub fn get_topic(&self) -> &str {
+        &self.topic.name
+    }
+
+    /// The key, unless it is null.
+    pub fn get_key(&self) -> Option<&[u8]> {
+        self.key.bytes()
+    }
+
+    /// The value, unless it is null.
+    pub fn get_value(&self) -> Option<&[u8]> {
+        self.value.bytes()
+    }
+
+    /// The headers in order.
+    pub fn get_headers(&self) -> impl Iterator<Item = Header<'_>> {
+        self.headers.iter()
+    }
+
+    /// The partition, if one was chosen.
+    pub fn get_partition(&self) -> Option<i32> {
+        self.partition
+    }
+
+    /// The time, if one was set.
+    pub fn get_timestamp(&self) -> Option<i64> {
+        self.timestamp
     }
 }
 

@@ -11,7 +11,7 @@ impl Batch {
     pub fn label(&self, each: impl FnMut(Label)) {
         let rest = self.bytes().len();
         let checked = if self.verify_crc().is_ok() { "correct" } else { "WRONG" };
-        let mut cursor = Cursor { rest: self.bytes(), at: 0, each };
+        let mut cursor = LabelCursor { rest: self.bytes(), at: 0, each };
         for (width, path, meaning) in [
             (8, "BaseOffset", self.base_offset().to_string()),
             (4, "BatchLength", format!("{} bytes follow", rest - 12)),
@@ -47,18 +47,18 @@ impl Batch {
 impl RecordView<'_> {
     /// Labels its [`bytes`](Self::bytes), in order and without gaps.
     pub fn label(&self, each: impl FnMut(Label)) {
-        Cursor { rest: self.bytes(), at: 0, each }.record();
+        LabelCursor { rest: self.bytes(), at: 0, each }.record();
     }
 }
 
 /// Each step gives `None` if the bytes end, which those of a checked record do not.
-struct Cursor<'a, F> {
+struct LabelCursor<'a, F> {
     rest: &'a [u8],
     at: usize,
     each: F,
 }
 
-impl<F: FnMut(Label)> Cursor<'_, F> {
+impl<F: FnMut(Label)> LabelCursor<'_, F> {
     fn record(&mut self) -> Option<()> {
         self.varint("Length", |length| format!("{length} bytes follow"))?;
         self.fixed(1, "Attributes", "unused".to_owned())?;

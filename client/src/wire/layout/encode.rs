@@ -22,7 +22,7 @@ impl Layout {
     }
 }
 
-type Step<T = ()> = std::result::Result<T, String>;
+type Encoded<T = ()> = std::result::Result<T, String>;
 
 struct Writer {
     out: Vec<u8>,
@@ -31,7 +31,7 @@ struct Writer {
 }
 
 impl Writer {
-    fn structure(&mut self, fields: &[Field], value: &Value, place: &Place) -> Step {
+    fn structure(&mut self, fields: &[Field], value: &Value, place: &Place) -> Encoded {
         let Value::Struct(given) = value else { return Err(mismatch(place, "a struct", value)) };
         let version = self.version;
         let fields = fields.iter().filter(|field| field.versions().contains(&version));
@@ -69,7 +69,7 @@ impl Writer {
         Ok(())
     }
 
-    fn field(&mut self, field: &Field, value: &Value, place: &Place) -> Step {
+    fn field(&mut self, field: &Field, value: &Value, place: &Place) -> Encoded {
         let nullable = field.is_nullable(self.version);
         match value {
             _ if !field.array => self.one(field, value, nullable, place),
@@ -84,7 +84,7 @@ impl Writer {
         }
     }
 
-    fn one(&mut self, field: &Field, value: &Value, nullable: bool, place: &Place) -> Step {
+    fn one(&mut self, field: &Field, value: &Value, nullable: bool, place: &Place) -> Encoded {
         use FieldType as Type;
         match (field.kind, value) {
             (Type::Bool, Value::Bool(flag)) => self.out.push(u8::from(*flag)),
@@ -121,7 +121,7 @@ impl Writer {
         compact: bool,
         width: usize,
         place: &Place,
-    ) -> Step {
+    ) -> Encoded {
         let length = length.map_or(-1, |length| length as i64);
         let most: i64 = if width == 2 { i16::MAX.into() } else { i32::MAX.into() };
         if length > most {
@@ -136,7 +136,7 @@ impl Writer {
     }
 }
 
-fn unknown_tags(parent: &Value, place: &Place) -> Step<Vec<(u32, Vec<u8>)>> {
+fn unknown_tags(parent: &Value, place: &Place) -> Encoded<Vec<(u32, Vec<u8>)>> {
     let Some(entries) = parent.get(Value::UNKNOWN_TAGS) else { return Ok(Vec::new()) };
     let read = |entry: &Value| {
         let tag = entry.get("Tag")?.as_int()?.try_into().ok()?;
@@ -147,7 +147,7 @@ fn unknown_tags(parent: &Value, place: &Place) -> Step<Vec<(u32, Vec<u8>)>> {
     })
 }
 
-fn fit<T: TryFrom<i64>>(number: i64, place: &Place) -> Step<T> {
+fn fit<T: TryFrom<i64>>(number: i64, place: &Place) -> Encoded<T> {
     let bits = size_of::<T>() * 8;
     let problem = |_| place.describe(format_args!("has {bits} bits and cannot hold {number}"));
     number.try_into().map_err(problem)

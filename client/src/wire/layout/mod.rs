@@ -4,6 +4,7 @@ mod decode;
 mod encode;
 mod guard;
 mod label;
+mod lookup;
 mod place;
 mod schema;
 #[rustfmt::skip]

@@ -1,9 +1,8 @@
-//! The rows of the layout table, and how to look them up.
+//! The rows of the layout table.
 
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use super::table;
 use crate::wire::Value;
 
 /// The end of a range of versions that has none.
@@ -73,21 +72,6 @@ pub enum FieldType {
 impl Api {
     pub(crate) const API_VERSIONS: i16 = 18;
 
-    /// Every API, in the order of their keys.
-    pub fn all() -> impl Iterator<Item = &'static Self> {
-        table::APIS.iter()
-    }
-
-    /// The API with this name, such as `Produce`, in any letter case.
-    pub fn from_name(name: &str) -> Option<&'static Self> {
-        Self::all().find(|api| api.name.eq_ignore_ascii_case(name))
-    }
-
-    /// The API with this number on the wire.
-    pub fn from_key(key: i16) -> Option<&'static Self> {
-        table::APIS.get(table::APIS.binary_search_by_key(&key, |api| api.key).ok()?)
-    }
-
     /// Apache's name for it.
     pub fn name(&self) -> &'static str {
         self.name
@@ -126,31 +110,6 @@ impl Api {
 }
 
 impl Layout {
-    /// Every layout: headers, data such as `ConsumerProtocolSubscription` and `EndTxnMarker`,
-    /// requests, responses, and the records of the coordinators.
-    pub fn all() -> impl Iterator<Item = &'static Self> {
-        let messages = Api::all().flat_map(|api| [&api.request, &api.response]);
-        let records = table::GROUP_RECORDS.iter().chain(table::TRANSACTION_RECORDS);
-        table::DATA.iter().chain(messages).chain(records.flat_map(|(_, key, value)| [key, value]))
-    }
-
-    /// The layout with this name, such as `FetchResponse` or `OffsetCommitKey`, in any letter case.
-    pub fn from_name(name: &str) -> Option<&'static Self> {
-        Self::all().find(|layout| layout.name.eq_ignore_ascii_case(name))
-    }
-
-    /// The layouts of the key and the value of a record in `__consumer_offsets` or
-    /// `__transaction_state`. The stored key is the record's type in two bytes, then version 0 of
-    /// its layout. The stored value is its version in two bytes, then its layout.
-    pub fn of_record(topic: &str, record_type: i16) -> Option<(&'static Self, &'static Self)> {
-        let records = match topic {
-            "__consumer_offsets" => table::GROUP_RECORDS,
-            "__transaction_state" => table::TRANSACTION_RECORDS,
-            _ => return None,
-        };
-        records.iter().find(|record| record.0 == record_type).map(|(_, key, value)| (key, value))
-    }
-
     /// Apache's name for it.
     pub fn name(&self) -> &'static str {
         self.name

@@ -91,10 +91,10 @@ impl Layout {
 }
 
 /// Boxed, so that the common result fits in registers.
-type Step<T = ()> = std::result::Result<T, Box<str>>;
+type Walked<T = ()> = std::result::Result<T, Box<str>>;
 
 #[cold]
-fn fail<T>(place: &Place, problem: impl Display) -> Step<T> {
+fn fail<T>(place: &Place, problem: impl Display) -> Walked<T> {
     Err(place.describe(problem).into())
 }
 
@@ -112,7 +112,7 @@ struct Walk<'a, V> {
 }
 
 impl<'a, V: Visitor> Walk<'a, V> {
-    fn structure(&mut self, fields: &[Field], place: &Place) -> Step {
+    fn structure(&mut self, fields: &[Field], place: &Place) -> Walked {
         self.tell(place, Event::Struct);
         for field in fields {
             if field.tag.is_none() && field.versions().contains(&self.version) {
@@ -131,7 +131,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         Ok(())
     }
 
-    fn tagged_field(&mut self, fields: &[Field], parent: &Place) -> Step {
+    fn tagged_field(&mut self, fields: &[Field], parent: &Place) -> Walked {
         let tag = self.varint(parent)?;
         let known = fields
             .iter()
@@ -159,7 +159,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
     }
 
     #[inline]
-    fn field(&mut self, field: &Field, place: &Place) -> Step {
+    fn field(&mut self, field: &Field, place: &Place) -> Walked {
         let nullable = field.is_nullable(self.version);
         if field.array {
             self.array(field, nullable, place)
@@ -168,7 +168,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         }
     }
 
-    fn array(&mut self, field: &Field, nullable: bool, place: &Place) -> Step {
+    fn array(&mut self, field: &Field, nullable: bool, place: &Place) -> Walked {
         let Some(elements) = self.length(place, self.flexible, 4, nullable)? else { return Ok(()) };
         let width = field.kind.width();
         let weight = if width.is_some() { elements / NUMBERS_PER_ELEMENT } else { elements };
@@ -186,7 +186,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
     }
 
     #[inline]
-    fn one(&mut self, field: &Field, nullable: bool, place: &Place) -> Step {
+    fn one(&mut self, field: &Field, nullable: bool, place: &Place) -> Walked {
         let event = match field.kind {
             FieldType::Bool => Event::Bool(self.fixed(place)? != [0]),
             FieldType::Int8 => Event::Int(i8::from_be_bytes(self.fixed(place)?).into()),
@@ -223,7 +223,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         compact: bool,
         width: usize,
         nullable: bool,
-    ) -> Step<Option<usize>> {
+    ) -> Walked<Option<usize>> {
         let length = match width {
             _ if compact => i64::from(self.varint(place)?) - 1,
             2 => i16::from_be_bytes(self.fixed(place)?).into(),
@@ -240,7 +240,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         }
     }
 
-    fn count(&mut self, place: &Place, count: usize, weight: usize, what: &str) -> Step {
+    fn count(&mut self, place: &Place, count: usize, weight: usize, what: &str) -> Walked {
         let (left, limit) = (self.bytes.len() - self.at, self.limits.elements);
         if count > left {
             return fail(place, format_args!("claims {count} {what}, but {left} bytes are left"));
@@ -253,7 +253,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         Ok(())
     }
 
-    fn varint(&mut self, place: &Place) -> Step<u32> {
+    fn varint(&mut self, place: &Place) -> Walked<u32> {
         // The typed decoder stops after five bytes, whether or not the number ends there.
         let window = &self.bytes[self.at..self.bytes.len().min(self.at + 5)];
         let mut rest = window;
@@ -268,14 +268,14 @@ impl<'a, V: Visitor> Walk<'a, V> {
     }
 
     #[inline]
-    fn fixed<const N: usize>(&mut self, place: &Place) -> Step<[u8; N]> {
+    fn fixed<const N: usize>(&mut self, place: &Place) -> Walked<[u8; N]> {
         let mut array = [0; N];
         array.copy_from_slice(self.take(place, N)?);
         Ok(array)
     }
 
     #[inline]
-    fn take(&mut self, place: &Place, length: usize) -> Step<&'a [u8]> {
+    fn take(&mut self, place: &Place, length: usize) -> Walked<&'a [u8]> {
         let rest = &self.bytes[self.at..];
         let Some(taken) = rest.get(..length) else {
             return fail(place, format_args!("needs {length} bytes, but {} are left", rest.len()));

@@ -9,8 +9,6 @@ use lz4_flex::block::{self, DecompressError};
 
 use crate::primitive::{take, take_array};
 
-pub(super) const CODEC: super::Codec = super::Codec { compress, decompress };
-
 const MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
 /// Blocks of 64 KiB that do not refer to each other, which is all that Kafka's own decoder follows,
 /// and the checksum of those two bytes.
@@ -25,7 +23,7 @@ const CONTENT_CHECKSUM: u8 = 0x04;
 /// Set in the length of a block that is not compressed.
 const STORED: u32 = 1 << 31;
 
-fn compress(records: &[u8]) -> io::Result<Vec<u8>> {
+pub(super) fn compress(records: &[u8]) -> io::Result<Vec<u8>> {
     let mut output = Vec::with_capacity(records.len() / 2);
     output.extend(MAGIC.iter().chain(&OUR_DESCRIPTOR));
     let mut scratch = vec![0; block::get_maximum_output_size(records.len().min(OUR_BLOCK_BYTES))];
@@ -40,8 +38,8 @@ fn compress(records: &[u8]) -> io::Result<Vec<u8>> {
     Ok(output)
 }
 
-fn decompress(mut input: &[u8], limit: usize, bytes: &mut Vec<u8>) -> io::Result<()> {
-    let mut output = Output { bytes, size: 0 };
+pub(super) fn decompress(mut input: &[u8], limit: usize, bytes: &mut Vec<u8>) -> io::Result<()> {
+    let mut output = Decompressed { bytes, size: 0 };
     while !input.is_empty() {
         append_frame(&mut input, limit, &mut output)?;
     }
@@ -49,7 +47,7 @@ fn decompress(mut input: &[u8], limit: usize, bytes: &mut Vec<u8>) -> io::Result
     Ok(())
 }
 
-fn append_frame(input: &mut &[u8], limit: usize, output: &mut Output<'_>) -> io::Result<()> {
+fn append_frame(input: &mut &[u8], limit: usize, output: &mut Decompressed<'_>) -> io::Result<()> {
     let cut_short = || io::Error::from(io::ErrorKind::UnexpectedEof);
     let [magic @ .., flags, size_code] = take_array::<6>(input).ok_or_else(cut_short)?;
     let known = INDEPENDENT | BLOCK_CHECKSUMS | CONTENT_SIZE | CONTENT_CHECKSUM;
@@ -77,12 +75,12 @@ fn append_frame(input: &mut &[u8], limit: usize, output: &mut Output<'_>) -> io:
 }
 
 /// Decoding needs initialised room. What the vector held before serves as well as zeros, and is free.
-struct Output<'a> {
+struct Decompressed<'a> {
     bytes: &'a mut Vec<u8>,
     size: usize,
 }
 
-impl Output<'_> {
+impl Decompressed<'_> {
     /// What is decoded so far, and room behind it.
     fn split(&mut self, room: usize) -> (&mut [u8], &mut [u8]) {
         let end = self.size + room;

@@ -31,9 +31,13 @@ fn codec(compression: Compression) -> Result<Option<Codec>> {
         #[cfg(feature = "gzip")]
         Compression::Gzip => Ok(Some(gzip::CODEC)),
         #[cfg(feature = "snappy")]
-        Compression::Snappy => Ok(Some(snappy::CODEC)),
+        Compression::Snappy => {
+            Ok(Some(Codec { compress: snappy::compress, decompress: snappy::decompress }))
+        }
         #[cfg(feature = "lz4")]
-        Compression::Lz4 => Ok(Some(lz4::CODEC)),
+        Compression::Lz4 => {
+            Ok(Some(Codec { compress: lz4::compress, decompress: lz4::decompress }))
+        }
         #[cfg(any(feature = "zstd", feature = "zstd-c"))]
         Compression::Zstd => Ok(Some(zstd::CODEC)),
         #[allow(unreachable_patterns, reason = "reached when a codec's feature is off")]
