@@ -1,17 +1,24 @@
 //! Reading and writing a group's committed offsets. Each function makes one attempt.
 
-use kafka_protocol::messages::offset_commit_request::{
-    OffsetCommitRequestPartition, OffsetCommitRequestTopic,
-};
-use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
-use kafka_protocol::messages::{
-    OffsetCommitRequest, OffsetCommitResponse, OffsetFetchRequest, OffsetFetchResponse,
-};
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::lane::{ANY_VERSION, Lane, Target};
-use crate::error::{Error, Result};
+use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
+use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse};
+use tokio::time::Instant;
+
+use super::lane::{Lane, Target};
+use super::state::Coordinator;
+use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
 use crate::record::{CommittedOffset, GroupIdentity, Offsets, TopicPartition, by_topic};
-use crate::wire::call::{check_partitions, text, topic_name};
+use crate::wire::batch::Identity;
+use crate::wire::call::{text, topic_name};
+use crate::wire::commit::CommitRequest;
+
+/// Where a commit names its topics by name, their ids are confirmed this shortly before it.
+const CONFIRMATION_LASTS: Duration = Duration::from_secs(1);
 
 impl Lane {
     /// The offsets of these partitions, or of all that have one. With `stable`, an offset that an
@@ -67,44 +74,78 @@ impl Lane {
         member: &GroupIdentity,
         offsets: &Offsets,
     ) -> Result<()> {
-        let build = |version| {
-            let partitions = offsets.iter().map(|(name, offset)| {
-                let partition = OffsetCommitRequestPartition::default()
-                    .with_partition_index(name.partition)
-                    .with_committed_offset(offset.offset)
-                    .with_committed_leader_epoch(
-                        offset.leader_epoch.filter(|_| version >= 6).unwrap_or(-1),
-                    )
-                    .with_committed_metadata(Some(text(&offset.metadata)));
-                (name, partition)
-            });
-            let topics = by_topic(partitions).map(|(name, partitions)| {
-                OffsetCommitRequestTopic::default()
-                    .with_name(topic_name(name))
-                    .with_partitions(partitions)
-            });
-            OffsetCommitRequest::default()
-                .with_group_id(text(&member.group))
-                .with_member_id(text(&member.member_id))
-                .with_group_instance_id(member.instance_id.as_deref().map(text))
-                .with_generation_id_or_member_epoch(member.generation)
-                .with_topics(topics.collect())
+        self.commit(CommitRequest { member, offsets, producer: None }, 2..=10).await
+    }
+
+    /// `producer` is the transactional id, and the identity that it has now.
+    pub(crate) async fn commit_in_transaction(
+        &self,
+        producer: (&str, Identity),
+        versions: RangeInclusive<i16>,
+        member: &GroupIdentity,
+        offsets: &Offsets,
+    ) -> Result<()> {
+        let request = CommitRequest { member, offsets, producer: Some(producer) };
+        self.commit(request, versions).await.map_err(|error| {
+            // Older versions say ILLEGAL_GENERATION to the member of a group that is gone.
+            match error.is(ErrorCode::GROUP_ID_NOT_FOUND) && member.generation >= 0 {
+                true => error.with_kind(ErrorKind::Rebalanced).with_recovery(Recovery::Retry),
+                false => error,
+            }
+        })
+    }
+
+    /// An offset belongs to the topic that it was read from, and never to a later one of that name.
+    async fn commit(
+        &self,
+        request: CommitRequest<'_>,
+        versions: RangeInclusive<i16>,
+    ) -> Result<()> {
+        let bound = request.offsets.iter().filter(|(_, offset)| offset.topic_id != 0);
+        let topics = BTreeSet::from_iter(bound.map(|(name, _)| name.topic.clone()));
+        let coordinator = Coordinator::Group(request.member.group.as_str().into());
+        let (cluster, mut is_by_id) = (&self.cluster, false);
+        let attempt = async {
+            let connection = self.connection(&cluster.coordinator(&coordinator).await?);
+            let version = request.choose_version(&*connection.ready().await?, versions)?;
+            is_by_id = request.is_by_id(version);
+            let is_unsure = |name: &Arc<str>| {
+                !cluster.metadata().is_confirmed(Instant::now(), name, CONFIRMATION_LASTS)
+            };
+            let unsure =
+                Vec::from_iter(topics.iter().filter(|it| !is_by_id && is_unsure(it)).cloned());
+            self.check_topic_ids(request.offsets, &unsure).await?;
+            let body = connection.submit(request.call(version)?, self.timeout).await?;
+            let result = request.read(&body, version, &cluster.config().limits);
+            result.map_err(|error| error.with_broker(connection.address()))
         };
-        let read = |reply: OffsetCommitResponse| {
-            // A coordinator stores the partitions that it accepts, though it refuses others.
-            let stored_any = reply
-                .topics
-                .iter()
-                .flat_map(|topic| &topic.partitions)
-                .any(|it| it.error_code == 0);
-            check_partitions(reply.topics.iter().flat_map(|topic| {
-                topic
-                    .partitions
-                    .iter()
-                    .map(|partition| (&topic.name, partition.partition_index, partition.error_code))
-            }))
-            .map_err(|error| error.with_maybe_written(stored_any))
+        let Err(error) = attempt.await else { return Ok(()) };
+        if error.needs_coordinator() {
+            cluster.forget_coordinator(&coordinator);
+        }
+        if error.is(ErrorCode::UNKNOWN_TOPIC_ID) {
+            let checked = self.check_topic_ids(request.offsets, &Vec::from_iter(topics)).await;
+            checked.map_err(|cause| cause.with_maybe_written(error.maybe_written()))?;
+        } else if !is_by_id && error.is_transient() && !error.is(ErrorCode::CONCURRENT_TRANSACTIONS)
+        {
+            // The wait for the next attempt is the likeliest time for a topic to be replaced.
+            topics.iter().for_each(|name| cluster.doubt(name));
+        }
+        Err(error)
+    }
+
+    /// Asks about the `unsure` topics, and fails if any offset's topic is known to have been replaced.
+    async fn check_topic_ids(&self, offsets: &Offsets, unsure: &[Arc<str>]) -> Result<()> {
+        if !unsure.is_empty() {
+            self.cluster.refresh(Some(unsure), false).await?;
+        }
+        let metadata = self.cluster.metadata();
+        let is_replaced = |(name, offset): &(&TopicPartition, &CommittedOffset)| {
+            let known = metadata.topic(name.topic()).map_or(0, |topic| topic.id);
+            offset.topic_id != 0 && known != 0 && known != offset.topic_id
         };
-        self.call(&Target::group(&member.group), ANY_VERSION, build, read).await
+        let Some((name, _)) = offsets.iter().find(is_replaced) else { return Ok(()) };
+        let problem = "the topic was deleted and created again since this offset was read";
+        Err(name.blame(Error::new(ErrorKind::TopicRecreated, problem)))
     }
 }

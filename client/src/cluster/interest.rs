@@ -79,6 +79,10 @@ impl Interest {
         }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.in_all && self.names.is_empty()
+    }
+
     /// Doubts every topic of this interest.
     pub(crate) fn doubt(&self) {
         match self.in_all {
@@ -96,8 +100,7 @@ impl Interest {
     /// about another's topics. Dropping the future loses nothing.
     pub(crate) async fn changed(&mut self) {
         // It starts here, so that another runtime takes over if the one that ran it has ended.
-        if (self.in_all || !self.names.is_empty()) && !self.cluster.has_refresher.swap(true, SeqCst)
-        {
+        if !self.is_empty() && !self.cluster.has_refresher.swap(true, SeqCst) {
             let span = tracing::info_span!(parent: None, "metadata");
             tokio::spawn(Refresher(self.cluster.clone()).run().instrument(span));
         }

@@ -9,7 +9,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::topic::{CachedTopic, Leader, Leadership, REPEATS, TopicMetadata, unknown_topic};
+use super::topic::{
+    CachedTopic, Leader, Leadership, REPEATS, TopicId, TopicMetadata, unknown_topic,
+};
 use crate::config::{Address, Backoff, ClientConfig};
 use crate::error::{Error, ErrorKind, Result};
 use crate::record::TopicPartition;
@@ -18,7 +20,7 @@ use crate::record::TopicPartition;
 const FRUITLESS_ANSWERS: u32 = 4;
 
 /// Whoever asked about a topic must find it in the cache afterwards, whatever the settings say.
-const SHORTEST_IDLE: Duration = Duration::from_secs(1);
+pub(super) const SHORTEST_IDLE: Duration = Duration::from_secs(1);
 
 /// What is known of each topic, or the error that the latest answer gave for it.
 pub(crate) type Topics = BTreeMap<Arc<str>, Result<Arc<TopicMetadata>>>;
@@ -172,6 +174,19 @@ impl Metadata {
             let lasts = if is_usable { self.max_age } else { self.backoff.first };
             freshness.doubted.is_some() || now >= freshness.answered + lasts
         })
+    }
+
+    /// Whether an answer has confirmed the topic within that time, and nobody has doubted it since.
+    pub(super) fn is_confirmed(&self, now: Instant, name: &str, within: Duration) -> bool {
+        let freshness = self.topics.get(name).map(|entry| &entry.freshness);
+        freshness.is_some_and(|it| it.doubted.is_none() && now < it.answered + within)
+    }
+
+    /// The topic's id if someone keeps it fresh or it was just asked about, and otherwise 0.
+    pub(crate) fn current_topic_id(&self, now: Instant, name: &str) -> TopicId {
+        let is_kept = self.topics.get(name).is_some_and(|entry| entry.freshness.interests > 0);
+        let is_current = is_kept || self.is_confirmed(now, name, self.lag);
+        self.topic(name).filter(|_| is_current).map_or(0, |topic| topic.id)
     }
 
     /// The broker that the next question should not go to.

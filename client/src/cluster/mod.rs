@@ -17,7 +17,7 @@ mod watch;
 
 pub(crate) use interest::Interest;
 pub(crate) use lane::{ANY_VERSION, Lane, Target};
-pub(crate) use metadata::Topics;
+pub(crate) use metadata::{Metadata, Topics};
 pub(crate) use retry::{FailureStreak, FailureStreak as Trouble, Pacer};
 pub(crate) use state::{Cluster, Coordinator};
 #[cfg(test)]

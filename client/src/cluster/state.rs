@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use super::metadata::Metadata;
+use super::metadata::{Metadata, SHORTEST_IDLE};
 use super::pool::Pool;
 use crate::config::{Address, ClientConfig};
 use crate::error::Result;
@@ -53,6 +54,10 @@ impl Cluster {
 
     pub(crate) fn config(&self) -> &ClientConfig {
         &self.network.config
+    }
+
+    pub(crate) fn metadata_max_idle(&self) -> Duration {
+        self.config().metadata_max_idle.max(SHORTEST_IDLE)
     }
 
     pub(crate) fn network(&self) -> &Arc<Network> {

@@ -7,20 +7,28 @@ use tokio::time::Instant;
 
 use super::delivery::Receipt;
 use super::sequence::Divisible;
+use super::unreported::Caller;
 use crate::record::Compression;
 use crate::wire::batch::{BatchBuilder, SealedBatch};
 
-/// A batch's claim on the buffer and on its callers. Handing it back to the buffer ends both.
+/// A partition's place in the accumulator: the index of its topic, and its number.
+pub(super) type Slot = (usize, usize);
+
+/// A batch's claim on memory and on its callers. Handing it back to the accumulator ends both.
+#[derive(Clone)]
 pub(super) struct Claim {
     /// Batches are numbered in the order in which they were opened.
     pub(super) number: u64,
+    pub(super) slot: Slot,
     pub(super) receipt: Arc<Receipt>,
     pub(super) records: Range<u32>,
     pub(super) memory: usize,
+    /// Who enqueued the records, from which index on. Under transactions it stays empty.
+    pub(super) callers: Vec<(Caller, u32)>,
 }
 
-/// A batch in the buffer.
-pub(super) struct Draft {
+/// A batch in the accumulator.
+pub(super) struct OpenBatch {
     pub(super) builder: BatchBuilder,
     pub(super) opened: Instant,
     /// Another record would not fit, so there is no point in lingering.
@@ -28,19 +36,25 @@ pub(super) struct Draft {
     pub(super) claim: Claim,
 }
 
-impl Draft {
-    pub(super) fn seal(self, compression: Compression) -> Outgoing {
-        Outgoing { batch: self.builder.seal(compression), claim: self.claim }
+impl OpenBatch {
+    pub(super) fn seal(self, compression: Compression) -> ReadyBatch {
+        ReadyBatch {
+            batch: self.builder.seal(compression),
+            is_compressing: false,
+            claim: self.claim,
+        }
     }
 }
 
-/// A batch that has left the buffer.
-pub(super) struct Outgoing {
+/// A batch that has left the accumulator.
+pub(super) struct ReadyBatch {
     pub(super) batch: SealedBatch,
+    /// Another thread is compressing a copy, which is what will be sent.
+    pub(super) is_compressing: bool,
     pub(super) claim: Claim,
 }
 
-impl Divisible for Outgoing {
+impl Divisible for ReadyBatch {
     fn count(&self) -> u32 {
         self.batch.count()
     }
@@ -49,14 +63,13 @@ impl Divisible for Outgoing {
         let [front, back] = self.batch.halves().ok().filter(|[front, _]| front.count() > 0)?;
         let middle = self.claim.records.start + front.count();
         let claim = Claim {
-            number: self.claim.number,
-            receipt: self.claim.receipt.clone(),
             records: middle..self.claim.records.end,
             memory: self.claim.memory / 2,
+            ..self.claim.clone()
         };
         self.claim.records.end = middle;
         self.claim.memory -= claim.memory;
         self.batch = front;
-        Some(Self { batch: back, claim })
+        Some(Self { batch: back, is_compressing: false, claim })
     }
 }

@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::intake::Intake;
-use super::{Producer, TransactionalProducer};
+use super::enqueue::SharedAccumulator;
+use super::handle::Producer;
+use super::transactional::TransactionalProducer;
 use crate::cluster::Cluster;
 use crate::config::{Acks, FOREVER, Partitioner, ProducerConfig, require, require_name, setters};
 use crate::error::{Error, Result};
@@ -48,9 +49,11 @@ impl ProducerBuilder {
         max_request_bytes: usize;
         /// The memory for batches that are not yet acknowledged (`buffer.memory`). Default: 32 MiB.
         buffer_bytes: usize;
-        /// How long a record waits for room in a full buffer (`max.block.ms`). Default: 60 s.
+        /// How long a record waits for room in a full buffer (`max.block.ms`). Default: 60 s. Those
+        /// that wait get room in the order in which they came.
         buffer_timeout: Duration;
         /// How long a batch is tried, from its first record (`delivery.timeout.ms`). Default: 2 min.
+        /// It starts anew whenever the partition's leader ends a pause for a quota.
         delivery_timeout: Duration;
         /// The codec for batches (`compression.type`). Default: none.
         compression: Compression;
@@ -74,22 +77,23 @@ impl ProducerBuilder {
     pub fn build(self) -> Result<Producer> {
         tokio::runtime::Handle::try_current()
             .map_err(|_| Error::config("a producer needs a tokio runtime"))?;
-        self.intake().map(Producer::start)
+        self.shared().map(Producer::start)
     }
 
     /// Starts a producer with this `transactional.id`. That fences older producers with the id, and
     /// ends their open transaction. It may have done so even if the future is dropped.
+    #[doc(alias("initTransactions", "init_transactions"))]
     pub async fn transactional(self, id: impl AsRef<str>) -> Result<TransactionalProducer> {
         require_name("transactional.id", id.as_ref())?;
         require(self.config.idempotence, "transactional.id needs enable.idempotence=true")?;
         let id = Arc::from(id.as_ref());
-        TransactionalProducer::start(id, self.intake()?).await
+        TransactionalProducer::start(id, self.shared()?).await
     }
 
-    fn intake(self) -> Result<Arc<Intake>> {
+    fn shared(self) -> Result<Arc<SharedAccumulator>> {
         self.config.validate()?;
         require_codec(self.config.compression)?;
-        Ok(Intake::new(self.cluster, self.config))
+        Ok(SharedAccumulator::new(self.cluster, self.config))
     }
 }
 

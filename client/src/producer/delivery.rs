@@ -6,7 +6,8 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
-use crate::error::{Error, Result};
+use super::unreported::FailedRecords;
+use crate::error::Result;
 use crate::record::TopicPartition;
 use crate::task::lock;
 
@@ -20,15 +21,15 @@ pub(super) struct Ack {
 /// The outcome of one batch, shared by the deliveries of all its records.
 pub(super) struct Receipt {
     partition: TopicPartition,
-    state: Mutex<State>,
+    state: Mutex<Outcomes>,
 }
 
 #[derive(Default)]
-struct State {
+struct Outcomes {
     /// By the records' places in the batch. There are several only if the batch was split.
     outcomes: Vec<(Range<u32>, Result<Ack>)>,
     wakers: Vec<Waker>,
-    unseen_failures: usize,
+    failures: Vec<(Range<u32>, Arc<FailedRecords>)>,
 }
 
 impl Receipt {
@@ -36,69 +37,19 @@ impl Receipt {
         Arc::new(Self { partition, state: Mutex::default() })
     }
 
-    pub(super) fn resolve(&self, records: Range<u32>, outcome: Result<Ack>) {
+    /// `failures` are the parts of these records that a flush would report, each of one caller.
+    pub(super) fn resolve(
+        &self,
+        records: Range<u32>,
+        outcome: Result<Ack>,
+        failures: Vec<(Range<u32>, Arc<FailedRecords>)>,
+    ) {
         let mut state = lock(&self.state);
-        if outcome.is_err() {
-            state.unseen_failures += records.len();
-        }
-        state.outcomes.push((records, outcome.map_err(|error| self.partition.blame(error))));
+        state.failures.extend(failures);
+        state.outcomes.push((records, outcome));
         let wakers = std::mem::take(&mut state.wakers);
         drop(state);
         wakers.into_iter().for_each(Waker::wake);
-    }
-
-    /// The failures that nobody has seen, which from now on count as seen.
-    fn take_unseen_failures(&self) -> Option<(usize, Error)> {
-        let mut state = lock(&self.state);
-        let count = Some(std::mem::take(&mut state.unseen_failures)).filter(|count| *count > 0)?;
-        let errors = state.outcomes.iter().filter_map(|(_, outcome)| outcome.clone().err());
-        Some((count, errors.max_by_key(Error::maybe_written)?))
-    }
-}
-
-/// The failed records whose deliveries nobody has awaited.
-#[derive(Default)]
-pub(super) struct Unreported {
-    receipts: Vec<Arc<Receipt>>,
-    /// Those whose deliveries are gone, folded into a count and the first error.
-    abandoned: Option<(usize, Error)>,
-}
-
-impl Unreported {
-    pub(super) fn add(&mut self, receipt: Arc<Receipt>) {
-        if self.receipts.len() == self.receipts.capacity() {
-            self.fold(|receipt| Arc::strong_count(receipt) == 1);
-        }
-        if !self.receipts.last().is_some_and(|last| Arc::ptr_eq(last, &receipt)) {
-            self.receipts.push(receipt);
-        }
-    }
-
-    pub(super) fn report(&mut self) -> Result<()> {
-        self.fold(|_| true);
-        self.abandoned.take().map_or(Ok(()), |(count, error)| {
-            let noun = if count == 1 { "record was" } else { "records were" };
-            Err(error.context(format!("{count} {noun} not delivered")))
-        })
-    }
-
-    fn fold(&mut self, mut wanted: impl FnMut(&Arc<Receipt>) -> bool) {
-        let folded = self.receipts.extract_if(.., |receipt| wanted(receipt));
-        for (count, error) in folded.filter_map(|receipt| receipt.take_unseen_failures()) {
-            let (total, first) = self.abandoned.get_or_insert((0, error.clone()));
-            *total += count;
-            if error.maybe_written() {
-                *first = first.clone().with_maybe_written(true);
-            }
-        }
-    }
-}
-
-impl Drop for Unreported {
-    fn drop(&mut self) {
-        if let Err(error) = self.report() {
-            tracing::warn!(%error, "a producer ended with a failure that nobody saw");
-        }
     }
 }
 
@@ -106,6 +57,7 @@ impl Drop for Unreported {
 ///
 /// Dropping it does not withdraw the record. If that then fails, the next `flush`, `commit` or
 /// `close` reports it.
+#[doc(alias = "DeliveryFuture")]
 pub struct Delivery {
     receipt: Arc<Receipt>,
     index: u32,
@@ -145,7 +97,8 @@ impl Future for Delivery {
             return Poll::Pending;
         };
         if outcome.is_err() && !std::mem::replace(&mut this.seen, true) {
-            state.unseen_failures = state.unseen_failures.saturating_sub(1);
+            let failure = state.failures.iter().find(|part| part.0.contains(&this.index));
+            failure.into_iter().for_each(|(_, failure)| failure.see_one());
         }
         Poll::Ready(outcome.clone().map(|ack| {
             Written {
@@ -169,6 +122,7 @@ impl fmt::Debug for Delivery {
 
 /// Where a record was written.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[doc(alias = "RecordMetadata")]
 pub struct Written {
     partition: TopicPartition,
     offset: Option<i64>,

@@ -6,7 +6,8 @@ use bytes::{Buf, BufMut, Bytes};
 use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, TopicName};
 use kafka_protocol::protocol::{Decodable, HeaderVersion, Request, StrBytes};
 
-use super::layout::api_name;
+use super::layout::{Api, api_name};
+use super::value::Value;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::primitive::{take, take_unsigned_varint};
 
@@ -40,6 +41,19 @@ impl Call {
             Error::invalid_input(problem).with_api(api_name(R::KEY))
         })?;
         Ok(Self::with_body::<R>(vec![body.into()], version))
+    }
+
+    /// For a message or a version that the typed messages lack.
+    pub(crate) fn of_layout(api: &Api, body: &Value, version: i16) -> Result<Self> {
+        let body =
+            api.request().encode(body, version).map_err(|error| error.with_api(api.name()))?;
+        Ok(Self {
+            api_key: api.key(),
+            version,
+            flexible: api.request_header_version(version) >= 2,
+            flexible_reply: Some(api.response_header_version(version) >= 1),
+            body: vec![body.into()],
+        })
     }
 
     pub(crate) fn with_body<R: Request>(body: Vec<Bytes>, version: i16) -> Self {
@@ -100,16 +114,19 @@ pub(crate) fn decode_checked<M: Decodable>(mut body: Bytes, version: i16) -> Res
         .map_err(|error| Error::protocol(format!("a message cannot be decoded: {error}")))
 }
 
-/// The failure among a reply's topic, partition and error code triples that says the most: one that
-/// retrying cannot mend comes first, and "not attempted" only points at another.
+/// Checks a reply's triples of topic, partition and error code.
 pub(crate) fn check_partitions<'a>(
     codes: impl Iterator<Item = (&'a TopicName, i32, i16)>,
 ) -> Result<()> {
-    let errors = codes.filter_map(|(topic, partition, code)| {
+    most_telling(codes.filter_map(|(topic, partition, code)| {
         Some(Error::check(code).err()?.with_partition(topic, partition))
-    });
+    }))
+}
+
+/// A failure that retrying cannot mend comes first, and "not attempted" only points at another.
+pub(crate) fn most_telling(errors: impl IntoIterator<Item = Error>) -> Result<()> {
     let rank = |error: &Error| (error.is(ErrorCode::OPERATION_NOT_ATTEMPTED), error.is_transient());
-    errors.min_by_key(rank).map_or(Ok(()), Err)
+    errors.into_iter().min_by_key(rank).map_or(Ok(()), Err)
 }
 
 pub(crate) fn text<T: From<StrBytes>>(text: &str) -> T {

@@ -5,6 +5,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod call;
+pub(crate) mod commit;
 pub(crate) mod consumer_protocol;
 mod frame;
 #[cfg(fuzzing)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use klamm::wire::Value;
-use klamm::{ErrorCode, ErrorKind, Recovery};
+use klamm::{Compression, ErrorCode, ErrorKind, Recovery};
 use protocol_tests::{Kafka, eventually, on_kafka, unique};
 
 use crate::rig::{Rig, administer, assert_mentions, numbers, offsets, one};
@@ -169,4 +169,34 @@ async fn a_loop_of_enqueues_does_not_keep_the_sender_from_its_thread() {
         }
     }
     panic!("no record was sent while the loop ran");
+}
+
+#[test]
+fn large_batches_are_compressed_off_the_executor_and_keep_their_order() {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.max_blocking_threads(1).enable_all().build().unwrap();
+    runtime.block_on(protocol_tests::within(async {
+        let rig = Rig::new(Kafka::shared(), 2).await;
+        let producer = rig.lingering().compression(Compression::Gzip).build().unwrap();
+        let small = async || {
+            let delivery = producer.enqueue(rig.record("x").partition(1)).await.unwrap();
+            let _ = producer.flush_within(Duration::ZERO).await;
+            delivery.await.unwrap();
+        };
+        small().await;
+        let (release, released) = std::sync::mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || released.recv());
+
+        // With the one thread for blocking taken, small batches go and large ones wait.
+        let values = Vec::from_iter((0..1000).map(|number| format!("{number:1000}")));
+        let deliveries = rig.enqueue_all(&producer, &values).await;
+        small().await;
+        assert_eq!(rig.sent().len(), 2);
+        drop(release);
+        producer.close().await.unwrap();
+        assert_eq!(offsets(deliveries).await, Vec::from_iter(0..1000));
+        let large = rig.sent().into_iter().skip(2);
+        assert!(large.map(|batch| batch.compression().unwrap()).all(|it| it == Compression::Gzip));
+        assert_eq!(rig.stored().await[..1000], values);
+    }));
 }

@@ -4,12 +4,12 @@ use std::cell::Cell;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use klamm::{ErrorCode, Record};
+use klamm::{Acks, ErrorCode, Record};
 use klamm_fixtures::Sandbox;
 use protocol_tests::{Kafka, eventually, unique, within};
 use tokio::sync::Mutex;
 
-use crate::rig::{Rig, numbers, offsets};
+use crate::rig::{HOUR, Rig, numbers, offsets};
 
 /// The tests take turns, and leave every broker running.
 static CLUSTER: LazyLock<Mutex<Kafka>> =
@@ -99,4 +99,55 @@ async fn every_acknowledged_record_survives_the_leader_and_then_the_coordinator(
 
     assert_eq!(kafka.committed_values(&plain).await, numbers(0..acknowledged.get()));
     assert_eq!(rig.stored().await, [(); 3].map(|()| numbers(0..committed.get())).concat());
+}
+
+#[tokio::test]
+async fn without_acks_a_closed_connection_leads_to_the_new_leader() {
+    let kafka = &*CLUSTER.lock().await;
+    let rig = Rig::with(kafka, 1, |client| client.metadata_max_age(HOUR)).await;
+    // To the producer this is a leader that has moved since it asked.
+    let moved = rig.proxy.on("Metadata").with("Name", &*rig.topic).rewrite_reply(|reply| {
+        let partition = &mut reply["Topics[0].Partitions[0]"];
+        partition.set("LeaderId", partition["LeaderId"].as_int().unwrap() % 3 + 1);
+    });
+    let producer = rig.client.producer().idempotence(false).acks(Acks::None).build().unwrap();
+    let mut sent = 0;
+    eventually("a record is stored", async || {
+        producer.send(rig.record(sent)).await.unwrap();
+        sent += 1;
+        kafka.end_offset(&rig.topic, 0).await > 0
+    })
+    .await;
+    assert_eq!(moved.fired(), 1);
+    assert_ne!(rig.stored().await[0], "0");
+}
+
+#[tokio::test]
+async fn a_slow_broker_gets_fewer_keyless_records_than_the_others() {
+    let kafka = &*CLUSTER.lock().await;
+    let rig = Rig::new(kafka, 3).await;
+    let partitions = rig.client.admin().describe_topic(&rig.topic).await.unwrap().partitions;
+    let slow = partitions[0].leader.unwrap();
+    let held = rig.proxy.on("Produce").broker(slow).hold_reply();
+    let (producer, mut counts) = (rig.producer(), [0; 3]);
+    for _ in 0..100 {
+        let mut deliveries = Vec::new();
+        for _ in 0..30 {
+            deliveries.push(producer.enqueue(Record::to(&rig.topic).value("x")).await.unwrap());
+        }
+        // The source goes at the pace of the other brokers, and no faster than batches linger.
+        tokio::time::sleep(Duration::from_millis(5)).await;
+        for delivery in deliveries {
+            let index = delivery.topic_partition().partition() as usize;
+            counts[index] += 1;
+            if partitions[index].leader != Some(slow) {
+                delivery.await.unwrap();
+            }
+        }
+    }
+    held.wait().await.unwrap();
+    held.release();
+    producer.close().await.unwrap();
+    let others = (1..3).filter(|index| partitions[*index].leader != Some(slow));
+    assert!(others.map(|index| counts[index]).min().unwrap() > counts[0], "{counts:?}");
 }

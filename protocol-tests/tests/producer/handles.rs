@@ -111,7 +111,7 @@ async fn a_pool_replaces_a_stopped_producer_but_not_a_fenced_one(kafka: &Kafka) 
     let pool = rig.client.producer().pool(&prefix, 1).await.unwrap();
     let mut producer = pool.acquire().await.unwrap();
     assert_eq!(pool.acquire().await.unwrap_err().kind(), ErrorKind::Timeout);
-    rig.proxy.on("EndTxn").times(2).refuse(ErrorCode::INVALID_PRODUCER_ID_MAPPING);
+    rig.proxy.on("EndTxn").times(2).refuse(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED);
     rig.begin_with(&mut producer, "lost").await.commit().await.unwrap_err();
     drop(producer);
 

@@ -3,11 +3,15 @@
 mod bad_replies;
 mod buffering;
 mod dropped_futures;
+mod error_codes;
 mod failover;
 mod handles;
 mod late_requests;
+mod log_changes;
+mod metadata;
 mod outcomes;
 mod protocols;
 mod records;
 mod resending;
 mod rig;
+mod sharing;

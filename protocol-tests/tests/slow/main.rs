@@ -1,1 +1,3 @@
 //! What takes minutes, as it waits out a broker's own timers.
+
+mod producing;

@@ -1,178 +1,286 @@
-//! Choosing the batches for each broker's next request.
+//! Choosing the batches for each broker's next request, and keeping the connections that carry them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::exchange::{Exchange, Reply};
-use super::routes::Route;
-use super::{Event, Sender};
-use crate::cluster::Pacer;
-use crate::config::Address;
-use crate::error::{ErrorCode, Result};
+use super::queues::PartitionQueues;
+use super::request::{BatchReply, ProduceExchange};
+use crate::cluster::{Lane, Pacer};
+use crate::config::{Acks, Address};
+use crate::error::{Error, Result};
 use crate::net::Connection;
-use crate::producer::buffer::Slot;
-use crate::producer::sequence::Opening;
-use crate::task::earliest;
+use crate::producer::batch::Slot;
+use crate::producer::enqueue::SharedAccumulator;
+use crate::producer::sequence::{Opening, SequenceRules};
+use crate::producer::transaction::TransactionDriver;
+use crate::record::Compression;
+use crate::task::{Underway, earliest, offload};
+use crate::wire::batch::{Identity, SealedBatch};
 use crate::wire::produce::NEWEST_PRODUCE_VERSION;
 
+/// How many threads one producer keeps busy with compression.
+const MOST_COMPRESSING: usize = 4;
+
+pub(super) enum DispatchEvent {
+    Connected(Address, Result<()>),
+    Disconnected(Address),
+    Compressed { slot: Slot, number: u64, batch: SealedBatch },
+    Produced(Address, Vec<BatchReply>),
+}
+
 #[derive(Default)]
-pub(super) struct Broker {
+struct BrokerLink {
     connection: Option<Connection>,
     in_flight: usize,
     connecting: bool,
+    awaits_metadata: bool,
+    /// As of this round of the sender, so that no pause ends between a check and the alarm.
+    throttled_until: Option<Instant>,
     /// A connection counts as a failure until it has carried a batch, so one that is accepted and
     /// then closed is paced like one that is refused.
     reconnects: Pacer,
 }
 
-impl Broker {
-    pub(super) fn wake_at(&self, now: Instant) -> Option<Instant> {
-        self.reconnects.wake_at(now)
-    }
-}
-
 /// The partitions that could send to one broker, each with the number of its batch.
 #[derive(Default)]
-struct Offer {
+struct ReadyPartitions {
     partitions: Vec<(u64, Slot)>,
     /// Whether any is done lingering. Then the others come along, which saves a request.
     is_due: bool,
 }
 
-impl Sender {
-    /// Sends all that can be sent, and says when the next batch is done lingering.
-    pub(super) fn dispatch(&mut self, now: Instant) -> Option<Instant> {
-        if !self.routes.find_leaders() {
-            self.metadata.doubt();
+pub(super) struct Dispatcher {
+    shared: Arc<SharedAccumulator>,
+    rules: SequenceRules,
+    lane: Lane,
+    pub(super) queues: PartitionQueues,
+    brokers: HashMap<Address, BrokerLink>,
+    compressing: usize,
+    pub(super) underway: Underway<DispatchEvent>,
+}
+
+impl Dispatcher {
+    pub(super) fn new(shared: Arc<SharedAccumulator>, rules: SequenceRules) -> Self {
+        Self {
+            rules,
+            lane: shared.cluster.lane(),
+            queues: PartitionQueues::new(shared.clone(), rules),
+            brokers: HashMap::new(),
+            compressing: 0,
+            underway: Underway::default(),
+            shared,
         }
+    }
+
+    /// Sends all that can be sent, and says when the next batch is done lingering.
+    pub(super) fn dispatch(
+        &mut self,
+        now: Instant,
+        identity: Option<Identity>,
+        transactions: &mut Option<TransactionDriver>,
+    ) -> Option<Instant> {
+        self.queues.find_leaders();
         loop {
-            let (offers, linger_ends) = self.collect_offers(now);
+            let (by_broker, linger_ends) = self.ready_partitions(now, identity, transactions);
             let mut may_send_more = false;
-            for (address, offer) in offers {
+            for (address, ready) in by_broker {
                 // The connection is set up while the batch lingers.
                 if let Some(connection) = self.open_connection(now, &address)
-                    && offer.is_due
+                    && ready.is_due
                 {
-                    let exchange = self.pack(now, offer.partitions);
-                    may_send_more |= self.send(now, &connection, exchange);
+                    let exchange = self.drain(now, identity, ready.partitions);
+                    may_send_more |= self.send(now, &connection, exchange, transactions);
                 }
             }
             if !may_send_more {
+                let mut accumulator = self.shared.accumulator();
+                self.queues.active.keys().for_each(|slot| accumulator.leave_if_overdue(now, *slot));
                 return linger_ends;
             }
         }
     }
 
-    fn collect_offers(&mut self, now: Instant) -> (BTreeMap<Address, Offer>, Option<Instant>) {
-        let (mut offers, mut first_linger_ends) = (BTreeMap::<Address, Offer>::new(), None);
-        let identity = self.identity();
-        let mut buffer = self.intake.buffer();
-        for (slot, route) in &self.routes.active {
-            let Some(leader) = &route.leader else { continue };
+    fn ready_partitions(
+        &mut self,
+        now: Instant,
+        identity: Option<Identity>,
+        transactions: &mut Option<TransactionDriver>,
+    ) -> (BTreeMap<Address, ReadyPartitions>, Option<Instant>) {
+        let (mut by_broker, mut first_linger_ends) = (BTreeMap::<_, ReadyPartitions>::new(), None);
+        let mut accumulator = self.shared.accumulator();
+        for (slot, queue) in &self.queues.active {
+            let (Some(leader), sequencer) = (&queue.leader, &queue.sequencer) else { continue };
             let (number, linger_ends) =
-                match (route.sequencer.opening(now, identity), buffer.oldest(*slot)) {
-                    (Some(Opening::Queued), _) => (0, None),
-                    (Some(Opening::New), Some(draft)) => {
-                        (draft.claim.number, buffer.linger_ends(draft).filter(|end| *end > now))
+                match (sequencer.opening(now, identity), accumulator.oldest(*slot)) {
+                    (Some(Opening::Queued), _)
+                        if sequencer.peek(now, identity).is_some_and(|it| !it.is_compressing) =>
+                    {
+                        (0, None)
+                    }
+                    (Some(Opening::New), Some(open)) => {
+                        (open.claim.number, accumulator.linger_ends(open).filter(|end| *end > now))
                     }
                     _ => continue,
                 };
-            if let Some(driver) = &mut self.transactions
-                && !driver.admits(now, &route.name)
-            {
+            if transactions.as_mut().is_some_and(|driver| !driver.admits(now, &queue.name)) {
                 continue;
             }
-            let offer = offers.entry(leader.address.clone()).or_default();
-            offer.partitions.push((number, *slot));
-            offer.is_due |= linger_ends.is_none();
+            let ready = by_broker.entry(leader.address.clone()).or_default();
+            ready.partitions.push((number, *slot));
+            ready.is_due |= linger_ends.is_none();
             first_linger_ends = earliest([first_linger_ends, linger_ends]);
         }
-        buffer.sender_has_alarm = first_linger_ends.is_some();
-        (offers, first_linger_ends)
+        accumulator.sender_has_alarm = first_linger_ends.is_some();
+        (by_broker, first_linger_ends)
     }
 
-    /// The broker's connection, if it can take a request now. Batches wait in the buffer until then,
-    /// where they keep filling and are certainly not written.
+    /// The broker's connection, if it can take a request now. Batches wait in the accumulator until
+    /// then, where they keep filling and are certainly not written.
     fn open_connection(&mut self, now: Instant, address: &Address) -> Option<Connection> {
         let broker = self.brokers.entry(address.clone()).or_default();
-        if broker.connecting || broker.in_flight >= self.rules.window {
+        if broker.connecting || broker.awaits_metadata || broker.in_flight >= self.rules.window {
             return None;
         }
         if let Some(connection) = &broker.connection
             && connection.versions().is_some()
         {
-            return Some(connection.clone());
+            return broker.throttled_until.is_none().then(|| connection.clone());
         }
         if broker.reconnects.allows(now) {
             let (connection, address) = (self.lane.connection(address), address.clone());
             (broker.connection, broker.connecting) = (Some(connection.clone()), true);
             broker.reconnects.fail(now, self.rules.backoff);
             let ready = async move { connection.ready().await.map(drop) };
-            self.underway.start(async move { Event::Connected(address, ready.await) });
+            self.underway.start(async move { DispatchEvent::Connected(address, ready.await) });
         }
         None
     }
 
-    pub(super) fn handle_connected(&mut self, address: Address, result: Result<()>) {
-        if let Err(error) = result {
-            self.metadata.doubt();
-            let is_led_by_it = |route: &Route| {
-                route.leader.as_ref().is_some_and(|leader| leader.address == address)
-            };
-            self.routes.handle_trouble(is_led_by_it, error);
-        }
-        self.brokers.entry(address).or_default().connecting = false;
-    }
-
     /// The oldest batches that fit into one request.
-    fn pack(&mut self, now: Instant, mut partitions: Vec<(u64, Slot)>) -> Exchange {
-        let (config, identity) = (&self.intake.config, self.identity());
-        let mut exchange = Exchange::default();
-        let mut room = config.max_request_bytes;
+    fn drain(
+        &mut self,
+        now: Instant,
+        identity: Option<Identity>,
+        mut partitions: Vec<(u64, Slot)>,
+    ) -> ProduceExchange {
+        let mut exchange = ProduceExchange::default();
+        let mut room = self.shared.config.max_request_bytes;
         partitions.sort_unstable();
         for (_, slot) in partitions {
-            let Some(Route { name, sequencer, .. }) = self.routes.active.get_mut(&slot) else {
-                continue;
-            };
-            if sequencer.opening(now, identity) == Some(Opening::New) {
-                let Some(draft) = self.intake.buffer().take(slot) else { continue };
-                let deadline = draft.opened + config.delivery_timeout;
-                sequencer.push(draft.seal(config.compression), deadline);
+            if self.queues.active[&slot].sequencer.opening(now, identity) == Some(Opening::New) {
+                self.seal_next_batch(slot);
             }
-            let size = sequencer.peek(now, identity).map_or(0, |outgoing| outgoing.batch.size());
+            let Some(queue) = self.queues.active.get_mut(&slot) else { continue };
+            let next = queue.sequencer.peek(now, identity).filter(|ready| !ready.is_compressing);
+            let Some(size) = next.map(|ready| ready.batch.size()) else { continue };
             if size > room && !exchange.is_empty() {
                 break;
             }
             room = room.saturating_sub(size);
-            if let Some((ticket, stamp, outgoing)) = sequencer.poll_attempt(now, identity) {
-                exchange.add(slot, ticket, (name.clone(), outgoing.batch.clone(), stamp));
+            if let Some((ticket, stamp, ready)) = queue.sequencer.poll_attempt(now, identity) {
+                exchange.add(slot, ticket, (queue.name.clone(), ready.batch.clone(), stamp));
             }
         }
         exchange
     }
 
+    /// Moves a batch from the accumulator to its sequencer. A large one is compressed on another
+    /// thread, and waits for that in line, where it can expire or be cancelled like any other.
+    fn seal_next_batch(&mut self, slot: Slot) {
+        let (config, mut is_slow) = (&self.shared.config, false);
+        let compression = config.compression;
+        let open = self.shared.accumulator().take_if(slot, |open| {
+            is_slow = compression.is_slow_for(open.builder.size());
+            !is_slow || self.compressing < MOST_COMPRESSING
+        });
+        let (Some(open), Some(queue)) = (open, self.queues.active.get_mut(&slot)) else { return };
+        let deadline = queue.deadline(&open, config.delivery_timeout);
+        let mut ready = open.seal(if is_slow { Compression::None } else { compression });
+        if is_slow {
+            (ready.is_compressing, self.compressing) = (true, self.compressing + 1);
+            let (batch, number) = (ready.batch.clone(), ready.claim.number);
+            let work = move || DispatchEvent::Compressed {
+                slot,
+                number,
+                batch: batch.compress(compression),
+            };
+            self.underway.start(offload(work));
+        }
+        queue.sequencer.handle_batch(ready, deadline);
+    }
+
     /// Tells whether there was anything to send, and the broker can take another request.
-    fn send(&mut self, now: Instant, connection: &Connection, exchange: Exchange) -> bool {
+    fn send(
+        &mut self,
+        now: Instant,
+        connection: &Connection,
+        exchange: ProduceExchange,
+        transactions: &mut Option<TransactionDriver>,
+    ) -> bool {
         if exchange.is_empty() {
             return false;
         }
-        let (transactional_id, versions) = match &mut self.transactions {
+        let (transactional_id, versions) = match transactions {
             Some(driver) => {
-                driver.machine.handle_produce_sent(now);
-                (Some(&*driver.id), driver.machine.protocol().produce_versions())
+                driver.manager.handle_produce_sent(now);
+                (Some(&*driver.id), driver.manager.protocol().produce_versions())
             }
             None => (None, 3..=NEWEST_PRODUCE_VERSION),
         };
-        let (address, acks) = (connection.address().clone(), self.intake.config.acks);
+        let (address, acks) = (connection.address().clone(), self.shared.config.acks);
         let broker = self.brokers.entry(address.clone()).or_default();
         broker.in_flight += 1;
         let replies = exchange.send(&self.lane, connection, versions, transactional_id, acks);
-        self.underway.start(async move { Event::Produced(address, replies.await) });
+        self.underway.start(async move { DispatchEvent::Produced(address, replies.await) });
         broker.in_flight < self.rules.window
     }
 
-    pub(super) fn handle_produced(&mut self, now: Instant, address: Address, replies: Vec<Reply>) {
+    pub(super) fn handle_connected(&mut self, address: Address, result: Result<()>) {
+        let broker = self.brokers.entry(address.clone()).or_default();
+        broker.connecting = false;
+        if let Err(error) = result {
+            let led = self.queues.active.values().filter(|queue| queue.is_led_by(&address));
+            led.for_each(|queue| queue.doubt(&self.shared));
+            self.queues.handle_error(|queue| queue.is_led_by(&address), error);
+        } else if self.shared.config.acks == Acks::None
+            && let Some(connection) = broker.connection.clone()
+        {
+            self.underway.start(async move {
+                connection.closed().await;
+                DispatchEvent::Disconnected(address)
+            });
+        }
+    }
+
+    /// Without acks, hanging up is the broker's only way to say that it does not lead a partition.
+    /// What it is sent before the next metadata would be lost in the same way.
+    pub(super) fn handle_disconnected(&mut self, address: Address) {
+        self.brokers.entry(address).or_default().awaits_metadata = true;
+    }
+
+    pub(super) fn handle_metadata(&mut self) {
+        self.brokers.values_mut().for_each(|broker| broker.awaits_metadata = false);
+        self.queues.mark_all_changed();
+    }
+
+    pub(super) fn handle_compressed(&mut self, slot: Slot, number: u64, batch: SealedBatch) {
+        self.compressing -= 1;
+        let mut line =
+            self.queues.get_mut(slot).into_iter().flat_map(|it| it.sequencer.batches_mut());
+        if let Some(ready) = line.find(|ready| ready.claim.number == number) {
+            (ready.batch, ready.is_compressing) = (batch, false);
+        }
+    }
+
+    pub(super) fn handle_produced(
+        &mut self,
+        now: Instant,
+        address: Address,
+        replies: Vec<BatchReply>,
+        mut on_error: impl FnMut(&Error),
+    ) {
         let broker = self.brokers.entry(address).or_default();
         broker.in_flight -= 1;
         if replies.iter().any(|reply| reply.outcome.is_ok()) {
@@ -180,18 +288,35 @@ impl Sender {
         }
         let mut errors = replies.iter().filter_map(|reply| reply.outcome.as_ref().err());
         if let Some(error) = errors.find(|error| error.is_transient()) {
-            self.intake.cluster.note_retry(error);
-            if !error.is(ErrorCode::CONCURRENT_TRANSACTIONS) {
-                self.metadata.doubt();
-            }
+            self.shared.cluster.note_retry(error);
         }
-        for Reply { slot, ticket, outcome } in replies {
-            let Some(route) = self.routes.stir(slot) else { continue };
-            route.trouble = outcome.clone().err();
-            if let (Some(error), Some(driver)) = (&route.trouble, &mut self.transactions) {
-                driver.machine.handle_produce_error(error);
+        for BatchReply { slot, ticket, outcome } in replies {
+            let Some(queue) = self.queues.get_mut(slot) else { continue };
+            queue.last_error = outcome.clone().err();
+            if queue
+                .last_error
+                .as_ref()
+                .inspect(|error| on_error(error))
+                .is_some_and(Error::needs_metadata)
+            {
+                queue.doubt(&self.shared);
             }
-            route.sequencer.handle_reply(now, ticket, outcome);
+            queue.sequencer.handle_reply(now, ticket, outcome);
         }
+    }
+
+    /// Gives time to the partitions of brokers that pause for a quota, and says when the last one ends.
+    pub(super) fn follow_throttles(&mut self) -> Option<Instant> {
+        let pauses = self.brokers.iter_mut().filter_map(|(address, broker)| {
+            broker.throttled_until =
+                broker.connection.as_ref().and_then(Connection::throttled_until);
+            broker.throttled_until.inspect(|until| self.queues.handle_throttle(address, *until))
+        });
+        pauses.max()
+    }
+
+    pub(super) fn wake_at(&self, now: Instant) -> Option<Instant> {
+        let brokers = self.brokers.values();
+        earliest(brokers.flat_map(|it| [it.reconnects.wake_at(now), it.throttled_until]))
     }
 }

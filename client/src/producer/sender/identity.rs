@@ -19,9 +19,9 @@ impl OwnIdentity {
         self.current
     }
 
-    pub(super) fn take_next_epoch(&mut self) {
+    /// After a gap in some partition's sequences, or to forget those of an idle one.
+    pub(super) fn handle_spent_epoch(&mut self) {
         self.current = self.current.and_then(next_epoch);
-        tracing::warn!(identity = ?self.current, "a gap in the sequences needs a new epoch");
     }
 
     /// Whether to ask for an id now. If so, [`handle_reply`](Self::handle_reply) must follow.

@@ -12,9 +12,9 @@
 //! - A batch that is given up leaves a hole that no later sequence can cross. The way on is a new
 //!   epoch, which starts from sequence 0 and makes the broker refuse what remains of the old one.
 
+mod errors;
 #[cfg(test)]
 mod tests;
-mod verdict;
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -24,11 +24,11 @@ use tokio::time::Instant;
 use super::delivery::Ack;
 use crate::cluster::Pacer;
 use crate::config::Backoff;
-use crate::error::{Error, Result};
+use crate::error::{Action, Error, Result};
 use crate::wire::batch::{Identity, Stamp};
-use verdict::{Verdict, may_be_written};
+use errors::may_be_written;
 
-pub(super) use verdict::backoff_for;
+pub(super) use errors::backoff_for;
 
 /// Brokers forget an idle producer, after a day by default. A success counts for far less.
 const TRUST: Duration = Duration::from_secs(60);
@@ -40,7 +40,7 @@ pub(super) trait Divisible: Sized {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mode {
+pub(super) enum ProducerMode {
     /// No stamps, so a resend can double a batch or let another overtake it.
     Plain,
     Idempotent,
@@ -49,8 +49,8 @@ pub(super) enum Mode {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Rules {
-    pub(super) mode: Mode,
+pub(super) struct SequenceRules {
+    pub(super) mode: ProducerMode,
     pub(super) window: usize,
     pub(super) retries: u32,
     pub(super) backoff: Backoff,
@@ -61,7 +61,7 @@ pub(super) struct Rules {
 pub(super) enum Opening {
     /// A batch that is already in line.
     Queued,
-    /// A batch from the buffer.
+    /// A batch from the accumulator.
     New,
 }
 
@@ -69,17 +69,17 @@ pub(super) enum Opening {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Ticket(u64);
 
-struct Entry<B> {
+struct QueuedBatch<B> {
     /// `None` once resolved. The entry keeps its place in the window until those before it are too.
     batch: Option<B>,
     deadline: Instant,
     stamp: Option<Stamp>,
-    attempt: Option<Attempt>,
+    attempt: Option<InFlightAttempt>,
     maybe_written: bool,
     retries_left: u32,
 }
 
-struct Attempt {
+struct InFlightAttempt {
     ticket: Ticket,
     /// Whether all earlier batches were resolved when it was sent.
     was_first: bool,
@@ -96,8 +96,8 @@ enum Chain {
 
 /// The batches of one partition from their first attempt to their outcome.
 pub(super) struct Sequencer<B> {
-    rules: Rules,
-    line: VecDeque<Entry<B>>,
+    rules: SequenceRules,
+    line: VecDeque<QueuedBatch<B>>,
     /// The stamp for the next batch.
     next: Option<Stamp>,
     chain: Chain,
@@ -108,7 +108,7 @@ pub(super) struct Sequencer<B> {
 }
 
 impl<B: Divisible> Sequencer<B> {
-    pub(super) fn new(rules: Rules) -> Self {
+    pub(super) fn new(rules: SequenceRules) -> Self {
         Self {
             rules,
             line: VecDeque::new(),
@@ -127,9 +127,9 @@ impl<B: Divisible> Sequencer<B> {
         Some(if index < self.line.len() { Opening::Queued } else { Opening::New })
     }
 
-    pub(super) fn push(&mut self, batch: B, deadline: Instant) {
+    pub(super) fn handle_batch(&mut self, batch: B, deadline: Instant) {
         let retries_left = self.rules.retries;
-        self.line.push_back(Entry {
+        self.line.push_back(QueuedBatch {
             batch: Some(batch),
             deadline,
             stamp: None,
@@ -156,7 +156,7 @@ impl<B: Divisible> Sequencer<B> {
         }
         self.tickets += 1;
         let (ticket, entry) = (Ticket(self.tickets), &mut self.line[index]);
-        entry.attempt = Some(Attempt { ticket, was_first: index == 0 });
+        entry.attempt = Some(InFlightAttempt { ticket, was_first: index == 0 });
         Some((ticket, entry.stamp, entry.batch.as_ref()?))
     }
 
@@ -174,7 +174,7 @@ impl<B: Divisible> Sequencer<B> {
 
     fn can_stamp(&self, identity: Option<Identity>) -> bool {
         match identity {
-            None => self.rules.mode == Mode::Plain,
+            None => self.rules.mode == ProducerMode::Plain,
             Some(identity) if self.numbers_under(identity) => self.chain == Chain::Whole,
             // A batch of the new epoch would make the broker refuse a resend from the old one.
             Some(_) => self.line.iter().all(|entry| entry.stamp.is_none()),
@@ -193,7 +193,7 @@ impl<B: Divisible> Sequencer<B> {
         stamp
     }
 
-    fn numbers_under(&self, identity: Identity) -> bool {
+    pub(super) fn numbers_under(&self, identity: Identity) -> bool {
         self.next.is_some_and(|next| next.identity == identity)
     }
 
@@ -203,7 +203,7 @@ impl<B: Divisible> Sequencer<B> {
     }
 
     pub(super) fn handle_reply(&mut self, now: Instant, ticket: Ticket, reply: Result<Ack>) {
-        let is_it = |entry: &Entry<B>| {
+        let is_it = |entry: &QueuedBatch<B>| {
             entry.attempt.as_ref().is_some_and(|attempt| attempt.ticket == ticket)
         };
         let Some(index) = self.line.iter().position(is_it) else { return };
@@ -225,22 +225,22 @@ impl<B: Divisible> Sequencer<B> {
         self.trusted_until = None;
         let entry = &mut self.line[index];
         entry.maybe_written |= may_be_written(&error);
-        match Verdict::on(&error) {
-            Verdict::OutOfSequence if !was_first => {} // It only followed a batch that failed.
-            Verdict::OutOfSequence
-                if self.rules.mode == Mode::Idempotent && entry.retries_left > 0 =>
+        match error.action() {
+            Action::ResetSequence if !was_first => {} // It only followed a batch that failed.
+            Action::ResetSequence
+                if self.rules.mode == ProducerMode::Idempotent && entry.retries_left > 0 =>
             {
                 entry.retries_left -= 1;
                 self.chain = Chain::Broken;
                 self.pacer.fail(now, self.rules.backoff);
             }
-            Verdict::Retry if entry.retries_left > 0 => {
+            _ if error.is_transient() && entry.retries_left > 0 => {
                 entry.retries_left -= 1;
                 if self.pacer.allows(now) {
                     self.pacer.fail(now, backoff_for(&error, self.rules.backoff));
                 }
             }
-            Verdict::TooLarge => self.split(index, error),
+            Action::SplitBatch => self.split(index, error),
             _ => self.resolve(index, Err(error)),
         }
     }
@@ -254,7 +254,7 @@ impl<B: Divisible> Sequencer<B> {
         };
         let front_count = entry.batch.as_ref().map_or(0, B::count);
         let stamp = entry.stamp.map(|stamp| following(stamp, front_count));
-        let back = Entry { batch: Some(back), stamp, attempt: None, ..*entry };
+        let back = QueuedBatch { batch: Some(back), stamp, attempt: None, ..*entry };
         self.line.insert(index + 1, back);
     }
 
@@ -264,22 +264,31 @@ impl<B: Divisible> Sequencer<B> {
         self.pacer.reset();
     }
 
+    /// No batch that is in line now is given up before this.
+    pub(super) fn handle_extension(&mut self, deadline: Instant) {
+        self.line.iter_mut().for_each(|entry| entry.deadline = entry.deadline.max(deadline));
+    }
+
+    pub(super) fn batches_mut(&mut self) -> impl Iterator<Item = &mut B> {
+        self.line.iter_mut().filter_map(|entry| entry.batch.as_mut())
+    }
+
     /// Gives up the batches whose deadline has passed, also those in flight.
-    pub(super) fn expire(&mut self, now: Instant, error: impl Fn() -> Error) {
+    pub(super) fn handle_time(&mut self, now: Instant, error: impl Fn() -> Error) {
         self.give_up(|entry| entry.deadline <= now, error);
     }
 
-    pub(super) fn cancel(&mut self, error: &Error) {
+    pub(super) fn handle_cancel(&mut self, error: &Error) {
         self.give_up(|_| true, || error.clone());
         self.pacer.reset();
     }
 
-    fn give_up(&mut self, wanted: impl Fn(&Entry<B>) -> bool, error: impl Fn() -> Error) {
+    fn give_up(&mut self, wanted: impl Fn(&QueuedBatch<B>) -> bool, error: impl Fn() -> Error) {
         self.fail_where(wanted, error);
         self.tidy();
     }
 
-    fn fail_where(&mut self, wanted: impl Fn(&Entry<B>) -> bool, error: impl Fn() -> Error) {
+    fn fail_where(&mut self, wanted: impl Fn(&QueuedBatch<B>) -> bool, error: impl Fn() -> Error) {
         for index in 0..self.line.len() {
             if self.line[index].batch.is_some() && wanted(&self.line[index]) {
                 self.resolve(index, Err(error()));
@@ -300,11 +309,13 @@ impl<B: Divisible> Sequencer<B> {
 
     /// Frees the batches behind a hole for a new epoch, and moves the window on.
     fn tidy(&mut self) {
-        if self.rules.mode == Mode::Idempotent && self.chain != Chain::Whole && !self.has_attempts()
+        if self.rules.mode == ProducerMode::Idempotent
+            && self.chain != Chain::Whole
+            && !self.has_attempts()
         {
             if self.chain == Chain::Broken {
                 // A copy may still be on its way, so writing these under a new stamp could double them.
-                self.fail_where(|entry| entry.maybe_written, verdict::stranded);
+                self.fail_where(|entry| entry.maybe_written, errors::stranded);
             }
             if !self.line.iter().any(|entry| entry.batch.is_some() && entry.maybe_written) {
                 self.line.iter_mut().for_each(|entry| entry.stamp = None);

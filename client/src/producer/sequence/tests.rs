@@ -9,8 +9,8 @@ use crate::error::{ErrorCode, ErrorKind};
 use crate::producer::model::{Coverage, Network, Partition, Records, refuse};
 
 const TICK: Duration = Duration::from_millis(10);
-const RULES: Rules = Rules {
-    mode: Mode::Idempotent,
+const RULES: SequenceRules = SequenceRules {
+    mode: ProducerMode::Idempotent,
     window: 5,
     retries: u32::MAX,
     backoff: Backoff { first: Duration::ZERO, longest: Duration::ZERO },
@@ -55,7 +55,7 @@ impl<'a> World<'a> {
     /// Sends new batches with this `patience`, if there is one.
     fn step(&mut self, faults: u8, patience: Option<Duration>) {
         self.now += TICK;
-        self.sequencer.expire(self.now, || Error::timeout("expired"));
+        self.sequencer.handle_time(self.now, || Error::timeout("expired"));
         // Another partition can force a new epoch at any time.
         if self.sequencer.has_spoiled(self.identity) || self.rng.u16(..3000) < faults.into() {
             self.take_next_epoch();
@@ -90,7 +90,7 @@ impl<'a> World<'a> {
                 let Some(patience) = patience else { return };
                 let first = self.written;
                 self.written += self.rng.u32(1..=5);
-                self.sequencer.push(first..self.written, self.now + patience);
+                self.sequencer.handle_batch(first..self.written, self.now + patience);
             }
             let attempt = self.sequencer.poll_attempt(self.now, Some(self.identity));
             let (ticket, stamp, records) = attempt.unwrap();

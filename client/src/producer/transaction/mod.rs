@@ -1,20 +1,12 @@
-//! Transactions: the handles, the machine behind them, and its driver.
+//! The rules of a transaction, and the I/O that the sender does for them.
 
 mod driver;
 mod errors;
-mod guard;
-mod link;
-mod machine;
+mod manager;
 mod markers;
-mod owned;
-mod pool;
-mod producer;
 mod requests;
 
 pub use driver::TransactionOutcome;
-pub use guard::Transaction;
-pub use owned::{BeginError, OwnedTransaction};
-pub use pool::{PooledProducer, ProducerPool};
-pub use producer::TransactionalProducer;
 
-pub(super) use driver::{Answer, Driver, Order};
+pub(super) use driver::{Order, OrderReply, TransactionDriver};
+pub(super) use errors::aborted;

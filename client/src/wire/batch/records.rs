@@ -124,7 +124,7 @@ impl BatchRecords {
 
     /// Copies the bytes, to let go of the larger buffer that they are a part of.
     pub(crate) fn detach(&mut self) {
-        self.bytes = Bytes::copy_from_slice(&self.bytes);
+        (self.bytes, self.block_bytes) = (Bytes::copy_from_slice(&self.bytes), 0);
     }
 }
 

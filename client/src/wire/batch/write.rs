@@ -178,23 +178,17 @@ impl BatchBuilder {
         pieces.flat_map(|piece| RecordViews::trusted(piece, self.base_timestamp))
     }
 
-    /// Records that compression would not shrink stay as they are, so a batch never outgrows the
-    /// size that was checked.
     pub(crate) fn seal(mut self, compression: Compression) -> SealedBatch {
         self.add_block(Block::default(), 0);
-        let compressed = codec::compress(compression, &self.filled);
-        let (compression, size, pieces) = match compressed.filter(|bytes| bytes.len() < self.size) {
-            Some(bytes) => (compression, bytes.len(), [bytes.into()].into()),
-            None => (Compression::None, self.size, self.filled.into()),
-        };
-        SealedBatch {
-            pieces,
-            size,
-            compression,
+        let batch = SealedBatch {
+            pieces: self.filled.into(),
+            size: self.size,
+            compression: Compression::None,
             count: self.count,
             base_timestamp: self.base_timestamp,
             max_timestamp: self.max_timestamp,
-        }
+        };
+        batch.compress(compression)
     }
 }
 
@@ -210,6 +204,17 @@ pub(crate) struct SealedBatch {
 }
 
 impl SealedBatch {
+    /// For a batch that was sealed without compression. Records that would not shrink stay as they
+    /// are, so a batch never outgrows the size that was checked.
+    pub(crate) fn compress(self, compression: Compression) -> Self {
+        match codec::compress(compression, &self.pieces).filter(|bytes| bytes.len() < self.size) {
+            Some(bytes) => {
+                Self { size: bytes.len(), pieces: [bytes.into()].into(), compression, ..self }
+            }
+            None => self,
+        }
+    }
+
     pub(crate) fn count(&self) -> u32 {
         self.count
     }

@@ -8,15 +8,19 @@ use super::*;
 use crate::error::{ErrorCode, ErrorKind};
 use crate::producer::delivery::Ack;
 use crate::producer::model::{Coverage, Network, Records};
-use crate::producer::sequence::{Mode, Rules, Sequencer, Ticket};
+use crate::producer::sequence::{ProducerMode, SequenceRules, Sequencer, Ticket};
 use crate::wire::batch::Stamp;
 use cluster::{Cluster, GROUP};
 
 const TICK: Duration = Duration::from_millis(10);
 const TIMEOUT: Duration = Duration::from_millis(400);
 const BACKOFF: Backoff = Backoff { first: Duration::ZERO, longest: Duration::ZERO };
-const RULES: Rules =
-    Rules { mode: Mode::Transactional, window: 5, retries: u32::MAX, backoff: BACKOFF };
+const RULES: SequenceRules = SequenceRules {
+    mode: ProducerMode::Transactional,
+    window: 5,
+    retries: u32::MAX,
+    backoff: BACKOFF,
+};
 
 /// One transaction, as the application sees it.
 #[derive(Debug, Default)]
@@ -30,11 +34,11 @@ struct Story {
 struct World<'a> {
     rng: Rng,
     now: Instant,
-    protocol: Protocol,
-    machine: Machine,
+    protocol: TransactionProtocol,
+    manager: TransactionManager,
     sequencers: [Sequencer<Records>; GROUP],
     produces: Network<(usize, Ticket, Stamp, Records), Ack>,
-    requests: Network<(Option<i16>, Request), Option<Identity>>,
+    requests: Network<(Option<i16>, TransactionRequest), Option<Identity>>,
     cluster: Cluster,
     numbers: u32,
     stories: Vec<Story>,
@@ -46,12 +50,12 @@ fn name(index: usize) -> TopicPartition {
 }
 
 impl<'a> World<'a> {
-    fn new(seed: u64, protocol: Protocol, seen: &'a mut Coverage) -> Self {
+    fn new(seed: u64, protocol: TransactionProtocol, seen: &'a mut Coverage) -> Self {
         Self {
             rng: Rng::with_seed(seed),
             now: Instant::now(),
             protocol,
-            machine: Machine::new(protocol, TIMEOUT, BACKOFF),
+            manager: TransactionManager::new(protocol, TIMEOUT, BACKOFF),
             sequencers: [(); GROUP].map(|()| Sequencer::new(RULES)),
             produces: Network::new(),
             requests: Network::new(),
@@ -69,37 +73,42 @@ impl<'a> World<'a> {
         self.send();
         self.deliver(faults);
         // The coordinator aborts after the timeout, and an operator can at the worst moment.
-        let is_worst_moment = faults > 0 && matches!(self.machine.phase, Phase::Committing);
-        let may_abort = is_worst_moment || self.machine.has_expired(self.now);
+        let is_worst_moment =
+            faults > 0 && matches!(self.manager.state, TransactionState::Committing);
+        let may_abort = is_worst_moment || self.manager.has_expired(self.now);
         if may_abort && self.cluster.is_ongoing() && self.rng.u8(..4) == 0 {
             self.cluster.fence();
         }
-        if let Some(outcome) = self.machine.poll_ended() {
+        if let Some(outcome) = self.manager.poll_ended() {
             self.stories.last_mut().unwrap().reports.push(outcome.clone());
         }
     }
 
     fn act_as_application(&mut self, faults: u8) {
-        match (self.machine.phase.clone(), self.rng.u8(..20)) {
-            (Phase::Failed(error), _) => self.restart(&error),
-            (Phase::Ready, _) => {
-                assert!(self.machine.begin(self.protocol));
+        match (self.manager.state.clone(), self.rng.u8(..20)) {
+            (TransactionState::Failed(error), _) => self.restart(&error),
+            (TransactionState::Ready, _) => {
+                assert!(self.manager.handle_begin(self.protocol));
                 self.stories.push(Story::default());
             }
-            (Phase::Open, 0) if faults > 0 => self.machine.abandon(),
-            (Phase::Open, 0..5) => self.commit(),
+            (TransactionState::Open, 0) if faults > 0 => self.manager.handle_abandon(),
+            (TransactionState::Open, 0..5) => self.commit(),
             // A slow application rightly meets the timeout, which would pass for a failure to heal.
-            (Phase::Open, _) if faults == 0 && self.machine.has_expired(self.now + TIMEOUT / 2) => {
+            (TransactionState::Open, _)
+                if faults == 0 && self.manager.has_expired(self.now + TIMEOUT / 2) =>
+            {
                 self.commit()
             }
-            (Phase::Open, _) => {
+            (TransactionState::Open, _) => {
                 let (index, records) = (self.rng.usize(..GROUP), self.numbers..self.numbers + 2);
                 self.numbers = records.end;
                 self.stories.last_mut().unwrap().content[index].extend(records.clone());
-                self.sequencers[index].push(records, self.now + TIMEOUT * 3 / 4);
+                self.sequencers[index].handle_batch(records, self.now + TIMEOUT * 3 / 4);
             }
-            (Phase::Flushing, 0) | (Phase::Committing, 0..5) if faults > 0 => {
-                let report = Err(self.machine.give_up_commit(TICK));
+            (TransactionState::Flushing, 0) | (TransactionState::Committing, 0..5)
+                if faults > 0 =>
+            {
+                let report = Err(self.manager.handle_commit_timeout(TICK));
                 self.stories.last_mut().unwrap().reports.push(report);
             }
             _ => {}
@@ -114,13 +123,13 @@ impl<'a> World<'a> {
             self.numbers += 1;
         }
         story.asked_to_commit = true;
-        self.machine.commit(vec![(GroupIdentity::outside("g"), offsets)]);
+        self.manager.handle_commit(vec![(GroupIdentity::outside("g"), offsets)]);
     }
 
     fn restart(&mut self, error: &Error) {
         assert!(self.cluster.has_fenced, "it stopped for no reason: {error:?}");
         self.seen.note("fenced", error.kind() == ErrorKind::Fenced);
-        self.machine = Machine::new(self.protocol, TIMEOUT, BACKOFF);
+        self.manager = TransactionManager::new(self.protocol, TIMEOUT, BACKOFF);
         self.sequencers = [(); GROUP].map(|()| Sequencer::new(RULES));
         self.produces.hang_up();
         self.requests.hang_up();
@@ -128,36 +137,40 @@ impl<'a> World<'a> {
 
     fn finish_batches(&mut self) {
         for sequencer in &mut self.sequencers {
-            sequencer.expire(self.now, || Error::timeout("expired"));
+            sequencer.handle_time(self.now, || Error::timeout("expired"));
             while let Some((_, outcome)) = sequencer.poll_resolved() {
-                outcome.err().into_iter().for_each(|error| self.machine.abort(error));
+                outcome.err().into_iter().for_each(|error| self.manager.handle_abort(error));
             }
         }
-        self.machine.handle_time(self.now);
-        let Some(rejection) = self.machine.rejection() else { return };
+        self.manager.handle_time(self.now);
+        let Some(rejection) = self.manager.rejection() else { return };
         for sequencer in self.sequencers.iter_mut().filter(|sequencer| !sequencer.is_idle()) {
-            sequencer.cancel(&rejection);
+            sequencer.handle_cancel(&rejection);
             while sequencer.poll_resolved().is_some() {}
         }
         let is_spoiled = |identity| self.sequencers.iter().any(|each| each.has_spoiled(identity));
-        if self.machine.is_in_transaction() && self.machine.identity().is_some_and(is_spoiled) {
-            self.machine.handle_sequence_hole();
+        if self.manager.is_in_transaction() && self.manager.identity().is_some_and(is_spoiled) {
+            self.manager.handle_sequence_hole();
         }
     }
 
     fn send(&mut self) {
-        let (now, identity) = (self.now, self.machine.identity());
+        let (now, identity) = (self.now, self.manager.identity());
         for (index, sequencer) in self.sequencers.iter_mut().enumerate() {
-            while sequencer.peek(now, identity).is_some() && self.machine.admits(&name(index)) {
+            while sequencer.peek(now, identity).is_some()
+                && self.manager.poll_admission(&name(index))
+            {
                 let (ticket, stamp, records) = sequencer.poll_attempt(now, identity).unwrap();
                 self.produces.send((index, ticket, stamp.unwrap(), records.clone()));
-                self.machine.handle_produce_sent(now);
+                self.manager.handle_produce_sent(now);
             }
         }
         let drained = self.sequencers.iter().all(Sequencer::is_idle);
-        if let Some(request) = self.machine.poll_request(now, drained) {
-            self.seen
-                .note("a new epoch after a doubt", request == Request::Init && identity.is_some());
+        if let Some(request) = self.manager.poll_request(now, drained) {
+            self.seen.note(
+                "a new epoch after a doubt",
+                request == TransactionRequest::Init && identity.is_some(),
+            );
             self.requests.send((identity.map(|identity| identity.epoch), request));
         }
     }
@@ -180,7 +193,7 @@ impl<'a> World<'a> {
         self.requests.step(&mut self.rng, faults, &refusals, |(epoch, request), stray| {
             let (reply, is_end) = (
                 cluster.coordinate(protocol, *epoch, request),
-                matches!(request, Request::End { .. }),
+                matches!(request, TransactionRequest::End { .. }),
             );
             seen.note("a stray end is refused", stray && is_end && reply.is_err());
             seen.note("a stray end is taken", stray && is_end && reply.is_ok());
@@ -190,11 +203,11 @@ impl<'a> World<'a> {
         });
 
         if let Some(((index, ticket, ..), reply)) = self.produces.receive(&mut self.rng) {
-            reply.as_ref().err().inspect(|error| self.machine.handle_produce_error(error));
+            reply.as_ref().err().inspect(|error| self.manager.handle_produce_error(error));
             self.sequencers[index].handle_reply(self.now, ticket, reply);
         }
         if let Some((_, reply)) = self.requests.receive(&mut self.rng) {
-            self.machine.handle_reply(self.now, reply);
+            self.manager.handle_reply(self.now, reply);
         }
     }
 
@@ -236,7 +249,7 @@ impl<'a> World<'a> {
     }
 }
 
-fn run(protocol: Protocol) -> Coverage {
+fn run(protocol: TransactionProtocol) -> Coverage {
     let mut seen = Coverage::default();
     for seed in 0..300 {
         println!("seed {seed}");
@@ -267,10 +280,10 @@ fn run(protocol: Protocol) -> Coverage {
 
 #[test]
 fn under_protocol_1_every_outcome_is_true_and_all_heals() {
-    run(Protocol::V1).assert_has(&["a new epoch after a doubt"]);
+    run(TransactionProtocol::V1).assert_has(&["a new epoch after a doubt"]);
 }
 
 #[test]
 fn under_protocol_2_every_outcome_is_true_and_all_heals() {
-    run(Protocol::V2);
+    run(TransactionProtocol::V2);
 }

@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use super::TransactionalProducer;
+use super::builder::ProducerBuilder;
+use super::transactional::TransactionalProducer;
 use crate::config::require;
 use crate::error::{Error, ErrorKind, Result};
-use crate::producer::ProducerBuilder;
 use crate::task::{Underway, lock};
 
 /// Producers with the ids `prefix-0`, `prefix-1` and so on, for a service that runs many
@@ -19,9 +19,9 @@ use crate::task::{Underway, lock};
 ///
 /// Each instance of the service needs its own prefix, and the same one after a restart.
 #[derive(Clone)]
-pub struct ProducerPool(Arc<Shelf>);
+pub struct ProducerPool(Arc<PoolState>);
 
-struct Shelf {
+struct PoolState {
     builder: ProducerBuilder,
     /// Lent in turn, which gives each the longest time to finish its last transaction.
     idle: Mutex<VecDeque<TransactionalProducer>>,
@@ -43,7 +43,7 @@ impl ProducerBuilder {
             idle.push_back(starts.next().await?);
         }
         let (idle, turns) = (Mutex::new(idle), Arc::new(Semaphore::new(size)));
-        Ok(ProducerPool(Arc::new(Shelf { builder: self, idle, turns })))
+        Ok(ProducerPool(Arc::new(PoolState { builder: self, idle, turns })))
     }
 }
 
@@ -54,15 +54,15 @@ impl ProducerPool {
     /// A producer that has stopped is started again, unless it was fenced: that means that another
     /// instance has the prefix now.
     pub async fn acquire(&self) -> Result<PooledProducer> {
-        let (shelf, limit) = (self.0.clone(), self.0.builder.cluster.config().operation_timeout);
+        let (pool, limit) = (self.0.clone(), self.0.builder.cluster.config().operation_timeout);
         let busy =
             || Error::timeout(format!("no producer of the pool became free within {limit:?}"));
-        let turn = timeout(limit, shelf.turns.clone().acquire_owned())
+        let turn = timeout(limit, pool.turns.clone().acquire_owned())
             .await
             .map_err(|_| busy())?
             .map_err(|_| busy())?;
-        let producer = lock(&shelf.idle).pop_front();
-        let mut pooled = PooledProducer { producer, shelf, _turn: turn };
+        let producer = lock(&pool.idle).pop_front();
+        let mut pooled = PooledProducer { producer, pool, _turn: turn };
         if pooled.stopped().is_some_and(|kind| kind != ErrorKind::Fenced) {
             *pooled = self.0.builder.clone().transactional(pooled.id()).await?;
         }
@@ -80,7 +80,7 @@ impl fmt::Debug for ProducerPool {
 /// A producer on loan from a [`ProducerPool`]. Dropping it gives it back.
 pub struct PooledProducer {
     producer: Option<TransactionalProducer>,
-    shelf: Arc<Shelf>,
+    pool: Arc<PoolState>,
     _turn: OwnedSemaphorePermit,
 }
 
@@ -102,7 +102,7 @@ impl DerefMut for PooledProducer {
 
 impl Drop for PooledProducer {
     fn drop(&mut self) {
-        lock(&self.shelf.idle).extend(self.producer.take());
+        lock(&self.pool.idle).extend(self.producer.take());
     }
 }
 

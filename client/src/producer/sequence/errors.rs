@@ -1,30 +1,9 @@
-//! What the error in a Produce reply means for its batch.
+//! What the error in a Produce reply proves, and how long to wait after it.
 
 use std::time::Duration;
 
 use crate::config::Backoff;
 use crate::error::{Error, ErrorCode, Recovery};
-
-pub(super) enum Verdict {
-    Retry,
-    OutOfSequence,
-    TooLarge,
-    Fail,
-}
-
-impl Verdict {
-    pub(super) fn on(error: &Error) -> Self {
-        match error.code() {
-            // Older brokers give the second once retention has removed the producer's state (KIP-360).
-            Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER | ErrorCode::UNKNOWN_PRODUCER_ID) => {
-                Self::OutOfSequence
-            }
-            Some(ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE) => Self::TooLarge,
-            _ if error.is_transient() => Self::Retry,
-            _ => Self::Fail,
-        }
-    }
-}
 
 /// Only the codes that a broker gives before it appends prove that nothing was written.
 /// NOT_LEADER_OR_FOLLOWER is not among them: a leader can be deposed while it waits for its

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::super::{Protocol, Request};
+use super::super::{TransactionProtocol, TransactionRequest};
 use crate::error::{ErrorCode, Result};
 use crate::producer::delivery::Ack;
 use crate::producer::model::{Partition, Records, refuse};
@@ -49,7 +49,7 @@ impl Cluster {
 
     pub(super) fn produce(
         &mut self,
-        protocol: Protocol,
+        protocol: TransactionProtocol,
         index: usize,
         stamp: Stamp,
         records: Records,
@@ -65,26 +65,31 @@ impl Cluster {
     /// Gives the identity in the reply, if any.
     pub(super) fn coordinate(
         &mut self,
-        protocol: Protocol,
+        protocol: TransactionProtocol,
         epoch: Option<i16>,
-        request: &Request,
+        request: &TransactionRequest,
     ) -> Result<Option<Identity>> {
         let is_current = epoch == Some(self.epoch);
         match request {
-            Request::Init => self.init(epoch)?,
-            Request::End { commit } => self.handle_end(protocol, epoch.unwrap(), *commit)?,
-            Request::CommitOffsets(_, offsets) => {
+            TransactionRequest::Init => self.init(epoch)?,
+            TransactionRequest::End { commit } => {
+                self.handle_end(protocol, epoch.unwrap(), *commit)?
+            }
+            TransactionRequest::CommitOffsets(_, offsets) => {
                 self.admit(protocol, GROUP, epoch.unwrap())?;
                 self.pending[GROUP] = offsets.values().map(|to| to.offset() as u32).collect();
             }
             _ if !is_current => return refuse(ErrorCode::PRODUCER_FENCED),
-            Request::AddGroup(_) => self.join(GROUP),
-            Request::AddPartitions(names) => {
+            TransactionRequest::AddGroup(_) => self.join(GROUP),
+            TransactionRequest::AddPartitions(names) => {
                 names.iter().for_each(|name| self.join(name.partition() as usize));
             }
         }
-        let tells =
-            matches!((request, protocol), (Request::Init, _) | (Request::End { .. }, Protocol::V2));
+        let tells = matches!(
+            (request, protocol),
+            (TransactionRequest::Init, _)
+                | (TransactionRequest::End { .. }, TransactionProtocol::V2)
+        );
         Ok(tells.then_some(Identity { producer_id: 0, epoch: self.epoch }))
     }
 
@@ -102,8 +107,13 @@ impl Cluster {
         Ok(())
     }
 
-    fn handle_end(&mut self, protocol: Protocol, epoch: i16, commit: bool) -> Result<()> {
-        let bumps = i16::from(protocol == Protocol::V2);
+    fn handle_end(
+        &mut self,
+        protocol: TransactionProtocol,
+        epoch: i16,
+        commit: bool,
+    ) -> Result<()> {
+        let bumps = i16::from(protocol == TransactionProtocol::V2);
         match self.state {
             State::Ended { commit: decided } if epoch + bumps == self.epoch => {
                 return if decided == commit {
@@ -114,21 +124,21 @@ impl Cluster {
             }
             _ if epoch != self.epoch => return refuse(ErrorCode::PRODUCER_FENCED),
             State::Ongoing => {}
-            _ if protocol == Protocol::V2 && !commit => {}
+            _ if protocol == TransactionProtocol::V2 && !commit => {}
             _ => return refuse(ErrorCode::INVALID_TXN_STATE),
         }
         self.end(commit);
-        if protocol == Protocol::V2 {
+        if protocol == TransactionProtocol::V2 {
             (self.epoch, self.previous_epoch) = (self.epoch + 1, None);
         }
         Ok(())
     }
 
-    fn admit(&mut self, protocol: Protocol, index: usize, epoch: i16) -> Result<()> {
+    fn admit(&mut self, protocol: TransactionProtocol, index: usize, epoch: i16) -> Result<()> {
         if epoch != self.epoch {
             return refuse(ErrorCode::INVALID_PRODUCER_EPOCH);
         }
-        if protocol == Protocol::V2 {
+        if protocol == TransactionProtocol::V2 {
             self.join(index);
         }
         if self.joined.contains(&index) { Ok(()) } else { refuse(ErrorCode::INVALID_TXN_STATE) }

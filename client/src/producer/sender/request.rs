@@ -10,7 +10,7 @@ use crate::cluster::{Cluster, Lane};
 use crate::config::{Acks, millis};
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::net::Connection;
-use crate::producer::buffer::Slot;
+use crate::producer::batch::Slot;
 use crate::producer::delivery::Ack;
 use crate::producer::sequence::Ticket;
 use crate::record::TopicPartition;
@@ -19,19 +19,19 @@ use crate::wire::call::decode_checked;
 use crate::wire::produce::Produce;
 
 /// What became of one batch of a request.
-pub(super) struct Reply {
+pub(super) struct BatchReply {
     pub(super) slot: Slot,
     pub(super) ticket: Ticket,
     pub(super) outcome: Result<Ack>,
 }
 
 #[derive(Default)]
-pub(super) struct Exchange {
+pub(super) struct ProduceExchange {
     tickets: Vec<(Slot, Ticket)>,
     batches: Vec<(TopicPartition, SealedBatch, Option<Stamp>)>,
 }
 
-impl Exchange {
+impl ProduceExchange {
     pub(super) fn add(
         &mut self,
         slot: Slot,
@@ -55,7 +55,7 @@ impl Exchange {
         versions: RangeInclusive<i16>,
         transactional_id: Option<&str>,
         acks: Acks,
-    ) -> impl Future<Output = Vec<Reply>> + use<> {
+    ) -> impl Future<Output = Vec<BatchReply>> + use<> {
         let produce = Produce {
             transactional_id,
             acks: match acks {
@@ -92,7 +92,7 @@ impl Exchange {
             let blame = |error: Error| error.with_api("Produce").with_broker(&address);
             let outcomes = outcomes.into_iter().map(|outcome| outcome.map_err(blame));
             let paired = self.tickets.into_iter().zip(outcomes);
-            paired.map(|((slot, ticket), outcome)| Reply { slot, ticket, outcome }).collect()
+            paired.map(|((slot, ticket), outcome)| BatchReply { slot, ticket, outcome }).collect()
         }
     }
 }
