@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
+use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::history::{Event, Group};
+use super::job::{Job, Orders, PARTITIONS, Role};
 use super::journal::Journal;
 use super::patience::PATIENCE;
-use super::workload::{Job, Role};
 
 /// A place in the workload, which one process after another fills.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,14 +57,15 @@ impl Process {
         let _ = kill_process(Pid::from_child(&self.child), signal);
     }
 
-    fn tell(&mut self, line: &str) {
+    fn tell(&mut self, message: &impl Serialize) {
+        let line = serde_json::json!(message);
         // If it is dead, that is noticed when it is dropped.
         let _ = self.child.stdin.as_mut().map(|input| writeln!(input, "{line}"));
     }
 
     /// Asks it to close its client, and waits for that as long as it is worth it.
-    pub(super) fn finish(mut self) -> impl Future<Output = ()> {
-        self.tell("finish");
+    pub(super) fn finish(mut self, orders: Orders) -> impl Future<Output = ()> {
+        self.tell(&Orders { finish: true, ..orders });
         self.may_end = true;
         let deadline = Instant::now() + PATIENCE;
         async move {
@@ -97,11 +99,14 @@ pub(super) struct Crew {
     pipe: PipeWriter,
     seated: RefCell<BTreeMap<Seat, Process>>,
     started: Cell<u64>,
+    orders: RefCell<Orders>,
 }
 
 impl Crew {
     pub(super) fn start(template: Job, journal: Journal, pipe: PipeWriter) -> Result<Self> {
-        let crew = Self { template, journal, pipe, seated: RefCell::default(), started: 0.into() };
+        let orders = RefCell::new(Orders { partitions: PARTITIONS, ..Orders::default() });
+        let (seated, started) = Default::default();
+        let crew = Self { template, journal, pipe, seated, started, orders };
         for role in Role::ALL {
             crew.fill(Seat { role, number: Seat::STEADY })?;
             crew.fill(Seat { role, number: Seat::RESTLESS })?;
@@ -134,22 +139,43 @@ impl Crew {
             .context("cannot start a client's process")?;
         let journal = self.journal.clone();
         let mut process = Process { name: name.clone(), child, journal, may_end: false };
-        process.tell(&serde_json::to_string(&job)?);
+        process.tell(&job);
         self.seat(seat, process);
         Ok(name)
     }
 
-    pub(super) fn seat(&self, seat: Seat, process: Process) {
+    pub(super) fn seat(&self, seat: Seat, mut process: Process) {
+        process.tell(&self.orders());
         self.seated.borrow_mut().insert(seat, process);
+    }
+
+    pub(super) fn orders(&self) -> Orders {
+        self.orders.borrow().clone()
+    }
+
+    /// A process that is out of its seat hears of it when it is back.
+    pub(super) fn order(&self, change: impl FnOnce(&mut Orders)) {
+        change(&mut self.orders.borrow_mut());
+        self.seated.borrow_mut().values_mut().for_each(|process| process.tell(&self.orders()));
+    }
+
+    pub(super) fn names(&self, roles: &[Role]) -> Vec<String> {
+        let seated = self.seated.borrow();
+        let wanted = seated.iter().filter(|(seat, _)| roles.contains(&seat.role));
+        wanted.map(|(_, process)| process.name.clone()).collect()
     }
 
     pub(super) fn take(&self, seat: Seat) -> Option<Process> {
         self.seated.borrow_mut().remove(&seat)
     }
 
-    pub(super) fn take_all(&self, roles: &[Role]) -> Vec<Process> {
+    /// Has these roles finish side by side.
+    pub(super) async fn finish(&self, roles: &[Role]) {
         let mut seats = Vec::from_iter(self.seated.borrow().keys().copied());
         seats.retain(|seat| roles.contains(&seat.role));
-        seats.into_iter().filter_map(|seat| self.take(seat)).collect()
+        let processes = seats.into_iter().filter_map(|seat| self.take(seat));
+        for ending in Vec::from_iter(processes.map(|process| process.finish(self.orders()))) {
+            ending.await;
+        }
     }
 }

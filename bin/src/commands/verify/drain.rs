@@ -8,12 +8,12 @@ use klamm::admin::Admin;
 use klamm::{Offsets, TopicPartition};
 
 use super::check::Logs;
-use super::crew::{Crew, Process};
+use super::crew::Crew;
 use super::history::{Entry, Event, Group, Topic};
+use super::job::{Prefix, Role};
 use super::journal::Journal;
 use super::logs;
 use super::patience::watch;
-use super::workload::{Prefix, Role};
 
 pub(super) struct Drain<'a> {
     pub(super) admin: &'a Admin,
@@ -24,10 +24,7 @@ pub(super) struct Drain<'a> {
 
 impl Drain<'_> {
     pub(super) async fn run(&self) -> Result<()> {
-        let writers = self.crew.take_all(&[Role::Producer, Role::Transactor]);
-        let names = writers.iter().map(|writer| writer.name.clone()).collect();
-        self.journal.record(Event::Healed { writers: names });
-        finish(writers).await;
+        self.crew.finish(&Role::WRITERS).await;
         for topic in Topic::ALL {
             let entries = self.read_settled(topic).await?;
             let ends = Logs::new(&entries).readable_ends(topic);
@@ -42,7 +39,7 @@ impl Drain<'_> {
 
     /// The topic's log, once its transactions have ended.
     async fn read_settled(&self, topic: Topic) -> Result<Vec<Entry>> {
-        let partitions = self.prefix.partitions(topic);
+        let partitions = self.prefix.partitions(topic, self.crew.orders().partitions);
         let marks = async || Ok(self.admin.watermarks(&partitions).await?);
         watch(marks, |marks| marks.values().all(|mark| mark.last_stable == mark.high)).await?;
         let mut entries = Vec::new();
@@ -67,13 +64,7 @@ impl Drain<'_> {
             let (partition, offset) = (name.partition(), committed.offset());
             self.journal.record(Event::FinalOffset { group, partition, offset });
         }
-        finish(self.crew.take_all(&[Role::Member(group)])).await;
+        self.crew.finish(&[Role::Member(group)]).await;
         Ok(())
-    }
-}
-
-async fn finish(processes: Vec<Process>) {
-    for ending in Vec::from_iter(processes.into_iter().map(Process::finish)) {
-        ending.await;
     }
 }

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 const FORMAT: &str = "klamm-history";
-const VERSION: u64 = 1;
+/// Version 1 has one `healed`, with no deadline, and no `dropped_connection_used`.
+const VERSION: u64 = 2;
 
 /// The first line. It says how the run was set up.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -55,7 +56,8 @@ impl Header {
         let mut json: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
         ensure!(json["format"] == FORMAT, "it is not a history of klamm verify");
         let version = &json["version"];
-        ensure!(*version == VERSION, "its version is {version}, and this release reads {VERSION}");
+        let is_known = version.as_u64().is_some_and(|version| (1..=VERSION).contains(&version));
+        ensure!(is_known, "its version is {version}, and this release reads 1 to {VERSION}");
         serde_json::from_value(json["run"].take()).context("line 1")
     }
 }
@@ -89,6 +91,11 @@ impl Group {
         if self == Self::Second { Topic::Middle } else { Topic::Source }
     }
 
+    /// The stage that writes to this topic.
+    pub(super) fn writing(topic: Topic) -> Option<Self> {
+        Self::ALL.into_iter().find(|stage| stage.output() == Some(topic))
+    }
+
     pub(super) fn output(self) -> Option<Topic> {
         match self {
             Self::Readers => None,
@@ -113,6 +120,14 @@ pub(super) struct Usage {
     pub(super) memory_kib: Option<u64>,
     pub(super) tasks: u64,
     pub(super) sockets: Option<u64>,
+}
+
+/// Who else must be working again after a round of faults, where, and how soon.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct RecoveryDeadline {
+    pub(super) members: Vec<String>,
+    pub(super) partitions: u8,
+    pub(super) within_ms: u64,
 }
 
 /// An intent is written before the operation starts, so a killed client leaves nothing unrecorded.
@@ -193,9 +208,17 @@ pub(super) enum Event {
     Hung {
         process: String,
     },
-    /// The faults are over, and each of these writers has yet to show that it can write.
+    /// A request came on a connection that the network had dropped while it was idle.
+    DroppedConnectionUsed {
+        process: String,
+        api: String,
+        idle_ms: u64,
+    },
+    /// The faults of a round are over, and each client has yet to show that it works.
     Healed {
         writers: Vec<String>,
+        #[serde(flatten)]
+        deadline: Option<RecoveryDeadline>,
     },
 
     /// The logs as the brokers hold them at the end, each in the order of its offsets.
@@ -223,7 +246,7 @@ pub(super) enum Event {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Entry {
-    /// Milliseconds since the Unix epoch. They are for people: the checker goes by the lines' order.
+    /// Milliseconds since the Unix epoch. Only the time of a recovery is taken from them.
     pub(super) at: u64,
     pub(super) client: String,
     #[serde(flatten)]
@@ -292,7 +315,7 @@ mod tests {
         for (text, reason) in [
             (String::new(), "not a history"),
             ("[1]".into(), "not a history"),
-            (header.replace("\"version\":1", "\"version\":2"), "its version is 2"),
+            (header.replace("\"version\":2", "\"version\":3"), "its version is 3"),
             (format!("{header}{abort}\n{{\"at\""), "line 3"),
             (format!("{header}{abort}\n"), "did not finish"),
         ] {

@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, PipeWriter, Write};
+use std::io::{self, BufRead, BufReader, PipeWriter, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::SystemTime;
+
+use tokio::sync::broadcast;
 
 use super::history::{Entry, Event, Header};
 
@@ -46,15 +48,31 @@ impl Journal {
 /// Copies the pipe into the file.
 pub(super) struct Recorder {
     pipe: PipeWriter,
+    lines: broadcast::Sender<String>,
     copying: JoinHandle<io::Result<()>>,
 }
 
 impl Recorder {
     pub(super) fn start(mut file: File, header: &Header) -> io::Result<Self> {
-        let (mut events, pipe) = io::pipe()?;
+        let (events, pipe) = io::pipe()?;
         file.write_all(header.to_line().as_bytes())?;
-        let copying = std::thread::spawn(move || io::copy(&mut events, &mut file).map(drop));
-        Ok(Self { pipe, copying })
+        let lines = broadcast::Sender::new(1 << 16);
+        let followers = lines.clone();
+        let copying = std::thread::spawn(move || {
+            BufReader::new(events).lines().try_for_each(|line| {
+                let line = line? + "\n";
+                file.write_all(line.as_bytes())?;
+                // Mostly nobody follows.
+                let _ = followers.send(line);
+                Ok(())
+            })
+        });
+        Ok(Self { pipe, lines, copying })
+    }
+
+    /// The lines that are written from now on.
+    pub(super) fn follow(&self) -> broadcast::Receiver<String> {
+        self.lines.subscribe()
     }
 
     pub(super) fn pipe(&self) -> io::Result<PipeWriter> {

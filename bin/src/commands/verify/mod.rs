@@ -5,6 +5,7 @@ mod crew;
 mod drain;
 mod faults;
 mod history;
+mod job;
 mod journal;
 mod logs;
 mod patience;
@@ -26,9 +27,10 @@ use crate::globals::Globals;
 use crate::interrupt::Interrupt;
 use crate::local_kafka;
 use crate::{parse, ui};
+use faults::Connections;
 use history::{GroupProtocol, Header, History};
+use job::{Job, Prefix, Role};
 use run::Run;
-use workload::{Job, Prefix, Role};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,7 +44,7 @@ It exits with 1 if it finds an anomaly.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Start a cluster of its own, and kill and freeze its brokers too
+    /// Start a cluster of its own, and harm its brokers too
     #[arg(long)]
     sandbox: bool,
     /// How long the faults go on
@@ -152,7 +154,8 @@ impl Args {
                 async move { client.dial(&address, drop).await.map_err(std::io::Error::other) }
             });
         }
-        let proxy = proxy.start().await?;
+        let connections = Connections::default();
+        let proxy = connections.start_proxy(proxy).await?;
         let job = Job {
             bootstrap: proxy.bootstrap().to_owned(),
             prefix,
@@ -165,11 +168,21 @@ impl Args {
             verbose: globals.verbose,
             seed,
         };
-        Ok(Run { header, duration: self.duration, job, admin, sandbox, proxy })
+        let brokers = brokers.iter().map(|broker| broker.id).collect();
+        Ok(Run {
+            header,
+            duration: self.duration,
+            job,
+            admin,
+            sandbox,
+            brokers,
+            proxy,
+            connections,
+        })
     }
 
     async fn start_sandbox(&self, prefers_first_protocol: bool) -> Result<Arc<Sandbox>> {
-        let mut builder = Sandbox::builder().brokers(self.brokers.into());
+        let mut builder = faults::configure(Sandbox::builder().brokers(self.brokers.into()));
         // Otherwise the release's own, as Kafka 3 has only the first.
         if let Some(version) = self.transaction_version.or(prefers_first_protocol.then_some(1)) {
             builder = builder.transaction_version(version);

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::check::{Anomaly, Kind};
+use super::check::{Anomaly, Kind, recoveries};
 use super::history::{Event, Header, History, Outcome, Usage, line_number};
 use crate::ui::{Stdout, Table, counted, safe, thousands};
 
@@ -27,6 +27,8 @@ struct Summary<'a> {
     fatal_errors: u64,
     faults_by_kind: BTreeMap<&'a str, u64>,
     anomalies_by_kind: BTreeMap<Kind, u64>,
+    /// For each round of faults, how long it took until every client worked again, if all did.
+    recoveries_ms: Vec<Option<u64>>,
     usage: Option<Growth>,
     run: Option<&'a Header>,
 }
@@ -104,6 +106,7 @@ impl<'a> Summary<'a> {
         }
         let count = |wanted| outcomes.values().filter(|outcome| **outcome == wanted).count() as u64;
         (summary.committed, summary.unknown) = (count(Outcome::Done), count(Outcome::Unknown));
+        summary.recoveries_ms = recoveries(entries).map(|recovery| recovery.took_ms()).collect();
         Self { transactions: outcomes.len() as u64, run: Some(header), ..summary }
     }
 
@@ -126,6 +129,14 @@ impl<'a> Summary<'a> {
         out.line(counted(self.faults, "fault"))?;
         for (kind, count) in &self.faults_by_kind {
             out.line(format_args!("{count:>7} {}", safe(kind)))?;
+        }
+        if let Some(slowest) = self.recoveries_ms.iter().flatten().max() {
+            out.line(format_args!(
+                "Every client worked again after {} of {}, within {:.1} s",
+                self.recoveries_ms.iter().flatten().count(),
+                counted(self.recoveries_ms.len() as u64, "round"),
+                *slowest as f64 / 1_000.0,
+            ))?;
         }
         if let Some(Growth { clients, start, end }) = &self.usage {
             let mut table =

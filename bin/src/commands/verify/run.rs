@@ -9,15 +9,16 @@ use fastrand::Rng;
 use klamm::admin::{Admin, NewTopic};
 use klamm::{ErrorCode, ErrorKind};
 use klamm_fixtures::{Proxy, Sandbox};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
+use super::check::Recovery;
 use super::crew::Crew;
 use super::drain::Drain;
-use super::faults::Faults;
-use super::history::{Group, Header, Topic};
+use super::faults::{self, Connections, Round};
+use super::history::{Entry, Event, Group, Header, RecoveryDeadline, Topic};
+use super::job::{Job, PARTITIONS, Role};
 use super::journal::{Journal, Recorder};
-use super::patience::watch;
-use super::workload::{Job, PARTITIONS};
+use super::patience::{PATIENCE, watch};
 use crate::ending::for_each;
 use crate::interrupt::Interrupt;
 use crate::ui::Progress;
@@ -25,13 +26,23 @@ use crate::ui::Progress;
 /// A group cannot be deleted until the sessions of its killed members have timed out.
 const GROUP_PATIENCE: Duration = Duration::from_secs(90);
 
+/// Long enough for offsets to expire, and for more faults after that.
+const ROUND: Duration = Duration::from_secs(100);
+
+/// How soon after a round every client must work again, in the sandbox. A member whose JoinGroup
+/// the last fault swallowed waits 23 s for the reply. The rest is for the rebalance, for a record to
+/// pass both stages, and for a busy machine.
+const RECOVERY: Duration = Duration::from_secs(35);
+
 pub(super) struct Run {
     pub(super) header: Header,
     pub(super) duration: Duration,
     pub(super) job: Job,
     pub(super) admin: Admin,
     pub(super) sandbox: Option<Arc<Sandbox>>,
+    pub(super) brokers: Vec<i32>,
     pub(super) proxy: Proxy,
+    pub(super) connections: Connections,
 }
 
 impl Run {
@@ -48,7 +59,8 @@ impl Run {
         let (admin, prefix) = (&self.admin, &self.job.prefix);
         let replicas = self.header.brokers.min(3) as i16;
         for topic in Topic::ALL {
-            let topic = NewTopic::new(prefix.name(topic)).partitions(PARTITIONS).replicas(replicas);
+            let topic =
+                NewTopic::new(prefix.name(topic)).partitions(PARTITIONS.into()).replicas(replicas);
             admin.create_topic(topic.config("cleanup.policy", "delete")).await?;
         }
         let journal = &Journal::new("verify", recorder.pipe()?);
@@ -56,17 +68,52 @@ impl Run {
 
         let spinner = Progress::spinner("Running the workloads under faults");
         // The clock starts when records flow, however long a cold cluster takes to get there.
-        let sink = prefix.partitions(Topic::Sink);
+        let sink = prefix.partitions(Topic::Sink, PARTITIONS);
         let marks = async || Ok(admin.watermarks(&sink).await?);
         watch(marks, |marks| marks.values().any(|mark| mark.last_stable > 0)).await?;
-        let (sandbox, proxy) = (self.sandbox.as_ref(), &self.proxy);
-        let end = Instant::now() + self.duration;
-        let faults = Faults { sandbox, proxy, admin, crew, prefix, journal, end };
-        faults.run(&mut Rng::with_seed(self.job.seed)).await?;
+        let Self { sandbox, proxy, connections, brokers, .. } = self;
+        let (sandbox, mut rng) = (sandbox.as_ref(), Rng::with_seed(self.job.seed));
+        let last_end = Instant::now() + self.duration;
+        loop {
+            let end = last_end.min(Instant::now() + ROUND);
+            let round =
+                Round { sandbox, proxy, connections, admin, brokers, crew, prefix, journal, end };
+            faults::run(&round, &mut rng).await?;
+            self.await_recovery(crew, journal, recorder).await;
+            connections.take_uses_of_dropped().into_iter().for_each(|event| journal.record(event));
+            if Instant::now() >= last_end {
+                break;
+            }
+        }
         drop(spinner);
 
         let _spinner = Progress::spinner("Waiting for the workloads to catch up");
         Drain { admin, crew, prefix, journal }.run().await
+    }
+
+    /// It waits beyond the deadline, so that the history tells a slow client from one that is stuck.
+    async fn await_recovery(&self, crew: &Crew, journal: &Journal, recorder: &Recorder) {
+        // Another cluster has its own timers, such as the session of a KIP-848 member.
+        let within = if self.sandbox.is_some() { RECOVERY } else { PATIENCE };
+        let deadline = Some(RecoveryDeadline {
+            members: crew.names(&Role::MEMBERS),
+            partitions: crew.orders().partitions,
+            within_ms: within.as_millis() as u64,
+        });
+        let mut lines = recorder.follow();
+        journal.record(Event::Healed { writers: crew.names(&Role::WRITERS), deadline });
+        let recovered = async {
+            let mut recovery: Option<Recovery> = None;
+            while recovery.as_ref().and_then(Recovery::took_ms).is_none() {
+                let line = lines.recv().await.unwrap_or_default();
+                let Ok(entry) = serde_json::from_str::<Entry>(&line) else { continue };
+                match &mut recovery {
+                    Some(recovery) => recovery.handle_entry(&entry),
+                    None => recovery = Recovery::begin(0, &entry),
+                }
+            }
+        };
+        let _ = timeout(within + RECOVERY, recovered).await;
     }
 
     async fn remove_traces(&self) -> Result<()> {

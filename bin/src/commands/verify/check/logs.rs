@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Line;
+use super::anomaly::Line;
 use crate::commands::verify::history::{Entry, Event, Topic};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -6,8 +6,8 @@
 
 use std::collections::HashMap;
 
+use super::anomaly::{Findings, Kind, Line};
 use super::writes::Writes;
-use super::{Findings, Kind, Line};
 use crate::commands::verify::history::{Entry, Event, Group, Outcome};
 
 /// The least that a partition's committed offset can be.
@@ -85,7 +85,7 @@ pub(super) fn check(entries: &[Entry], writes: &Writes<'_>, findings: &mut Findi
             }
             Event::Committed { transaction, outcome: Outcome::Done } => {
                 for write in writes.of_transaction(client, transaction) {
-                    let stage = Group::ALL.into_iter().find(|it| it.output() == Some(write.topic));
+                    let stage = Group::writing(write.topic);
                     if let (Some(stage), Some(input)) = (stage, write.input) {
                         let floor = floors.of(stage, write.partition);
                         floor.raise(*floor, input.saturating_add(1), line);

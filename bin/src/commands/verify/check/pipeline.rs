@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use super::anomaly::{Findings, Kind};
 use super::logs::{Log, Logs, Stored};
 use super::progress::final_offsets;
 use super::writes::Writes;
-use super::{Findings, Kind};
 use crate::commands::verify::history::{Entry, Group};
 
 pub(super) fn check(

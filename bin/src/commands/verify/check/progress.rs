@@ -1,11 +1,15 @@
-//! Whether everything got going again once the faults were over.
+//! Whether every client stayed alive, and the run left nothing undone.
 
 use std::collections::{HashMap, HashSet};
 
+use super::anomaly::{Findings, Kind, Line};
 use super::logs::{Fate, Logs};
 use super::writes::Writes;
-use super::{Findings, Kind, Line};
 use crate::commands::verify::history::{Entry, Event, Group};
+
+/// The clients are told to close a connection after 3 idle seconds. To the proxy it can seem idle
+/// for longer, by an outage that holds its last reply (7 s), a freeze (10 s) and a slow machine.
+const MAX_IDLE_MS: u64 = 25_000;
 
 pub(super) fn check(
     entries: &[Entry],
@@ -17,7 +21,8 @@ pub(super) fn check(
         writes.successful().map(|write| (write.client, write.line)).collect();
     for (line, entry) in entries.iter().enumerate() {
         match &entry.event {
-            Event::Healed { writers } => {
+            // With a deadline, it is checked as a recovery.
+            Event::Healed { writers, deadline: None } => {
                 for writer in writers {
                     let latest = latest_success.get(writer.as_str()).copied();
                     if latest.is_none_or(|latest| latest < line) {
@@ -31,6 +36,11 @@ pub(super) fn check(
             }
             Event::Hung { process } => {
                 findings.add(Kind::NoProgress, format!("{process} never finished"), [line]);
+            }
+            Event::DroppedConnectionUsed { process, api, idle_ms } if *idle_ms > MAX_IDLE_MS => {
+                let seconds = idle_ms / 1_000;
+                let what = format!("{process} sent {api} on a connection idle for {seconds} s");
+                findings.add(Kind::IdleConnection, what, [line]);
             }
             _ => {}
         }

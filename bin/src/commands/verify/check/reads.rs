@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::anomaly::{Findings, Kind, Line};
 use super::logs::{Fate, Logs, Stored};
-use super::{Findings, Kind, Line};
 use crate::commands::verify::history::{Entry, Event, Group, Topic};
 
 pub(super) fn check(entries: &[Entry], logs: &Logs<'_>, findings: &mut Findings) {

@@ -1,16 +1,16 @@
 //! Each test spoils a sound history in one way, and expects exactly that to be found.
 
 use super::{Kind, check};
-use crate::commands::verify::history::{Entry, Event, Group, Outcome, Topic};
+use crate::commands::verify::history::{Entry, Event, Group, Outcome, RecoveryDeadline, Topic};
 
 /// Two plain records and a committed transaction with an aborted one in between, all read and taken
-/// through both stages. A line is a client, an event and its fields.
+/// through both stages. A line is a client, an event, its fields, and perhaps `@` and a time.
 const SOUND: &str = "
     p send a source - -
     p sent a done 0
     t send x source 1 -
     t abort 1
-    verify healed p t
+    verify healed p,t
     t send b source 2 -
     t send c source 2 -
     t commit 2
@@ -68,8 +68,10 @@ fn entry(line: &str) -> Entry {
     fn name<T: serde::de::DeserializeOwned>(word: &str) -> T {
         serde_json::from_value(word.into()).unwrap()
     }
+    let (line, at) = line.split_once('@').unwrap_or((line, "0"));
     let words: Vec<&str> = line.split_whitespace().collect();
     let (number, count) = (|word: &str| word.parse().unwrap(), |word: &str| word.parse().unwrap());
+    let list = |word: &str| word.split(',').map(str::to_owned).collect();
     let partition = 0;
     let event = match words[1..] {
         ["send", value, topic, transaction, input] => Event::Send {
@@ -106,9 +108,17 @@ fn entry(line: &str) -> Entry {
         ["fetched", request, offset] => {
             Event::FetchedOffset { request: count(request), partition, offset: number(offset) }
         }
-        ["healed", ref writers @ ..] => {
-            Event::Healed { writers: writers.iter().map(|name| name.to_string()).collect() }
+        ["healed", writers] => Event::Healed { writers: list(writers), deadline: None },
+        ["healed", writers, members, partitions] => {
+            let (members, partitions) = (list(members), partitions.parse().unwrap());
+            let deadline = Some(RecoveryDeadline { members, partitions, within_ms: 1_000 });
+            Event::Healed { writers: list(writers), deadline }
         }
+        ["used", process, idle_ms] => Event::DroppedConnectionUsed {
+            process: process.into(),
+            api: "JoinGroup".into(),
+            idle_ms: count(idle_ms),
+        },
         ["crashed", process] => Event::Crashed { process: process.into(), status: "101".into() },
         ["hung", process] => Event::Hung { process: process.into() },
         ["stored", topic, offset, value, producer] => Event::Stored {
@@ -130,7 +140,7 @@ fn entry(line: &str) -> Entry {
         }
         _ => panic!("no such event: {line}"),
     };
-    Entry { at: 0, client: words[0].into(), event }
+    Entry { at: count(at), client: words[0].into(), event }
 }
 
 /// Replaces lines of the sound history, each by any number of others that semicolons separate.
@@ -274,4 +284,61 @@ fn a_silent_writer_a_lagging_group_and_an_endless_transaction_are_no_progress() 
 #[test]
 fn a_client_that_dies_by_itself_is_a_crash() {
     assert_finds(&[Kind::Crash], &[("END", "verify crashed p")]);
+}
+
+/// The edits that give the sound history a deadline for its recovery, and then these.
+fn with_deadline<'a>(edits: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
+    let deadline = ("healed p,t", "healed p,t r,f,s 1");
+    [&[deadline, ("s commit 1", "s commit 1; s committed 1 done")], edits].concat()
+}
+
+#[test]
+fn a_recovery_may_take_until_its_deadline() {
+    assert_finds(&[], &with_deadline(&[("p sent d done 6", "p sent d done 6 @1000")]));
+    let late = with_deadline(&[("p sent d done 6", "p sent d done 6 @1001")]);
+    assert_finds(&[Kind::NoProgress], &late);
+    // The member is late, and so is its group.
+    let late = with_deadline(&[("f committed 1 done", "f committed 1 done @1001")]);
+    assert_finds(&[Kind::NoProgress; 2], &late);
+}
+
+#[test]
+fn every_member_must_work_again_although_its_group_does() {
+    let anomalies = check(&edited(&with_deadline(&[("r,f,s", "r,q,f,s")])));
+    let [found] = &anomalies[..] else { panic!("{anomalies:#?}") };
+    assert_eq!(found.what, "q did not work again, with 1 s allowed");
+}
+
+#[test]
+fn every_writer_and_group_must_work_again_in_every_partition() {
+    assert_finds(&[Kind::NoProgress; 5], &with_deadline(&[("r,f,s 1", "r,f,s 2")]));
+}
+
+#[test]
+fn a_commit_of_nothing_new_and_an_uncommitted_write_are_no_recovery() {
+    let again = "q read readers 6 d; q commit_offset 1 0; q committed_offset 1; r fetch 1 readers";
+    let edits = [("r,f,s", "r,q,f,s"), ("r fetch 1 readers", again)];
+    assert_finds(&[Kind::NoProgress], &with_deadline(&edits));
+    let stored = ("t committed 2 done", "t sent b done 3; t committed 2 unknown");
+    assert_finds(&[Kind::NoProgress], &with_deadline(&[stored]));
+}
+
+#[test]
+fn work_from_before_a_round_ended_does_not_count_for_it() {
+    let second = ("p sent d done 6", "verify healed p r 1; p sent d done 6");
+    let anomalies = check(&edited(&with_deadline(&[second])));
+    let of_p = anomalies.iter().filter(|found| found.what.starts_with("p did not work again"));
+    assert_eq!(of_p.count(), 2, "{anomalies:#?}");
+}
+
+#[test]
+fn a_connection_must_not_be_trusted_long_after_it_should_have_been_closed() {
+    assert_finds(&[], &[("END", "verify used r 25000")]);
+    assert_finds(&[Kind::IdleConnection], &[("END", "verify used r 25001")]);
+}
+
+#[test]
+fn an_offset_that_has_expired_has_moved_back() {
+    assert_finds(&[Kind::OffsetMovedBack], &[("END", "g fetch 1 first; g fetched 1 -1")]);
+    assert_finds(&[Kind::OffsetMovedBack], &[("END", "r fetch 4 readers; r fetched 4 -1")]);
 }

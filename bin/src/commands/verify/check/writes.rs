@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use super::anomaly::{Findings, Kind, Line};
 use super::logs::{Logs, Stored};
-use super::{Findings, Kind, Line};
 use crate::commands::verify::history::{Entry, Event, Outcome, Topic};
 
 pub(super) struct Write<'a> {

@@ -1,56 +1,113 @@
-//! Brokers of the sandbox that are killed or frozen, and leaders and coordinators that move. Only
-//! one broker is down at a time, which is what three replicas are meant to survive.
+//! Changes to the cluster. Partitions are added on any, and all else happens only in the sandbox.
+//! Only one broker is down at a time, which is what three replicas are meant to survive.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use fastrand::Rng;
+use klamm::ErrorCode;
 use klamm::admin::{Admin, Recipient};
 use klamm::wire::Value;
-use klamm_fixtures::Sandbox;
+use klamm_fixtures::{Broker, Sandbox, SandboxError};
 
-use super::{Faults, one_of, seconds};
+use super::round::{Round, one_of, seconds};
 use crate::commands::verify::history::Topic;
 use crate::commands::verify::logs::ask;
+use crate::commands::verify::patience::watch;
 
 /// A coordinator is the leader of a partition of one of these.
 const COORDINATORS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
 
-pub(super) async fn strike(
-    faults: &Faults<'_>,
-    sandbox: &Arc<Sandbox>,
-    rng: &mut Rng,
-) -> Result<()> {
+/// More would only cost time.
+const MAX_PARTITIONS: u8 = 12;
+
+pub(super) async fn strike(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
+    let (sandbox, choice) = match (round.sandbox, rng.u8(..15)) {
+        (_, 13..) => return add_partition(round).await,
+        (None, _) => return Ok(()),
+        (Some(sandbox), choice) => (sandbox, choice),
+    };
     let index = rng.usize(..sandbox.brokers().len());
     let (broker, time) = (&sandbox.brokers()[index], seconds(rng, 1.0, 7.0));
     let detail = format!("broker {} for {time:.1?}", broker.id());
-    match rng.u8(..6) {
-        0 => {
-            faults.record("broker_killed", detail);
+    match choice {
+        0..2 => {
+            round.record("broker_killed", detail);
             broker.kill()?;
-            faults.wait(time).await;
-            let sandbox = sandbox.clone();
-            tokio::task::spawn_blocking(move || sandbox.brokers()[index].restart()).await??;
+            round.wait(time).await;
+            call(sandbox, index, Broker::restart).await?;
         }
-        1 => {
-            faults.record("broker_frozen", detail);
+        2..4 => {
+            round.record("broker_frozen", detail);
             broker.freeze()?;
-            faults.wait(time).await;
+            round.wait(time).await;
             broker.thaw()?;
         }
-        2 | 3 => {
-            let topic = faults.prefix.name(one_of(rng, &Topic::ALL));
-            move_leaders(faults, "leaders_moved", &topic).await;
+        4 => roll(round, sandbox).await?,
+        5..9 => {
+            let topic = round.prefix.name(one_of(rng, &Topic::ALL));
+            move_leaders(round, "leaders_moved", &topic).await;
         }
-        _ => move_leaders(faults, "coordinators_moved", one_of(rng, &COORDINATORS)).await,
+        _ => move_leaders(round, "coordinators_moved", one_of(rng, &COORDINATORS)).await,
     }
     Ok(())
 }
 
+/// For a method that takes seconds, during which the other faults go on.
+async fn call(
+    sandbox: &Arc<Sandbox>,
+    index: usize,
+    method: fn(&Broker) -> Result<(), SandboxError>,
+) -> Result<()> {
+    let sandbox = sandbox.clone();
+    Ok(tokio::task::spawn_blocking(move || method(&sandbox.brokers()[index])).await??)
+}
+
+/// As an operator does it: a controlled shutdown of each broker, once every replica is in sync.
+async fn roll(round: &Round<'_>, sandbox: &Arc<Sandbox>) -> Result<()> {
+    let lagging = async || {
+        let topics = round.admin.list_topics().await?;
+        let partitions = topics.iter().flat_map(|topic| &topic.partitions);
+        Ok(partitions.filter(|it| it.in_sync_replicas.len() < it.replicas.len()).count())
+    };
+    for (index, broker) in sandbox.brokers().iter().enumerate() {
+        if watch(lagging, |count| *count == 0).await? > 0 || round.time_left().is_zero() {
+            break;
+        }
+        round.record("rolling_restart", format_args!("broker {}", broker.id()));
+        call(sandbox, index, Broker::stop).await?;
+        call(sandbox, index, Broker::restart).await?;
+    }
+    Ok(())
+}
+
+/// A record keeps its partition's number, so the last topic grows first.
+async fn add_partition(round: &Round<'_>) -> Result<()> {
+    let total = round.crew.orders().partitions + 1;
+    let grow = async |topic| match round
+        .admin
+        .create_partitions(&round.prefix.name(topic), total.into())
+        .await
+    {
+        Err(error) if error.code() != Some(ErrorCode::INVALID_PARTITIONS) => Err(error.into()),
+        _ => Ok(()),
+    };
+    // The user may lack the right. But once a group can see the partition, there is no way back.
+    if total > MAX_PARTITIONS || grow(Topic::Sink).await.is_err() {
+        return Ok(());
+    }
+    for topic in [Topic::Middle, Topic::Source] {
+        watch(async || grow(topic).await, |()| true).await?;
+    }
+    round.record("partition_added", format_args!("making {total}"));
+    round.crew.order(|orders| orders.partitions = total);
+    Ok(())
+}
+
 /// The cluster may be in no state for it after the previous fault. Then there is no fault.
-async fn move_leaders(faults: &Faults<'_>, kind: &str, topic: &str) {
-    if let Ok(moved @ 1..) = elect_followers(faults.admin, topic).await {
-        faults.record(kind, format_args!("{moved} partitions of {topic}"));
+async fn move_leaders(round: &Round<'_>, kind: &str, topic: &str) {
+    if let Ok(moved @ 1..) = elect_followers(round.admin, topic).await {
+        round.record(kind, format_args!("{moved} partitions of {topic}"));
     }
 }
 

@@ -3,84 +3,64 @@
 
 mod brokers;
 mod clients;
+mod connections;
+mod expiry;
+mod metadata;
 mod network;
-
-use std::fmt::Display;
-use std::sync::Arc;
-use std::time::Duration;
+mod quotas;
+mod round;
 
 use anyhow::Result;
 use fastrand::Rng;
-use klamm::admin::Admin;
-use klamm_fixtures::{Proxy, Sandbox};
-use tokio::time::{Instant, sleep_until};
+use klamm_fixtures::SandboxBuilder;
 
-use super::crew::Crew;
-use super::history::Event;
-use super::journal::Journal;
-use super::workload::Prefix;
+pub(super) use connections::Connections;
+pub(super) use round::Round;
+use round::seconds;
 
-/// What the faults can get at.
-pub(super) struct Faults<'a> {
-    /// None for somebody's own cluster, whose brokers are left alone.
-    pub(super) sandbox: Option<&'a Arc<Sandbox>>,
-    pub(super) proxy: &'a Proxy,
-    pub(super) admin: &'a Admin,
-    pub(super) crew: &'a Crew,
-    pub(super) prefix: &'a Prefix,
-    pub(super) journal: &'a Journal,
-    pub(super) end: Instant,
+/// Gives a sandbox timers that are short enough for a round to outlast them.
+pub(super) fn configure(sandbox: SandboxBuilder) -> SandboxBuilder {
+    let settings = expiry::SETTINGS.into_iter().chain(quotas::SETTINGS);
+    settings.fold(sandbox, |sandbox, (key, value)| sandbox.set(key, value))
 }
 
-impl Faults<'_> {
-    /// Returns when the time is up and every fault has been undone.
-    pub(super) async fn run(&self, rng: &mut Rng) -> Result<()> {
-        let network = async |rng: &mut Rng| {
-            network::strike(self, rng).await;
-            Ok(())
-        };
-        tokio::try_join!(
-            self.lane(rng.fork(), 2.0, network),
-            self.lane(rng.fork(), 4.0, network),
-            self.lane(rng.fork(), 4.0, async |rng| clients::strike(self, rng).await),
-            self.lane(rng.fork(), 12.0, async |rng| match self.sandbox {
-                Some(sandbox) => brokers::strike(self, sandbox, rng).await,
-                None => Ok(()),
-            }),
-        )?;
+/// Returns when the round's time is up and every fault has been undone.
+pub(super) async fn run(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
+    let network = async |round: &Round<'_>, rng: &mut Rng| {
+        network::strike(round, rng).await;
         Ok(())
-    }
-
-    async fn lane(
-        &self,
-        mut rng: Rng,
-        longest_calm: f64,
-        strike: impl AsyncFn(&mut Rng) -> Result<()>,
-    ) -> Result<()> {
-        loop {
-            self.wait(seconds(&mut rng, longest_calm / 4.0, longest_calm)).await;
-            if Instant::now() >= self.end {
-                return Ok(());
-            }
-            strike(&mut rng.fork()).await?;
+    };
+    let lasting = async |round: &Round<'_>, rng: &mut Rng| {
+        match rng.u8(..5) {
+            0 => network::slow_down_broker(round, rng).await,
+            1 => network::drop_idle_connections(round),
+            _ => metadata::serve_stale(round, rng).await,
         }
-    }
-
-    /// No wait goes past the end of the run.
-    async fn wait(&self, time: Duration) {
-        sleep_until(self.end.min(Instant::now() + time)).await;
-    }
-
-    /// Only a fault that has really struck is recorded.
-    fn record(&self, kind: &str, detail: impl Display) {
-        self.journal.record(Event::Fault { kind: kind.into(), detail: detail.to_string() });
-    }
+        Ok(())
+    };
+    tokio::try_join!(
+        lane(round, rng.fork(), 2.0, network),
+        lane(round, rng.fork(), 4.0, network),
+        lane(round, rng.fork(), 4.0, lasting),
+        lane(round, rng.fork(), 4.0, clients::strike),
+        lane(round, rng.fork(), 12.0, brokers::strike),
+        lane(round, rng.fork(), 12.0, quotas::throttle),
+        expiry::idle_and_restart(round, rng.fork()),
+    )?;
+    Ok(())
 }
 
-fn seconds(rng: &mut Rng, least: f64, most: f64) -> Duration {
-    Duration::from_secs_f64(least + (most - least) * rng.f64())
-}
-
-fn one_of<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())]
+async fn lane(
+    round: &Round<'_>,
+    mut rng: Rng,
+    longest_calm: f64,
+    strike: impl AsyncFn(&Round<'_>, &mut Rng) -> Result<()>,
+) -> Result<()> {
+    loop {
+        round.wait(seconds(&mut rng, longest_calm / 4.0, longest_calm)).await;
+        if round.time_left().is_zero() {
+            return Ok(());
+        }
+        strike(round, &mut rng.fork()).await?;
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use klamm::{AckMode, Records, Result};
 
-use super::{Worker, pause};
+use super::worker::{Worker, pause};
 use crate::commands::verify::history::{Event, Group};
 
 pub(super) async fn run(worker: &Worker, rng: &mut Rng) -> Result<()> {
@@ -18,12 +18,12 @@ pub(super) async fn run(worker: &Worker, rng: &mut Rng) -> Result<()> {
     loop {
         let next = tokio::select! {
             biased;
-            () = worker.until_told_to_finish() => break,
+            () = worker.until(|orders| orders.stopped_group == Some(group)) => break,
             next = consumer.next() => next,
         };
         match next {
             Ok(Some(records)) => process(worker, &records, mode, rng).await,
-            Ok(None) => break,
+            Ok(None) => panic!("it has ended, though it was given no end"),
             Err(error) => worker.survive(error).await?,
         }
     }

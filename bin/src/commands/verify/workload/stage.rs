@@ -5,8 +5,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use klamm::{Result, Step, StepOutcome};
 
-use super::{SESSION_TIMEOUT, Worker, pause, tune_producer};
+use super::worker::{Worker, pause, tune_producer};
 use crate::commands::verify::history::{Event, Group, Outcome, Topic};
+use crate::commands::verify::job::SESSION_TIMEOUT;
 
 pub(super) async fn run(worker: &Worker, group: Group, output: Topic, rng: &mut Rng) -> Result<()> {
     let prefix = &worker.job.prefix;
@@ -23,12 +24,12 @@ pub(super) async fn run(worker: &Worker, group: Group, output: Topic, rng: &mut 
     loop {
         let next = tokio::select! {
             biased;
-            () = worker.until_told_to_finish() => break,
+            () = worker.until(|orders| orders.stopped_group == Some(group)) => break,
             next = processor.next() => next,
         };
         match next {
             Ok(Some(step)) => take(worker, step, (group, output), rng).await,
-            Ok(None) => break,
+            Ok(None) => panic!("it has ended, though it was given no end"),
             Err(error) => worker.survive(error).await?,
         }
     }

@@ -7,15 +7,16 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use crate::commands::verify::history::{Event, Usage};
+use crate::commands::verify::job::Orders;
 use crate::commands::verify::journal::Journal;
 
 /// Also the time that a client has to warm up before its first sample.
 const INTERVAL: Duration = Duration::from_secs(5);
 
-pub(super) async fn report(journal: Journal, finish: watch::Receiver<bool>) {
+pub(super) async fn report(journal: Journal, orders: watch::Receiver<Orders>) {
     loop {
         tokio::time::sleep(INTERVAL).await;
-        if *finish.borrow() {
+        if orders.borrow().finish {
             return;
         }
         let tasks = Handle::current().metrics().num_alive_tasks() as u64;

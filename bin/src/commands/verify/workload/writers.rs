@@ -1,5 +1,5 @@
 //! The idempotent and the transactional writer. Once told to finish, each goes on until one more
-//! write has succeeded, to show that it has recovered.
+//! write has succeeded.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use fastrand::Rng;
 use klamm::{Delivery, Recovery, Result, Transaction, TransactionalProducer, Written};
 use tokio::sync::mpsc;
 
-use super::{PARTITIONS, Worker, pause, tune_producer};
+use super::worker::{Worker, pause, tune_producer};
 use crate::commands::verify::history::{Event, Outcome, Topic};
 
 /// A frozen writer outlasts it now and then.
@@ -18,9 +18,11 @@ pub(super) async fn produce(worker: &Worker, rng: &mut Rng) -> Result<()> {
     // Sending does not wait for answers, so that several batches are in flight when a fault strikes.
     let (underway, mut deliveries) = mpsc::channel::<(String, Result<Delivery>, bool)>(32);
     let send = async {
+        let mut partition = 0;
         loop {
+            until_not_idle(worker).await;
             let is_last = worker.should_finish();
-            let (value, record) = worker.announce(anywhere(rng), None, None);
+            let (value, record) = worker.announce(advance(worker, &mut partition, rng), None, None);
             let _ = underway.send((value, producer.enqueue(record).await, is_last)).await;
             pause(rng, 160).await;
         }
@@ -47,7 +49,9 @@ pub(super) async fn transact(worker: &Worker, rng: &mut Rng) -> Result<()> {
     let builder = tune_producer(worker.client.producer(), rng);
     let id = worker.job.prefix.name(&worker.job.seat);
     let mut producer = builder.transaction_timeout(TRANSACTION_TIMEOUT).transactional(id).await?;
+    let mut partition = 0;
     loop {
+        until_not_idle(worker).await;
         let (is_last, number) = (worker.should_finish(), worker.next_number());
         let transaction = match producer.begin().await {
             Ok(transaction) => transaction,
@@ -56,7 +60,7 @@ pub(super) async fn transact(worker: &Worker, rng: &mut Rng) -> Result<()> {
                 continue;
             }
         };
-        let mut outcome = fill_and_end(worker, transaction, number, rng).await;
+        let mut outcome = fill_and_end(worker, transaction, number, &mut partition, rng).await;
         if outcome == Outcome::Unknown {
             outcome = settle(worker, &mut producer, number).await?;
         }
@@ -70,11 +74,13 @@ async fn fill_and_end(
     worker: &Worker,
     open: Transaction<'_>,
     transaction: u64,
+    partition: &mut u8,
     rng: &mut Rng,
 ) -> Outcome {
     let mut is_whole = true;
     for _ in 0..rng.u8(1..=6) {
-        let (value, record) = worker.announce(anywhere(rng), Some(transaction), None);
+        let (value, record) =
+            worker.announce(advance(worker, partition, rng), Some(transaction), None);
         is_whole = if rng.bool() {
             worker.record_answer(value, open.send(record).await).is_ok()
         } else {
@@ -120,8 +126,18 @@ async fn settle(
     Ok(outcome)
 }
 
-fn anywhere(rng: &mut Rng) -> (Topic, i32) {
-    (Topic::Source, rng.i32(0..PARTITIONS))
+async fn until_not_idle(worker: &Worker) {
+    worker.until(|orders| !(orders.are_writers_idle && worker.job.is_steady)).await;
+}
+
+/// Goes round the partitions and lingers now and then, so that none waits long for a record.
+fn advance(worker: &Worker, partition: &mut u8, rng: &mut Rng) -> (Topic, i32) {
+    let orders = worker.orders.borrow();
+    let mut should_move = rng.u8(..4) > 0;
+    while std::mem::take(&mut should_move) || orders.idle_partitions.contains(partition) {
+        *partition = (*partition + 1) % orders.partitions;
+    }
+    (Topic::Source, (*partition).into())
 }
 
 impl Worker {

@@ -1,0 +1,77 @@
+//! What a run tells the processes of its clients.
+
+use std::time::Duration;
+
+use klamm::TopicPartition;
+use serde::{Deserialize, Serialize};
+
+use super::history::{Group, GroupProtocol, Topic};
+
+/// At the start. More are added during a run.
+pub(super) const PARTITIONS: u8 = 4;
+
+// Short, so that a fault of a few seconds drives the client to its limits.
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const OPERATION_TIMEOUT: Duration = Duration::from_secs(5);
+/// The least that a broker allows by default.
+pub(super) const SESSION_TIMEOUT: Duration = Duration::from_secs(6);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum Role {
+    Producer,
+    Transactor,
+    Member(Group),
+}
+
+impl Role {
+    pub(super) const WRITERS: [Self; 2] = [Self::Producer, Self::Transactor];
+    pub(super) const MEMBERS: [Self; 3] =
+        [Self::Member(Group::Readers), Self::Member(Group::First), Self::Member(Group::Second)];
+    pub(super) const ALL: [Self; 5] =
+        [Self::Producer, Self::Transactor, Self::MEMBERS[0], Self::MEMBERS[1], Self::MEMBERS[2]];
+}
+
+/// The start of the names of a run's topics, groups and transactional ids.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Prefix(pub(super) String);
+
+impl Prefix {
+    pub(super) fn name(&self, what: impl std::fmt::Display) -> String {
+        format!("{}-{what}", self.0)
+    }
+
+    pub(super) fn partitions(&self, topic: Topic, count: u8) -> Vec<TopicPartition> {
+        (0..count).map(|index| TopicPartition::new(self.name(topic), index.into())).collect()
+    }
+}
+
+/// What a process is told when it starts.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Job {
+    pub(super) bootstrap: String,
+    pub(super) prefix: Prefix,
+    pub(super) role: Role,
+    /// The same for a process and its successors, which thus fence it.
+    pub(super) seat: String,
+    pub(super) is_steady: bool,
+    /// Unique in the run. It is also the client id.
+    pub(super) name: String,
+    pub(super) group_protocol: GroupProtocol,
+    pub(super) cooperative: bool,
+    pub(super) verbose: u8,
+    pub(super) seed: u64,
+}
+
+/// What a process is told after its job, and again whenever it changes.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Orders {
+    /// How many each topic has.
+    pub(super) partitions: u8,
+    /// Nobody writes to these.
+    pub(super) idle_partitions: Vec<u8>,
+    /// The steady writers keep their producers, and send nothing.
+    pub(super) are_writers_idle: bool,
+    /// Its members close their consumers, and build new ones afterwards.
+    pub(super) stopped_group: Option<Group>,
+    pub(super) finish: bool,
+}
