@@ -3,7 +3,7 @@
 use anyhow::{Context, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use klamm_fixtures::json::bytes_to_json;
+use klamm_proxy::json::bytes_to_json;
 use serde_json::Value;
 
 use crate::failure::Result;

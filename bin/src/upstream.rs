@@ -2,8 +2,7 @@
 
 use std::io;
 
-use klamm_fixtures::Proxy;
-use klamm_fixtures::proxy::{Message, ProxyBuilder};
+use klamm_proxy::{Message, Proxy, ProxyBuilder};
 
 use crate::failure::Result;
 use crate::globals::Globals;

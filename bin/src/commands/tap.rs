@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 
 use anyhow::Context;
-use klamm_fixtures::Proxy;
+use klamm_proxy::Proxy;
 use tokio::sync::mpsc::{self, error::TrySendError};
 
 use crate::failure::Result;

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use klamm::wire::{Layout, Limits, RecordView, Value};
-use klamm_fixtures::json::to_json;
+use klamm_proxy::json::to_json;
 use serde_json::{Value as Json, json};
 
 use crate::failure::Result;

@@ -76,7 +76,7 @@ fn is_secret_setting(entry: &Value) -> bool {
 #[cfg(test)]
 mod tests {
     use klamm::wire::{Api, Field};
-    use klamm_fixtures::json::from_json;
+    use klamm_proxy::json::from_json;
     use serde_json::json;
 
     use super::*;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use klamm::wire::Value;
-use klamm_fixtures::json::to_json;
+use klamm_proxy::json::to_json;
 
 /// Beyond this many topics, all are forgotten and learned anew.
 const MOST_TOPICS: usize = 100_000;

@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use console::Style;
 use klamm::wire::{Frame, Limits, Value};
-use klamm_fixtures::json::to_json;
+use klamm_proxy::json::to_json;
 use serde_json::json;
 
 use super::bytes::{self, Labels};

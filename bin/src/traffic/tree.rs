@@ -3,7 +3,7 @@
 use console::measure_text_width;
 use klamm::ErrorCode;
 use klamm::wire::Value;
-use klamm_fixtures::json::to_json;
+use klamm_proxy::json::to_json;
 
 use super::WIDTH;
 use crate::ui::safe;

@@ -2,7 +2,7 @@
 
 use console::style;
 use klamm::wire::{Field, FieldType, Layout, Value};
-use klamm_fixtures::json::to_json;
+use klamm_proxy::json::to_json;
 use serde_json::{Value as Json, json};
 
 use crate::failure::{Result, usage};

@@ -4,8 +4,7 @@ use std::collections::HashSet;
 
 use klamm::ErrorCode;
 use klamm::wire::Value;
-use klamm_fixtures::Proxy;
-use klamm_fixtures::proxy::{Exchange, Message, Rule};
+use klamm_proxy::{Exchange, Message, Proxy, Rule};
 
 use crate::failure::Result;
 use crate::globals::Globals;

@@ -7,7 +7,7 @@ use std::io::Read;
 use anyhow::{Context, bail};
 use klamm::admin::{RawRequest, Recipient};
 use klamm::wire::{Api, Value};
-use klamm_fixtures::json::{from_json, to_json};
+use klamm_proxy::json::{from_json, to_json};
 
 use crate::failure::{Result, usage};
 use crate::globals::Globals;

@@ -20,7 +20,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use klamm::Client;
-use klamm_fixtures::{Proxy, Sandbox};
+use klamm_fixtures::Sandbox;
+use klamm_proxy::Proxy;
 
 use crate::failure::{Exit, Result, usage};
 use crate::globals::Globals;

@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail};
 use fastrand::Rng;
 use klamm::admin::{Admin, NewTopic};
 use klamm::{ErrorCode, ErrorKind};
-use klamm_fixtures::{Proxy, Sandbox};
+use klamm_fixtures::Sandbox;
+use klamm_proxy::Proxy;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::check::Recovery;

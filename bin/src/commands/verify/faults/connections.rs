@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use klamm::wire::Value;
-use klamm_fixtures::Proxy;
-use klamm_fixtures::proxy::{Exchange, Message, ProxyBuilder};
+use klamm_proxy::{Exchange, Message, Proxy, ProxyBuilder};
 
 use crate::commands::verify::history::Event;
 

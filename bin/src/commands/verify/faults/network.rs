@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use klamm_fixtures::Proxy;
-use klamm_fixtures::proxy::{Outage, Rule, RuleBuilder};
+use klamm_proxy::{Outage, Proxy, Rule, RuleBuilder};
 
 use super::round::{Round, one_of, seconds};
 use crate::commands::verify::job::REQUEST_TIMEOUT;

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use klamm::admin::Admin;
-use klamm_fixtures::{Proxy, Sandbox};
+use klamm_fixtures::Sandbox;
+use klamm_proxy::Proxy;
 use tokio::time::{Instant, sleep_until};
 
 use super::connections::Connections;
