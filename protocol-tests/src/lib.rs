@@ -3,6 +3,7 @@
 //! Each suite starts a broker when its first test needs one. `KLAMM_LOG=debug` shows the client's
 //! events with a failing test's output.
 
+mod acls;
 mod hanging;
 mod kafka;
 #[cfg(doctest)]

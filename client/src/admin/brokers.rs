@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::{Admin, Recipient};
-use crate::cluster::Target;
+use super::route::{Admin, Recipient};
 use crate::config::Address;
 use crate::error::Result;
 
@@ -53,8 +52,9 @@ pub struct Feature {
 impl Admin {
     /// The cluster's id and its live brokers.
     pub async fn describe_cluster(&self) -> Result<ClusterDescription> {
-        let ask = || self.cluster.refresh_from(&Target::Any, Some(&[]), false);
-        let (_, reply) = self.cluster.retry(ask).await?;
+        let ask =
+            |target| async move { self.cluster.refresh_from(&target, Some(&[]), false).await };
+        let (_, reply) = self.retry(Recipient::Any, ask).await?;
         let mut brokers = Vec::new();
         for broker in &reply.brokers {
             brokers.push(BrokerDescription {
@@ -69,9 +69,8 @@ impl Admin {
 
     /// The API versions and features of the broker with this id.
     pub async fn broker_versions(&self, broker: i32) -> Result<BrokerVersions> {
-        let recipient = Recipient::Broker(broker);
-        let ask = || async { self.lane.versions(&self.find(&recipient).await?).await };
-        let versions = self.cluster.retry(ask).await?;
+        let ask = |target| async move { self.lane.versions(&target).await };
+        let versions = self.retry(Recipient::Broker(broker), ask).await?;
         let apis = versions.0.api_keys.iter();
         let features = versions.0.supported_features.iter().map(|feature| {
             let level = versions.feature_level(&feature.name);

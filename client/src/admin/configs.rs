@@ -12,7 +12,8 @@ use kafka_protocol::messages::{
     IncrementalAlterConfigsResponse,
 };
 
-use super::{Admin, Recipient};
+use super::route::{Admin, Recipient};
+use crate::cluster::check_topic_name;
 use crate::error::{Error, Result};
 use crate::wire::call::text;
 
@@ -71,6 +72,15 @@ impl ConfigResource {
             Self::AllBrokers => (4, String::new()),
         }
     }
+
+    /// A topic is not looked up, as the right to its settings does not include describing it.
+    fn recipient(&self) -> Result<Recipient> {
+        match self {
+            Self::Topic(name) => check_topic_name(name).map(|()| Recipient::Any),
+            Self::Broker(id) => Ok(Recipient::Broker(*id)),
+            Self::AllBrokers => Ok(Recipient::Any),
+        }
+    }
 }
 
 impl fmt::Display for ConfigResource {
@@ -95,12 +105,13 @@ impl Admin {
             .with_resource_name(text(&name))
             .with_configuration_keys(None);
         let request = DescribeConfigsRequest::default().with_resources(vec![wanted]);
-        let entries = self.ask(&self.keeper(&resource).await?, request, read_entries).await;
+        let entries = self.ask(resource.recipient()?, request, read_entries).await;
         entries.map_err(|error| error.context(resource))
     }
 
     /// Sets each key to its value, or back to its default for `None`, and leaves the others alone.
     /// All changes are made or none. Brokers show them a moment after this returns.
+    #[doc(alias = "incrementalAlterConfigs")]
     pub async fn alter_configs<'a>(
         &self,
         resource: ConfigResource,
@@ -123,21 +134,8 @@ impl Admin {
                 Error::check_explained(result.error_code, result.error_message.as_deref())
             })
         };
-        let keeper = self.keeper(&resource).await?;
-        let result = self.change(|| self.call(&keeper, &request, read)).await;
-        result.map_err(|error| error.context(resource))
-    }
-
-    /// Who answers for a resource, which must exist.
-    async fn keeper(&self, resource: &ConfigResource) -> Result<Recipient> {
-        match resource {
-            ConfigResource::Topic(name) => {
-                self.cluster.require_topics(&[name.as_str().into()], false).await?;
-                Ok(Recipient::Any)
-            }
-            ConfigResource::Broker(id) => Ok(Recipient::Broker(*id)),
-            ConfigResource::AllBrokers => Ok(Recipient::Any),
-        }
+        let alter = |target| self.send(target, &request, read);
+        self.change(resource.recipient()?, alter).await.map_err(|error| error.context(resource))
     }
 }
 

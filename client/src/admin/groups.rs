@@ -1,18 +1,27 @@
-//! Listing, describing and deleting groups.
+//! Groups, their members and their committed offsets.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use kafka_protocol::messages::offset_delete_request::{
+    OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
+};
 use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DeleteGroupsRequest,
     DeleteGroupsResponse, DescribeGroupsRequest, DescribeGroupsResponse, ListGroupsRequest,
-    ListGroupsResponse,
+    ListGroupsResponse, OffsetDeleteRequest, OffsetDeleteResponse,
 };
 
-use super::{Admin, Recipient, only, partitions_of};
-use crate::cluster::{ANY_VERSION, Target};
+use super::offsets::Watermarks;
+use super::route::{Admin, Recipient, only, unless_done};
+use super::topics::partitions_of;
 use crate::config::GroupProtocol;
 use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
-use crate::record::TopicPartition;
-use crate::wire::call::text;
-use crate::wire::{Layout, Limits, Value};
+use crate::record::{
+    CommittedOffset, GroupIdentity, Offsets, TopicPartition, by_topic, validate_offsets,
+};
+use crate::wire::Limits;
+use crate::wire::call::{check_partitions, text, topic_name};
+use crate::wire::consumer_protocol::{PROTOCOL_TYPE, decode_assignment};
 
 /// A group, as [`Admin::list_groups`] gives it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -61,27 +70,44 @@ pub struct MemberDescription {
     pub assignment: Vec<TopicPartition>,
 }
 
+/// How far a group has come in one partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PartitionLag {
+    /// The offset that it has committed, if any.
+    pub committed: Option<i64>,
+    /// Where the partition starts and ends.
+    pub watermarks: Watermarks,
+}
+
+impl PartitionLag {
+    /// The offsets from the committed one to the high watermark. Markers and aborted records count.
+    pub fn lag(&self) -> Option<u64> {
+        self.committed.map(|offset| self.watermarks.high.saturating_sub(offset).max(0) as u64)
+    }
+}
+
 impl Admin {
     /// The groups of all coordinators, by id. Those that the caller may not describe are left out.
     pub async fn list_groups(&self) -> Result<Vec<GroupListing>> {
-        let mut groups = self.gather(ListGroupsRequest::default(), read_listings).await?;
+        let mut groups = self.ask_all(ListGroupsRequest::default(), read_listings).await?;
         groups.sort_by(|a, b| a.id.cmp(&b.id));
         groups.dedup_by(|a, b| a.id == b.id);
         Ok(groups)
     }
 
     /// A group of either protocol. An unknown one is an error with the code `GROUP_ID_NOT_FOUND`.
+    #[doc(alias = "describeConsumerGroups")]
     pub async fn describe_group(&self, group: &str) -> Result<GroupDescription> {
-        let coordinator = Recipient::GroupCoordinator(group.to_owned());
         let request = ConsumerGroupDescribeRequest::default().with_group_ids(vec![text(group)]);
-        let described = match self.ask(&coordinator, request, read_consumer_group).await {
+        let described = match self.ask(coordinator(group), request, read_consumer_group).await {
             Err(error)
                 if error.is(ErrorCode::GROUP_ID_NOT_FOUND)
                     || error.kind() == ErrorKind::Unsupported =>
             {
                 let request = DescribeGroupsRequest::default().with_groups(vec![text(group)]);
                 let read = |reply| read_classic_group(reply, &self.cluster.config().limits);
-                self.ask(&coordinator, request, read).await
+                self.ask(coordinator(group), request, read).await
             }
             described => described,
         };
@@ -96,15 +122,93 @@ impl Admin {
     pub async fn delete_group(&self, group: &str) -> Result<()> {
         let request = DeleteGroupsRequest::default().with_groups_names(vec![text(group)]);
         let read = |reply: DeleteGroupsResponse| Error::check(only(reply.results)?.error_code);
-        let coordinator = Target::group(group);
-        let delete = || self.lane.call(&coordinator, ANY_VERSION, |_| request.clone(), read);
-        let result = self.change_once(ErrorCode::GROUP_ID_NOT_FOUND, delete).await;
-        result.map_err(|error| blame_group(group, error))
+        let deleted = self.change(coordinator(group), |target| self.send(target, &request, read));
+        unless_done(deleted.await, ErrorCode::GROUP_ID_NOT_FOUND)
+            .map_err(|error| blame_group(group, error))
+    }
+
+    /// Every offset that a group has committed. Those of a transaction count once its markers are
+    /// written, which is a moment after its commit returns.
+    #[doc(alias = "listConsumerGroupOffsets")]
+    pub async fn group_offsets(&self, group: &str) -> Result<Offsets> {
+        self.retry(coordinator(group), |_| self.lane.fetch_committed(group, None, false)).await
+    }
+
+    /// The group's progress in each partition that it has committed to or that a member holds.
+    pub async fn group_lag(&self, group: &str) -> Result<BTreeMap<TopicPartition, PartitionLag>> {
+        let members = self.describe_group(group).await?.members;
+        let offsets = self.group_offsets(group).await?;
+        let assigned = members.iter().flat_map(|member| &member.assignment);
+        let partitions: BTreeSet<_> = assigned.chain(offsets.keys()).cloned().collect();
+        let lag = |(name, watermarks)| {
+            let committed = offsets.get(&name).map(CommittedOffset::offset);
+            (name, PartitionLag { committed, watermarks })
+        };
+        Ok(self.watermarks(partitions).await?.into_iter().map(lag).collect())
+    }
+
+    /// Commits offsets for a group that has no members, and creates the group if need be.
+    #[doc(alias = "alterConsumerGroupOffsets")]
+    pub async fn set_group_offsets(
+        &self,
+        group: &str,
+        offsets: impl IntoIterator<Item = (impl Into<TopicPartition>, impl Into<CommittedOffset>)>,
+    ) -> Result<()> {
+        let offsets: Offsets =
+            offsets.into_iter().map(|(name, offset)| (name.into(), offset.into())).collect();
+        validate_offsets(&offsets)?;
+        self.check_existence(&Vec::from_iter(offsets.keys().cloned())).await?;
+        let outsider = GroupIdentity::outside(group);
+        let commit = |_| self.lane.commit_offsets(&outsider, &offsets);
+        self.change(coordinator(group), commit).await.map_err(|error| blame_group(group, error))
+    }
+
+    /// Makes a group forget its offsets in partitions whose topics no member subscribes to.
+    #[doc(alias = "deleteConsumerGroupOffsets")]
+    pub async fn delete_group_offsets(
+        &self,
+        group: &str,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
+    ) -> Result<()> {
+        let partitions: Vec<TopicPartition> = partitions.into_iter().map(Into::into).collect();
+        self.check_existence(&partitions).await?;
+        let numbered = partitions.iter().map(|name| {
+            (name, OffsetDeleteRequestPartition::default().with_partition_index(name.partition))
+        });
+        let topics = by_topic(numbered).map(|(name, partitions)| {
+            OffsetDeleteRequestTopic::default()
+                .with_name(topic_name(name))
+                .with_partitions(partitions)
+        });
+        let request =
+            OffsetDeleteRequest::default().with_group_id(text(group)).with_topics(topics.collect());
+        let read = |reply: OffsetDeleteResponse| {
+            Error::check(reply.error_code)?;
+            check_partitions(reply.topics.iter().flat_map(|topic| {
+                let results = topic.partitions.iter();
+                results.map(|result| (&topic.name, result.partition_index, result.error_code))
+            }))
+        };
+        let delete = |target| self.send(target, &request, read);
+        self.change(coordinator(group), delete).await.map_err(|error| blame_group(group, error))
+    }
+
+    /// Names a partition that does not exist better than a coordinator's refusal would. Who may not
+    /// describe the topics is left to the coordinator.
+    async fn check_existence(&self, partitions: &[TopicPartition]) -> Result<()> {
+        match self.cluster.require_partitions(partitions).await {
+            Err(error) if error.kind() == ErrorKind::Authorization => Ok(()),
+            result => result,
+        }
     }
 }
 
+fn coordinator(group: &str) -> Recipient {
+    Recipient::GroupCoordinator(group.to_owned())
+}
+
 /// Names the group, and says what the codes mean that only members can cause.
-pub(super) fn blame_group(group: &str, error: Error) -> Error {
+fn blame_group(group: &str, error: Error) -> Error {
     let error = error.context(format!("group {group}"));
     match error.code() {
         Some(
@@ -168,10 +272,11 @@ fn read_classic_group(reply: DescribeGroupsResponse, limits: &Limits) -> Result<
         instance_id: member.group_instance_id.as_deref().map(str::to_owned),
         client_id: member.client_id.to_string(),
         host: member.client_host.trim_start_matches('/').to_owned(),
-        assignment: (&*group.protocol_type == "consumer")
-            .then(|| read_assignment(&member.member_assignment, limits))
-            .flatten()
-            .unwrap_or_default(),
+        // The bytes are whatever the group's leader sent, and bad ones should not hide the group.
+        assignment: match decode_assignment(&member.member_assignment, limits) {
+            Ok(partitions) if &*group.protocol_type == PROTOCOL_TYPE => Vec::from_iter(partitions),
+            _ => Vec::new(),
+        },
     });
     Ok(GroupDescription {
         id: group.group_id.to_string(),
@@ -180,18 +285,4 @@ fn read_classic_group(reply: DescribeGroupsResponse, limits: &Limits) -> Result<
         assignor: Some(group.protocol_data.to_string()).filter(|name| !name.is_empty()),
         members: members.collect(),
     })
-}
-
-/// The bytes are whatever the group's leader sent, and bad ones should not hide the group. Every
-/// version starts as version 0 does.
-fn read_assignment(bytes: &[u8], limits: &Limits) -> Option<Vec<TopicPartition>> {
-    let layout = Layout::from_name("ConsumerProtocolAssignment")?;
-    let assignment = layout.decode(bytes.get(2..)?, 0, limits).ok()?;
-    let mut partitions = Vec::new();
-    for topic in assignment.get("AssignedPartitions")?.as_array()? {
-        let name = topic.get("Topic")?.as_str()?;
-        let numbers = topic.get("Partitions")?.as_array()?.iter().filter_map(Value::as_int);
-        partitions.extend(numbers.map(|number| TopicPartition::new(name, number as i32)));
-    }
-    Some(partitions)
 }

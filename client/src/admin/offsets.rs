@@ -7,7 +7,7 @@ use kafka_protocol::messages::delete_records_request::{
 };
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
-use super::{Admin, Recipient, only};
+use super::route::{Admin, Leaderless, Recipient, Results, all, only};
 use crate::config::{Isolation, millis};
 use crate::error::{Error, Result};
 use crate::record::{Offset, TopicPartition};
@@ -29,34 +29,68 @@ pub struct Watermarks {
 impl Admin {
     /// The offset of a place in each partition. [`Offset::End`] is the last stable offset under
     /// `ReadCommitted`, and the high watermark otherwise.
+    #[doc(alias = "offsetsForTimes", alias = "offsets_for_times")]
     pub async fn list_offsets(
         &self,
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
         place: Offset,
         isolation: Isolation,
     ) -> Result<BTreeMap<TopicPartition, i64>> {
-        let partitions: Vec<TopicPartition> = partitions.into_iter().map(Into::into).collect();
-        self.cluster.require_partitions(&partitions).await?;
-        let wanted: Vec<_> = partitions.into_iter().map(|name| (name, place)).collect();
-        self.lane.locate_all(&wanted, isolation).await
+        let ask = |_, names: Vec<_>| async move { Ok(self.locate(names, place, isolation).await) };
+        let partitions = Vec::from_iter(partitions.into_iter().map(Into::into));
+        all(self.ask_leaders(partitions, Leaderless::Wait, ask).await)
     }
 
     /// Where each partition starts and ends.
+    #[doc(alias = "fetch_watermarks", alias = "beginningOffsets", alias = "endOffsets")]
     pub async fn watermarks(
         &self,
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
     ) -> Result<BTreeMap<TopicPartition, Watermarks>> {
-        let names: Vec<TopicPartition> = partitions.into_iter().map(Into::into).collect();
+        let partitions = Vec::from_iter(partitions.into_iter().map(Into::into));
+        all(self.ask_leaders(partitions, Leaderless::Wait, |_, names| self.marks(names)).await)
+    }
+
+    /// As [`watermarks`](Self::watermarks), with a result for each partition. One that has no leader
+    /// is not waited for: it is an error with the code `LEADER_NOT_AVAILABLE`.
+    pub async fn watermarks_by_partition(
+        &self,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
+    ) -> BTreeMap<TopicPartition, Result<Watermarks>> {
+        let partitions = Vec::from_iter(partitions.into_iter().map(Into::into));
+        self.ask_leaders(partitions, Leaderless::Fail, |_, names| self.marks(names)).await
+    }
+
+    async fn marks(
+        &self,
+        mut names: Vec<TopicPartition>,
+    ) -> Result<Results<TopicPartition, Watermarks>> {
+        let mut answers = Vec::new();
         // Offsets only grow, so asking in this order keeps them in order.
-        let starts =
-            self.list_offsets(&names, Offset::Beginning, Isolation::ReadUncommitted).await?;
-        let ends: Vec<_> = names.into_iter().map(|name| (name, Offset::End)).collect();
-        let stable = self.lane.locate_all(&ends, Isolation::ReadCommitted).await?;
-        let high = self.lane.locate_all(&ends, Isolation::ReadUncommitted).await?;
-        let joined = starts.into_iter().zip(stable.into_values().zip(high.into_values()));
-        let marks =
-            |((name, start), (last_stable, high))| (name, Watermarks { start, last_stable, high });
-        Ok(joined.map(marks).collect())
+        for (place, isolation) in [
+            (Offset::Beginning, Isolation::ReadUncommitted),
+            (Offset::End, Isolation::ReadCommitted),
+            (Offset::End, Isolation::ReadUncommitted),
+        ] {
+            let located = self.locate(names.clone(), place, isolation).await;
+            names.retain(|name| located.get(name).is_some_and(Result::is_ok));
+            answers.push(located);
+        }
+        let marks = |name: &TopicPartition| {
+            let offset = |index: usize| only(answers[index].get(name))?.clone();
+            Ok(Watermarks { start: offset(0)?, last_stable: offset(1)?, high: offset(2)? })
+        };
+        Ok(answers[0].keys().map(|name| (name.clone(), marks(name))).collect())
+    }
+
+    pub(super) async fn locate(
+        &self,
+        names: Vec<TopicPartition>,
+        place: Offset,
+        isolation: Isolation,
+    ) -> Results<TopicPartition, i64> {
+        let wanted = Vec::from_iter(names.into_iter().map(|name| (name, place)));
+        self.lane.locate(&wanted, isolation).await
     }
 
     /// Deletes a partition's records before a place, and gives the offset at which it now starts.
@@ -82,8 +116,6 @@ impl Admin {
             let result = only(only(reply.topics)?.partitions)?;
             Error::check(result.error_code).map(|()| result.low_watermark)
         };
-        let leader = Recipient::Leader(name.clone());
-        let start = self.change(|| self.call(&leader, &request, read)).await;
-        start.map_err(|error| name.blame(error))
+        self.change(Recipient::Leader(name), |target| self.send(target, &request, read)).await
     }
 }

@@ -1,6 +1,7 @@
 //! Any request of the layout table.
 
-use super::{Admin, Recipient};
+use super::route::{Admin, Recipient};
+use crate::cluster::Target;
 use crate::error::Result;
 use crate::net::Connection;
 use crate::wire::call::{Call, Versions};
@@ -86,17 +87,18 @@ impl Admin {
     /// # Ok(()) }
     /// ```
     pub async fn request(&self, request: RawRequest) -> Result<RawReply> {
-        if let Recipient::Leader(partition) = &request.recipient
-            && self.cluster.metadata().leader(partition).is_none()
-        {
-            self.cluster.require_partitions(std::slice::from_ref(partition)).await?;
+        // Nothing here reads the codes that tell of a move, so leaders and coordinators are found anew.
+        if let Recipient::Leader(partition) = &request.recipient {
+            self.cluster.doubt(partition.topic());
         }
-        let connect = || async {
-            let connection =
-                self.lane.connection_for(&self.find(&request.recipient).await?).await?;
+        let connect = |target| async move {
+            if let Target::Coordinator(coordinator) = &target {
+                self.cluster.forget_coordinator(coordinator);
+            }
+            let connection = self.lane.connection_for(&target).await?;
             Ok((connection.ready().await?, connection))
         };
-        let (offered, connection) = self.cluster.retry(connect).await?;
+        let (offered, connection) = self.retry(request.recipient.clone(), connect).await?;
         self.exchange(&request, &offered, &connection)
             .await
             .map_err(|error| error.with_api(request.api.name()).with_broker(connection.address()))

@@ -1,15 +1,33 @@
-//! Getting a request to the right broker, and trying again.
+//! The one way in which an admin call reaches brokers: its items are split by broker, the brokers
+//! are asked side by side, and each item is retried until it has a result of its own.
 
+use std::collections::BTreeMap;
+use std::fmt;
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
 
 use kafka_protocol::protocol::Request;
+use tokio::time::Instant;
 
-use super::Admin;
-use crate::cluster::{ANY_VERSION, Coordinator, Target};
-use crate::error::{Error, ErrorCode, Recovery, Result};
+use crate::cluster::{ANY_VERSION, Cluster, Lane, Leader, Target, check_topic_name};
+use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
 use crate::record::TopicPartition;
+use crate::task::lock;
 
-/// The broker that a [`RawRequest`](super::RawRequest) goes to.
+/// Looks at a cluster and changes it, from [`Client::admin`](crate::Client::admin).
+///
+/// Each call is tried for the client's operation timeout. If its future is dropped, a change may
+/// still be made.
+#[derive(Clone)]
+#[doc(alias = "AdminClient")]
+pub struct Admin {
+    pub(super) cluster: Arc<Cluster>,
+    pub(super) lane: Lane,
+}
+
+/// The broker that a [`RawRequest`](crate::admin::RawRequest) goes to.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Recipient {
@@ -26,106 +44,279 @@ pub enum Recipient {
     TransactionCoordinator(String),
 }
 
+pub(super) type Results<K, T> = BTreeMap<K, Result<T>>;
+
+/// What becomes of a partition that has no leader.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Leaderless {
+    Wait,
+    Fail,
+}
+
 impl Admin {
-    /// One attempt at a request that is the same in every version.
-    pub(super) async fn call<R: Request + Clone, T>(
+    pub(crate) fn new(cluster: &Arc<Cluster>) -> Self {
+        Self { cluster: cluster.clone(), lane: cluster.lane() }
+    }
+
+    /// A result for each item. `ask` makes one attempt at the items of one broker.
+    pub(super) async fn split<K: Ord + Clone, T, F: Future<Output = Result<Results<K, T>>>>(
         &self,
-        recipient: &Recipient,
-        request: &R,
-        read: impl Fn(R::Response) -> Result<T>,
+        items: BTreeMap<K, Recipient>,
+        leaderless: Leaderless,
+        ask: impl Fn(Target, Vec<K>) -> F,
+    ) -> Results<K, T> {
+        let is_retried = |error: &Error| {
+            let has_no_leader = error.is(ErrorCode::LEADER_NOT_AVAILABLE) && error.api().is_none();
+            error.is_transient() && !(has_no_leader && leaderless == Leaderless::Fail)
+        };
+        // They are kept outside the attempts, as the deadline may cut one short.
+        let (results, started) = (Mutex::new(Results::new()), Instant::now());
+        let attempt = || async {
+            let mut pending = items.clone();
+            pending.retain(|item, _| {
+                lock(&results).get(item).is_none_or(|last| last.as_ref().is_err_and(is_retried))
+            });
+            self.attempt(pending, started, &ask, &results).await;
+            let results = lock(&results);
+            let mut errors = results.values().filter_map(|result| result.as_ref().err());
+            errors.find(|error| is_retried(error)).cloned().map_or(Ok(()), Err)
+        };
+        let _ = self.cluster.retry(attempt).await;
+
+        let (mut results, limit) = (lock(&results), self.cluster.config().operation_timeout);
+        let conclude = |(item, recipient)| {
+            let result = match results.remove(&item) {
+                None => Err(Error::gave_up(limit, None)),
+                Some(Err(last)) if is_retried(&last) => Err(Error::gave_up(limit, Some(last))),
+                Some(result) => result,
+            };
+            match recipient {
+                Recipient::Leader(name) => (item, result.map_err(|error| name.blame(error))),
+                _ => (item, result),
+            }
+        };
+        items.into_iter().map(conclude).collect()
+    }
+
+    /// One round of [`split`](Self::split), which replaces each item's entry in `results`.
+    async fn attempt<K: Ord + Clone, T, F: Future<Output = Result<Results<K, T>>>>(
+        &self,
+        items: BTreeMap<K, Recipient>,
+        started: Instant,
+        ask: &impl Fn(Target, Vec<K>) -> F,
+        results: &Mutex<Results<K, T>>,
+    ) {
+        // News of a new topic takes a moment to reach every broker, but no longer than this.
+        let is_late = started.elapsed() >= self.cluster.config().unknown_topic_timeout;
+        let believe = |error: Error| match error.kind() {
+            ErrorKind::UnknownTopic if is_late => error.with_recovery(Recovery::Fix),
+            _ => error,
+        };
+        let is_retry = !lock(results).is_empty();
+        let targets = self.find(Vec::from_iter(items.values()), is_retry).await;
+        let mut by_broker = Vec::<(Target, Vec<K>)>::new();
+        for (item, target) in items.keys().cloned().zip(targets) {
+            let shared = by_broker.iter_mut().find(|(other, _)| {
+                matches!((other, &target), (Target::Broker(one), Ok(Target::Broker(two))) if one == two)
+            });
+            match (target, shared) {
+                (Err(error), _) => drop(lock(results).insert(item, Err(believe(error)))),
+                (Ok(_), Some((_, others))) => others.push(item),
+                (Ok(target), None) => by_broker.push((target, vec![item])),
+            }
+        }
+        let ask_one = |(target, asked): (Target, Vec<K>)| async {
+            let mut answers = ask(target, asked.clone()).await;
+            for item in asked {
+                let result = match &mut answers {
+                    Ok(answers) => only(answers.remove(&item)).and_then(|result| result),
+                    Err(error) => Err(error.clone()),
+                };
+                // A leader that denies its partition may only lag, so the metadata decides.
+                let is_led = matches!(items.get(&item), Some(Recipient::Leader(_)));
+                lock(results).insert(item, if is_led { result } else { result.map_err(believe) });
+            }
+        };
+        side_by_side(Vec::from_iter(by_broker.into_iter().map(ask_one))).await;
+    }
+
+    /// Where each recipient is. With `anew`, the cached leaders and brokers are not trusted.
+    async fn find(&self, recipients: Vec<&Recipient>, anew: bool) -> Vec<Result<Target>> {
+        let (mut partitions, mut lacks_broker) = (Vec::new(), false);
+        for recipient in &recipients {
+            match recipient {
+                Recipient::Leader(name) if check_topic_name(name.topic()).is_ok() => {
+                    if anew {
+                        self.cluster.doubt(name.topic());
+                    }
+                    partitions.push(name);
+                }
+                Recipient::Broker(id) => {
+                    lacks_broker |= anew || self.cluster.metadata().broker(*id).is_none();
+                }
+                _ => {}
+            }
+        }
+        let leaders = self.cluster.leaders(partitions).await;
+        let brokers = match lacks_broker {
+            true => self.cluster.refresh(Some(&[]), false).await.map(drop),
+            false => Ok(()),
+        };
+        let target = |recipient: &Recipient| match recipient {
+            Recipient::Any => Ok(Target::Any),
+            Recipient::Broker(id) => brokers.clone().and_then(|()| self.broker(*id)),
+            Recipient::Leader(name) => self.leader(name, &leaders),
+            Recipient::GroupCoordinator(id) => Ok(Target::group(id)),
+            Recipient::TransactionCoordinator(id) => Ok(Target::transaction(id)),
+        };
+        recipients.into_iter().map(target).collect()
+    }
+
+    fn broker(&self, id: i32) -> Result<Target> {
+        let metadata = self.cluster.metadata();
+        metadata.broker(id).cloned().map(Target::Broker).ok_or_else(|| {
+            let known = Vec::from_iter(metadata.brokers().map(|(id, _)| id.to_string())).join(", ");
+            Error::invalid_input(format!("no live broker has the id {id}, only {known}"))
+        })
+    }
+
+    fn leader(
+        &self,
+        name: &TopicPartition,
+        leaders: &Results<TopicPartition, Leader>,
+    ) -> Result<Target> {
+        let topic = name.topic();
+        check_topic_name(topic)?;
+        match only(leaders.get(name))? {
+            Ok(leader) => Ok(Target::Broker(leader.address.clone())),
+            Err(error) if error.api().is_some() || !error.is(ErrorCode::LEADER_NOT_AVAILABLE) => {
+                Err(error.clone())
+            }
+            Err(_) => match self.cluster.metadata().topic(topic).map(|it| it.partitions.len()) {
+                Some(count) if name.partition as usize >= count => {
+                    Err(Error::invalid_input(format!("topic {topic} has only {count} partitions")))
+                }
+                _ => {
+                    Err(Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, Some("there is no leader")))
+                }
+            },
+        }
+    }
+
+    /// [`split`](Self::split) for partitions, each of which goes to its leader.
+    pub(super) async fn ask_leaders<T, F: Future<Output = Result<Results<TopicPartition, T>>>>(
+        &self,
+        partitions: Vec<TopicPartition>,
+        leaderless: Leaderless,
+        ask: impl Fn(Target, Vec<TopicPartition>) -> F,
+    ) -> Results<TopicPartition, T> {
+        let led = |name: TopicPartition| (name.clone(), Recipient::Leader(name));
+        self.split(BTreeMap::from_iter(partitions.into_iter().map(led)), leaderless, ask).await
+    }
+
+    /// Joins the answers of all live brokers. One failure starts it over, since what that broker
+    /// coordinated may have moved to one that has answered already.
+    pub(super) async fn ask_all<R: Request + Clone, T>(
+        &self,
+        request: R,
+        read: fn(R::Response) -> Result<Vec<T>>,
+    ) -> Result<Vec<T>> {
+        let request = &request;
+        let ask = |target, ids: Vec<i32>| async move {
+            Ok(Results::from([(only(ids)?, self.send(target, request, read).await)]))
+        };
+        let attempt = || async {
+            self.cluster.refresh(Some(&[]), false).await?;
+            let mut brokers = BTreeMap::new();
+            for (id, _) in self.cluster.metadata().brokers() {
+                brokers.insert(id, Recipient::Broker(id));
+            }
+            let results = Mutex::default();
+            self.attempt(brokers, Instant::now(), &ask, &results).await;
+            all(std::mem::take(&mut *lock(&results)))
+        };
+        Ok(self.cluster.retry(attempt).await?.into_values().flatten().collect())
+    }
+
+    /// [`split`](Self::split) for one item.
+    pub(super) async fn retry<T, F: Future<Output = Result<T>>>(
+        &self,
+        recipient: Recipient,
+        attempt: impl Fn(Target) -> F,
     ) -> Result<T> {
-        self.lane.call(&self.find(recipient).await?, ANY_VERSION, |_| request.clone(), read).await
+        let ask = |target, _| async { Ok(Results::from([((), attempt(target).await)])) };
+        let results = self.split(BTreeMap::from([((), recipient)]), Leaderless::Wait, ask).await;
+        only(results.into_values())?
     }
 
     /// Retries a request that changes nothing.
     pub(super) async fn ask<R: Request + Clone, T>(
         &self,
-        recipient: &Recipient,
+        recipient: Recipient,
         request: R,
         read: impl Fn(R::Response) -> Result<T>,
     ) -> Result<T> {
-        self.cluster.retry(|| self.call(recipient, &request, &read)).await
+        self.retry(recipient, |target| self.send(target, &request, &read)).await
     }
 
     /// Retries a change. Once an attempt has gone unanswered, any failure is `maybe_written`.
     pub(super) async fn change<T, F: Future<Output = Result<T>>>(
         &self,
-        attempt: impl Fn() -> F,
+        recipient: Recipient,
+        attempt: impl Fn(Target) -> F,
     ) -> Result<T> {
         let in_doubt = AtomicBool::new(false);
-        let attempt = || async {
+        let attempt = |target| async {
             // It stays set if the deadline cuts the attempt short.
             let was_in_doubt = in_doubt.swap(true, Relaxed);
-            let result = attempt().await;
+            let result = attempt(target).await;
             let is_in_doubt = result.as_ref().is_err_and(Error::went_unanswered);
             in_doubt.store(was_in_doubt || is_in_doubt, Relaxed);
             result
         };
-        let result = self.cluster.retry(attempt).await;
+        let result = self.retry(recipient, attempt).await;
         result.map_err(|error| error.with_maybe_written(in_doubt.into_inner()))
     }
 
-    /// Retries a change that the cluster refuses with `done` once it is made. After an attempt that
-    /// got no answer, that refusal means that the attempt worked.
-    pub(super) async fn change_once<F: Future<Output = Result<()>>>(
+    /// One attempt at a request that is the same in every version.
+    pub(super) async fn send<R: Request + Clone, T>(
         &self,
-        done: ErrorCode,
-        attempt: impl Fn() -> F,
-    ) -> Result<()> {
-        let attempt = || async {
-            attempt().await.map_err(|error| {
-                if error.is(done) { error.with_recovery(Recovery::Fix) } else { error }
-            })
-        };
-        match self.change(attempt).await {
-            Err(error) if error.is(done) && error.maybe_written() => Ok(()),
-            result => result,
-        }
+        target: Target,
+        request: &R,
+        read: impl FnOnce(R::Response) -> Result<T>,
+    ) -> Result<T> {
+        self.lane.call(&target, ANY_VERSION, |_| request.clone(), read).await
     }
+}
 
-    /// Joins the answers of all live brokers. One failure starts it over, so no part is missing.
-    pub(super) async fn gather<R: Request + Clone, T>(
-        &self,
-        request: R,
-        read: fn(R::Response) -> Result<Vec<T>>,
-    ) -> Result<Vec<T>> {
-        let attempt = || async {
-            self.cluster.refresh(Some(&[]), false).await?;
-            let brokers: Vec<_> =
-                self.cluster.metadata().brokers().map(|(_, address)| address.clone()).collect();
-            let mut all = Vec::new();
-            for broker in brokers.into_iter().map(Target::Broker) {
-                all.extend(self.lane.call(&broker, ANY_VERSION, |_| request.clone(), read).await?);
-            }
-            Ok(all)
-        };
-        self.cluster.retry(attempt).await
+impl fmt::Debug for Admin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admin").finish_non_exhaustive()
     }
+}
 
-    /// One attempt. It asks anew, as nothing here reads the codes that tell of a move.
-    pub(super) async fn find(&self, recipient: &Recipient) -> Result<Target> {
-        let coordinator = match recipient {
-            Recipient::Any => return Ok(Target::Any),
-            Recipient::Broker(id) => return self.find_broker(*id).await,
-            Recipient::Leader(name) => {
-                return self.cluster.find_leader(name).await.map_err(|error| name.blame(error));
-            }
-            Recipient::GroupCoordinator(id) => Coordinator::Group(id.as_str().into()),
-            Recipient::TransactionCoordinator(id) => Coordinator::Transaction(id.as_str().into()),
-        };
-        self.cluster.forget_coordinator(&coordinator);
-        Ok(Target::Coordinator(coordinator))
-    }
+/// For a change that the cluster refuses with `done` once it is made. After an attempt that got no
+/// answer, that refusal means that the attempt worked.
+pub(super) fn unless_done(result: Result<()>, done: ErrorCode) -> Result<()> {
+    result
+        .or_else(|error| if error.is(done) && error.maybe_written() { Ok(()) } else { Err(error) })
+}
 
-    async fn find_broker(&self, id: i32) -> Result<Target> {
-        self.cluster.refresh(Some(&[]), false).await?;
-        let metadata = self.cluster.metadata();
-        metadata.broker(id).cloned().map(Target::Broker).ok_or_else(|| {
-            let known: Vec<_> = metadata.brokers().map(|(id, _)| id.to_string()).collect();
-            Error::invalid_input(format!(
-                "no live broker has the id {id}, only {}",
-                known.join(", ")
-            ))
-        })
-    }
+/// Every item's value, or the first failure.
+pub(super) fn all<K: Ord, T>(results: Results<K, T>) -> Result<BTreeMap<K, T>> {
+    results.into_iter().map(|(item, result)| Ok((item, result?))).collect()
+}
+
+/// The result in a reply to a request about one thing.
+pub(super) fn only<T>(results: impl IntoIterator<Item = T>) -> Result<T> {
+    results.into_iter().next().ok_or_else(|| Error::protocol("the reply has no result"))
+}
+
+async fn side_by_side(futures: Vec<impl Future<Output = ()>>) {
+    let mut running = Vec::from_iter(futures.into_iter().map(Box::pin));
+    poll_fn(|context| {
+        running.retain_mut(|future| future.as_mut().poll(context).is_pending());
+        if running.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
 }

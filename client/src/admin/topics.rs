@@ -10,10 +10,10 @@ use kafka_protocol::messages::{
     CreateTopicsResponse, DeleteTopicsRequest, DeleteTopicsResponse,
 };
 
-use super::Admin;
-use crate::cluster::{ANY_VERSION, Target, check_topic_name};
+use super::route::{Admin, Recipient, only, unless_done};
+use crate::cluster::check_topic_name;
 use crate::config::{Isolation, millis};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::record::{Offset, TopicPartition};
 use crate::wire::call::{text, topic_name};
 
@@ -40,6 +40,7 @@ impl NewTopic {
     }
 
     /// The number of copies of each partition.
+    #[doc(alias = "replicationFactor", alias = "replication_factor")]
     pub fn replicas(mut self, count: i16) -> Self {
         self.replicas = Some(count);
         self
@@ -92,9 +93,8 @@ impl TopicDescription {
             .collect()
     }
 
-    fn read(topic: &MetadataResponseTopic) -> Result<Self> {
+    fn read(topic: &MetadataResponseTopic) -> Self {
         let name = topic.name.as_ref().map(|name| name.to_string()).unwrap_or_default();
-        Error::check(topic.error_code).map_err(|error| error.context(format!("topic {name}")))?;
         let ids = |brokers: &[BrokerId]| brokers.iter().map(|broker| broker.0).collect();
         let partitions = topic.partitions.iter().map(|partition| PartitionDescription {
             partition: partition.partition_index,
@@ -106,7 +106,7 @@ impl TopicDescription {
         let mut partitions: Vec<_> = partitions.collect();
         partitions.sort_by_key(|partition| partition.partition);
         let id = Some(topic.topic_id.as_u128()).filter(|id| *id != 0);
-        Ok(Self { name, id, internal: topic.is_internal, partitions })
+        Self { name, id, internal: topic.is_internal, partitions }
     }
 }
 
@@ -118,26 +118,24 @@ impl Admin {
 
     /// One topic.
     pub async fn describe_topic(&self, name: &str) -> Result<TopicDescription> {
-        let names = [name.into()];
-        self.cluster.require_topics(&names, false).await?;
-        self.describe(Some(&names))
-            .await?
-            .pop()
-            .ok_or_else(|| Error::protocol(format!("no metadata came for topic {name}")))
+        check_topic_name(name)?;
+        only(self.describe(Some(&[name.into()])).await?)
     }
 
     async fn describe(&self, names: Option<&[Arc<str>]>) -> Result<Vec<TopicDescription>> {
-        let attempt = || async {
-            let (_, reply) = self.cluster.refresh_from(&Target::Any, names, false).await?;
-            reply.topics.iter().map(TopicDescription::read).collect::<Result<Vec<_>>>()
+        let ask = |target| async move {
+            let (topics, reply) = self.cluster.refresh_from(&target, names, false).await?;
+            topics.into_values().find_map(Result::err).map_or(Ok(reply), Err)
         };
-        let mut topics = self.cluster.retry(attempt).await?;
+        let reply = self.retry(Recipient::Any, ask).await?;
+        let mut topics = Vec::from_iter(reply.topics.iter().map(TopicDescription::read));
         topics.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(topics)
     }
 
     /// Creates a topic, and returns once every partition can be written to. One that exists already
-    /// is an error with the code `TOPIC_ALREADY_EXISTS`.
+    /// is an error with the code `TOPIC_ALREADY_EXISTS`. For a caller who may not describe the topic,
+    /// it returns once the controller has stored it.
     pub async fn create_topic(&self, topic: NewTopic) -> Result<()> {
         check_topic_name(&topic.name)?;
         let configs = topic.configs.iter().map(|(key, value)| {
@@ -156,18 +154,19 @@ impl Admin {
                 Error::check_explained(topic.error_code, topic.error_message.as_deref())
             })
         };
-        let create = || self.lane.call(&Target::Any, 4..=i16::MAX, |_| request.clone(), read);
-        self.change_once(ErrorCode::TOPIC_ALREADY_EXISTS, create)
-            .await
+        let request = &request;
+        let create = |target| async move {
+            self.lane.call(&target, 4..=i16::MAX, |_| request.clone(), read).await
+        };
+        unless_done(self.change(Recipient::Any, create).await, ErrorCode::TOPIC_ALREADY_EXISTS)
             .map_err(|error| error.context(format!("topic {}", topic.name)))?;
-        let served = self.wait_until_served(&topic.name, 1).await;
-        served.map_err(|error| error.with_maybe_written(true))
+        self.wait_until_served(&topic.name, 1).await
     }
 
     /// Grows a topic to `total` partitions, and returns once each can be written to. A topic that
     /// has as many already is an error with the code `INVALID_PARTITIONS`.
     pub async fn create_partitions(&self, name: &str, total: i32) -> Result<()> {
-        self.cluster.require_topics(&[name.into()], false).await?;
+        check_topic_name(name)?;
         let topic = CreatePartitionsTopic::default()
             .with_name(topic_name(name))
             .with_count(total)
@@ -180,12 +179,10 @@ impl Admin {
                 Error::check_explained(topic.error_code, topic.error_message.as_deref())
             })
         };
-        let grow = || self.lane.call(&Target::Any, ANY_VERSION, |_| request.clone(), read);
-        self.change_once(ErrorCode::INVALID_PARTITIONS, grow)
-            .await
+        let grow = |target| self.send(target, &request, read);
+        unless_done(self.change(Recipient::Any, grow).await, ErrorCode::INVALID_PARTITIONS)
             .map_err(|error| error.context(format!("topic {name}")))?;
-        let served = self.wait_until_served(name, total.try_into().unwrap_or(0)).await;
-        served.map_err(|error| error.with_maybe_written(true))
+        self.wait_until_served(name, total.try_into().unwrap_or(0)).await
     }
 
     /// Deletes a topic and its records.
@@ -199,39 +196,39 @@ impl Admin {
                 Error::check_explained(topic.error_code, topic.error_message.as_deref())
             })
         };
-        let delete = || self.lane.call(&Target::Any, 1..=5, |_| request.clone(), read);
-        self.change_once(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, delete)
-            .await
-            .map_err(|error| error.context(format!("topic {name}")))
+        let request = &request;
+        let delete =
+            |target| async move { self.lane.call(&target, 1..=5, |_| request.clone(), read).await };
+        unless_done(
+            self.change(Recipient::Any, delete).await,
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+        )
+        .map_err(|error| error.context(format!("topic {name}")))
     }
 
     /// The controller answers before the leaders have opened their logs.
-    pub(super) async fn wait_until_served(
-        &self,
-        name: &str,
-        least_partitions: usize,
-    ) -> Result<()> {
+    async fn wait_until_served(&self, name: &str, least_partitions: usize) -> Result<()> {
         let names = [Arc::from(name)];
         let attempt = || async {
-            let not_yet = || {
-                Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, None)
-                    .context(format!("topic {name}"))
+            let topic =
+                self.cluster.refresh(Some(&names), false).await?.remove(name).transpose()?;
+            let Some(topic) = topic.filter(|it| it.partitions.len() >= least_partitions) else {
+                let not_yet = Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, None);
+                return Err(not_yet.context(format!("topic {name}")));
             };
-            let topic = self
-                .cluster
-                .refresh(Some(&names), false)
-                .await?
-                .remove(name)
-                .ok_or_else(not_yet)??;
-            if topic.partitions.len() < least_partitions {
-                return Err(not_yet());
-            }
-            let wanted: Vec<_> =
-                topic.partition_names().map(|partition| (partition, Offset::End)).collect();
-            let ends = self.lane.locate(&wanted, Isolation::ReadUncommitted).await;
-            // Whoever may create a topic need not be allowed to look at it.
+            let partitions = Vec::from_iter(topic.partition_names());
+            let ends = self.locate(partitions, Offset::End, Isolation::ReadUncommitted).await;
             ends.into_values().filter_map(Result::err).find(Error::is_transient).map_or(Ok(()), Err)
         };
-        self.cluster.retry(attempt).await
+        match self.cluster.retry(attempt).await {
+            // The right to create a topic does not include describing it.
+            Err(error) if error.kind() == ErrorKind::Authorization => Ok(()),
+            served => served.map_err(|error| error.with_maybe_written(true)),
+        }
     }
+}
+
+pub(super) fn partitions_of(topic: &str, numbers: &[i32]) -> impl Iterator<Item = TopicPartition> {
+    let topic = Arc::from(topic);
+    numbers.iter().map(move |number| TopicPartition::of(&topic, *number))
 }

@@ -1,17 +1,20 @@
-//! What coordinators know of transactions.
+//! What coordinators know of transactions, and what leaders know of their producers.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::{
-    DescribeTransactionsRequest, DescribeTransactionsResponse, ListTransactionsRequest,
-    ListTransactionsResponse,
+    DescribeProducersRequest, DescribeProducersResponse, DescribeTransactionsRequest,
+    DescribeTransactionsResponse, ListTransactionsRequest, ListTransactionsResponse,
 };
 
-use super::{Admin, Recipient, only, partitions_of};
-use crate::error::{Error, Result};
-use crate::record::TopicPartition;
+use super::route::{Admin, Leaderless, Recipient, Results, only};
+use super::topics::partitions_of;
+use crate::error::{Error, ErrorKind, Result};
+use crate::record::{TopicPartition, by_topic};
 use crate::wire::batch::Identity;
-use crate::wire::call::text;
+use crate::wire::call::{text, topic_name};
 
 /// A transactional id, as [`Admin::list_transactions`] gives it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -45,6 +48,24 @@ pub struct TransactionDescription {
     pub partitions: Vec<TopicPartition>,
 }
 
+/// One producer as a partition's leader knows it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ProducerState {
+    /// The producer id.
+    pub producer_id: i64,
+    /// Its latest epoch here.
+    pub epoch: i16,
+    /// The sequence of its last record, or -1 if it has written none in that epoch.
+    pub last_sequence: i32,
+    /// The time of its last batch or marker, in milliseconds since the Unix epoch.
+    pub last_timestamp: i64,
+    /// The epoch of the coordinator that wrote its last marker, or -1.
+    pub coordinator_epoch: i32,
+    /// The first offset of its open transaction, if it has one here.
+    pub open_transaction_offset: Option<i64>,
+}
+
 impl Admin {
     /// The transactional ids of all coordinators, in order. Those that the caller may not describe
     /// are left out.
@@ -59,7 +80,7 @@ impl Admin {
     ) -> Result<Vec<TransactionListing>> {
         let request = ListTransactionsRequest::default()
             .with_producer_id_filters(producer_ids.iter().map(|id| (*id).into()).collect());
-        let mut listings = self.gather(request, read_listings).await?;
+        let mut listings = self.ask_all(request, read_listings).await?;
         listings.sort_by(|a, b| a.id.cmp(&b.id));
         listings.dedup_by(|a, b| a.id == b.id);
         Ok(listings)
@@ -67,20 +88,109 @@ impl Admin {
 
     /// One transactional id. An unknown one is an error with the code `TRANSACTIONAL_ID_NOT_FOUND`.
     pub async fn describe_transaction(&self, id: &str) -> Result<TransactionDescription> {
-        let request = DescribeTransactionsRequest::default().with_transactional_ids(vec![text(id)]);
-        let coordinator = Recipient::TransactionCoordinator(id.to_owned());
-        let described = self.ask(&coordinator, request, read_description).await;
-        described.map_err(|error| error.context(format!("transactional id {id}")))
+        only(self.describe_transactions(vec![id.to_owned()]).await.into_values())?
+    }
+
+    pub(super) async fn describe_transactions(
+        &self,
+        ids: Vec<String>,
+    ) -> Results<String, TransactionDescription> {
+        // Each id is a recipient of its own, so each request is about one.
+        let ask = |target, ids: Vec<String>| async move {
+            let id = only(ids)?;
+            let request =
+                DescribeTransactionsRequest::default().with_transactional_ids(vec![text(&id)]);
+            Ok(Results::from([(id, self.send(target, &request, read_description).await)]))
+        };
+        let coordinated = |id: String| (id.clone(), Recipient::TransactionCoordinator(id));
+        let ids = BTreeMap::from_iter(ids.into_iter().map(coordinated));
+        let mut results = self.split(ids, Leaderless::Wait, ask).await;
+        for (id, result) in &mut results {
+            if let Err(error) = result {
+                *error = error.clone().context(format!("transactional id {id}"));
+            }
+        }
+        results
     }
 
     /// Does what a successor would: aborts the id's open transaction on all its partitions, and
     /// makes every further request of its present holder fail. An unknown id is an error.
     pub async fn fence_producer(&self, id: &str) -> Result<()> {
-        let timeout = self.describe_transaction(id).await?.timeout;
-        let fence = || self.lane.init_producer(Some((id, timeout)), Identity::NONE);
-        let fenced = self.change(fence).await;
+        let timeout = match self.describe_transaction(id).await {
+            Ok(known) => known.timeout,
+            // Fencing takes only the right to write, so that request decides.
+            Err(error) if error.kind() == ErrorKind::Authorization => self.lane.timeout,
+            Err(error) => return Err(error),
+        };
+        let fence = |_| self.lane.init_producer(Some((id, timeout)), Identity::NONE);
+        let fenced = self.change(Recipient::TransactionCoordinator(id.to_owned()), fence).await;
         fenced.map(drop).map_err(|error| error.context(format!("transactional id {id}")))
     }
+
+    /// The idempotent and transactional producers of a partition.
+    pub async fn describe_producers(
+        &self,
+        partition: impl Into<TopicPartition>,
+    ) -> Result<Vec<ProducerState>> {
+        only(self.producers(vec![partition.into()], Leaderless::Wait).await.into_values())?
+    }
+
+    /// As [`describe_producers`](Self::describe_producers), with a result for each partition. One
+    /// that has no leader is not waited for: it is an error with the code `LEADER_NOT_AVAILABLE`.
+    pub async fn producers_by_partition(
+        &self,
+        partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,
+    ) -> BTreeMap<TopicPartition, Result<Vec<ProducerState>>> {
+        let partitions = Vec::from_iter(partitions.into_iter().map(Into::into));
+        self.producers(partitions, Leaderless::Fail).await
+    }
+
+    pub(super) async fn producers(
+        &self,
+        partitions: Vec<TopicPartition>,
+        leaderless: Leaderless,
+    ) -> Results<TopicPartition, Vec<ProducerState>> {
+        let ask = |target, names: Vec<_>| async move {
+            self.send(target, &producers_request(&names), read_producers).await
+        };
+        self.ask_leaders(partitions, leaderless, ask).await
+    }
+}
+
+fn producers_request(partitions: &[TopicPartition]) -> DescribeProducersRequest {
+    let topics = by_topic(partitions.iter().map(|name| (name, name.partition)));
+    let topics = topics.map(|(name, numbers)| {
+        TopicRequest::default().with_name(topic_name(name)).with_partition_indexes(numbers)
+    });
+    DescribeProducersRequest::default().with_topics(topics.collect())
+}
+
+fn read_producers(
+    reply: DescribeProducersResponse,
+) -> Result<Results<TopicPartition, Vec<ProducerState>>> {
+    let mut results = Results::new();
+    for topic in &reply.topics {
+        for partition in &topic.partitions {
+            let producers = partition.active_producers.iter().map(|producer| ProducerState {
+                producer_id: producer.producer_id.0,
+                epoch: producer.producer_epoch as i16,
+                last_sequence: producer.last_sequence,
+                last_timestamp: producer.last_timestamp,
+                coordinator_epoch: producer.coordinator_epoch,
+                open_transaction_offset: Some(producer.current_txn_start_offset)
+                    .filter(|offset| *offset >= 0),
+            });
+            let mut producers = Vec::from_iter(producers);
+            producers.sort_by_key(|producer| producer.producer_id);
+            let checked =
+                Error::check_explained(partition.error_code, partition.error_message.as_deref());
+            results.insert(
+                TopicPartition::new(topic.name.as_str(), partition.partition_index),
+                checked.map(|()| producers).map_err(|error| error.with_api("DescribeProducers")),
+            );
+        }
+    }
+    Ok(results)
 }
 
 fn read_listings(reply: ListTransactionsResponse) -> Result<Vec<TransactionListing>> {

@@ -44,3 +44,41 @@ async fn a_brokers_own_setting_overrides_that_of_all(kafka: &Kafka) {
         .await;
     }
 }
+
+/// An application may spawn these calls.
+#[test]
+fn every_call_can_move_between_threads() {
+    fn is_send(_: impl Send) {}
+    let admin = klamm::Client::builder().bootstrap("localhost:1").build().unwrap().admin();
+    let (name, all) = (("t", 0), [("t", 0)]);
+    let topic = || klamm::admin::ConfigResource::Topic("t".into());
+    let api = klamm::wire::Api::from_name("Metadata").unwrap();
+    is_send(async {
+        let _ = admin.describe_cluster().await;
+        let _ = admin.broker_versions(1).await;
+        let _ = admin.list_topics().await;
+        let _ = admin.describe_topic("t").await;
+        let _ = admin.create_topic(klamm::admin::NewTopic::new("t")).await;
+        let _ = admin.create_partitions("t", 2).await;
+        let _ = admin.delete_topic("t").await;
+        let _ = admin.describe_configs(topic()).await;
+        let _ = admin.alter_configs(topic(), [("k", None)]).await;
+        let _ = admin.list_offsets(all, klamm::Offset::End, klamm::Isolation::ReadCommitted).await;
+        let _ = admin.watermarks(all).await;
+        let _ = admin.watermarks_by_partition(all).await;
+        let _ = admin.delete_records(name, klamm::Offset::End).await;
+        let _ = admin.list_groups().await;
+        let _ = admin.group_lag("g").await;
+        let _ = admin.set_group_offsets("g", [(name, 0)]).await;
+        let _ = admin.delete_group_offsets("g", all).await;
+        let _ = admin.delete_group("g").await;
+        let _ = admin.list_transactions().await;
+        let _ = admin.fence_producer("x").await;
+        let _ = admin.describe_producers(name).await;
+        let _ = admin.producers_by_partition(all).await;
+        let _ = admin.open_transactions_by_partition(all).await;
+        let _ = admin.abort_hanging_transaction(name, 0).await;
+        let _ =
+            admin.request(klamm::admin::RawRequest::new(api, klamm::wire::Value::empty())).await;
+    });
+}

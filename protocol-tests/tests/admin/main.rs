@@ -5,5 +5,6 @@ mod events;
 mod groups;
 mod metrics;
 mod raw;
+mod rights;
 mod topics;
 mod transactions;

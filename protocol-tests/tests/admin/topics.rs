@@ -91,3 +91,20 @@ async fn a_negative_offset_deletes_nothing(kafka: &Kafka) {
     assert_eq!(error.kind(), ErrorKind::InvalidInput);
     assert_eq!(kafka.all_values(&topic).await, ["kept"]);
 }
+
+#[tokio::test]
+async fn a_silent_leader_costs_only_the_results_of_its_own_partitions() {
+    let kafka = Kafka::start(klamm_fixtures::Sandbox::builder().brokers(2));
+    let (proxy, topic) = (kafka.proxy().await, kafka.topic(4).await);
+    let silence = proxy.on("ListOffsets").broker(1).always().drop_request();
+    let client = Client::builder().operation_timeout(std::time::Duration::from_secs(8));
+    let admin = client.bootstrap(proxy.bootstrap()).connect().await.unwrap().admin();
+    let described = admin.describe_topic(&topic).await.unwrap();
+
+    let results = admin.watermarks_by_partition(described.topic_partitions()).await;
+    for (partition, result) in described.partitions.iter().zip(results.into_values()) {
+        let failure = result.err().map(|error| error.kind());
+        assert_eq!(failure, (partition.leader == Some(1)).then_some(ErrorKind::Timeout));
+    }
+    assert!(silence.fired() > 0);
+}
