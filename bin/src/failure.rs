@@ -30,3 +30,15 @@ impl std::error::Error for Exit {}
 pub(crate) fn usage(message: impl Into<String>) -> anyhow::Error {
     Exit::Usage(message.into()).into()
 }
+
+/// The error with its causes. The library's messages already tell theirs.
+pub(crate) fn message(error: &anyhow::Error) -> String {
+    let mut parts = Vec::new();
+    for cause in error.chain() {
+        parts.push(cause.to_string());
+        if cause.is::<klamm::Error>() {
+            break;
+        }
+    }
+    parts.join(": ")
+}

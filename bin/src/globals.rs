@@ -10,7 +10,7 @@ use klamm::{Client, ClientBuilder, Properties, Setting};
 
 use crate::failure::Result;
 use crate::traffic::{Detail, trace};
-use crate::{oidc, parse, ui};
+use crate::{limits, oidc, parse, ui};
 
 const HEADING: &str = "Global options";
 /// After every subcommand's own flags, which would otherwise shuffle these.
@@ -95,6 +95,8 @@ impl Globals {
             properties.set(BOOTSTRAP, DEFAULT_BOOTSTRAP, "default");
         }
         properties.warnings().iter().for_each(ui::warning);
+        // A bad one is reported when the client is built, with the place that it comes from.
+        let _ = limits::adopt(&properties);
         Ok(self.properties.get_or_init(|| properties))
     }
 

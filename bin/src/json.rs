@@ -1,12 +1,38 @@
-//! Bytes in JSON: null, a string, or `{"base64": "..."}` where they are not UTF-8.
+//! JSON that comes from outside, and bytes in JSON: null, a string, or `{"base64": "..."}` where they
+//! are not UTF-8.
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use klamm_proxy::json::bytes_to_json;
 use serde_json::Value;
 
 use crate::failure::Result;
+use crate::limits;
+
+/// Refuses text with more values than the limit, before a parser builds them at up to a hundred times
+/// their size.
+#[inline]
+pub(crate) fn check_size(text: &[u8]) -> Result {
+    let most = limits::elements();
+    if text.len() <= most {
+        return Ok(());
+    }
+    let (mut values, mut in_string, mut bytes) = (0, false, text.iter());
+    while values <= most
+        && let Some(byte) = bytes.next()
+    {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => _ = bytes.next(),
+            // Each value but the first follows one of these.
+            b'[' | b'{' | b',' | b':' if !in_string => values += 1,
+            _ => {}
+        }
+    }
+    ensure!(values <= most, "it holds more JSON values than klamm.max.elements, {most}");
+    Ok(())
+}
 
 pub(crate) fn from_bytes(bytes: Option<&[u8]>) -> Value {
     bytes.map_or(Value::Null, bytes_to_json)

@@ -9,6 +9,7 @@ mod globals;
 mod html;
 mod interrupt;
 mod json;
+mod limits;
 mod local_kafka;
 mod lookup;
 mod oidc;
@@ -81,8 +82,57 @@ fn main() -> ExitCode {
 
 #[cfg(test)]
 mod tests {
+    use clap::{Arg, ArgAction, Command};
+
+    use super::Cli;
+
     #[test]
     fn no_two_flags_clash() {
-        super::Cli::definition().debug_assert();
+        Cli::definition().debug_assert();
+    }
+
+    /// Every way to write an argument. A positional one goes by its place, as `#1`.
+    fn spellings(command: &Command, arg: &Arg) -> Vec<String> {
+        let shorts =
+            arg.get_short().into_iter().chain(arg.get_all_short_aliases().unwrap_or_default());
+        let longs = arg.get_long().into_iter().chain(arg.get_all_aliases().unwrap_or_default());
+        let place = command.get_positionals().position(|it| it.get_id() == arg.get_id());
+        (shorts.map(|short| format!("-{short}")).chain(longs.map(|long| format!("--{long}"))))
+            .chain(place.map(|index| format!("#{}", index + 1)))
+            .collect()
+    }
+
+    fn accepts(arg: &Arg, value: &str) -> bool {
+        let alone = Arg::new("it").long("it").value_parser(arg.get_value_parser().clone());
+        Command::new("").arg(alone).try_get_matches_from(["", &format!("--it={value}")]).is_ok()
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn every_released_command_flag_and_value_is_still_taken() {
+        let mut klamm = Cli::definition();
+        klamm.build();
+        let released = include_str!("../tests/released/flags.txt").lines();
+        for line in released.filter(|line| line.starts_with("klamm")) {
+            let mut parts = line.split('|').map(|part| Vec::from_iter(part.split_whitespace()));
+            let path = parts.next().unwrap();
+            let command = path[1..].iter().try_fold(&klamm, |above, it| above.find_subcommand(it));
+            let command = command.unwrap_or_else(|| panic!("the command is gone: {line}"));
+            let Some(names) = parts.next() else { continue };
+            let has_all_names = |arg: &&Arg| {
+                names.iter().all(|name| spellings(command, arg).iter().any(|it| it == name))
+            };
+            let arg = command.get_arguments().find(has_all_names);
+            let arg = arg.unwrap_or_else(|| panic!("a name is gone: {line}"));
+            let takes = match arg.get_action() {
+                ArgAction::Append => &["value", "values"][..],
+                ArgAction::Set => &["value"],
+                _ => &["switch"],
+            };
+            assert!(takes.contains(&parts.next().unwrap()[0]), "it takes another number: {line}");
+            for value in parts.flatten() {
+                assert!(accepts(arg, value), "the value {value} is refused: {line}");
+            }
+        }
     }
 }

@@ -6,6 +6,7 @@ use klamm_proxy::{Message, Proxy, ProxyBuilder};
 
 use crate::failure::Result;
 use crate::globals::Globals;
+use crate::limits;
 use crate::traffic::Passage;
 
 /// A proxy that connects as the settings say. Fails unless some bootstrap address can be reached.
@@ -27,7 +28,7 @@ pub(crate) async fn upstream(globals: &Globals) -> Result<ProxyBuilder> {
         }
     }
     reached?;
-    let builder = Proxy::builder(&addresses.join(","));
+    let builder = Proxy::builder(&addresses.join(",")).limits(limits::get());
     // Dialling sends an ApiVersions, and a broker takes only one before a client's own login.
     if properties.get("security.protocol").is_none_or(|it| it.eq_ignore_ascii_case("plaintext")) {
         return Ok(builder);

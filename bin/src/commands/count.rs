@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use console::Style;
-use klamm::TopicPartition;
-use klamm::admin::{Admin, Watermarks};
-use klamm::wire::{Batch, Limits, Marker};
+use klamm::admin::Watermarks;
+use klamm::wire::{Batch, Marker};
 use serde_json::json;
 
+use crate::ending::successes;
 use crate::failure::Result;
 use crate::globals::Globals;
-use crate::stored::{Scan, Selection};
+use crate::limits;
+use crate::stored::{Scan, Selection, scan_all};
 use crate::ui::{self, Progress, Stdout, Table};
 
 const EXAMPLES: &str = "\
@@ -47,14 +48,25 @@ struct Counts {
 impl Args {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let admin = globals.connect().await?.admin();
-        let partitions = self.selection.watermarks(&admin).await?;
+        let partitions = self.selection.partitions(&admin).await?;
+        let (partitions, located) = successes(admin.watermarks_by_partition(partitions).await);
         let offsets = partitions.values().map(|marks| marks.high.abs_diff(marks.start)).sum();
         let progress = Progress::new("counting", Some(offsets));
-        let mut counted = Vec::new();
-        for (name, marks) in &partitions {
-            counted.push((name.partition(), count(&admin, name, *marks, &progress).await?));
-        }
+        let scans = partitions.iter().map(|(name, it)| Scan::new(&admin, name, it.start..it.high));
+        let mut counters = Vec::from_iter(partitions.values().copied().map(Counter::new));
+        let outcomes = scan_all(scans.collect(), |index, batch| {
+            progress.advance(batch.last_offset().abs_diff(batch.base_offset()) + 1);
+            counters[index].add(batch).map(|()| true)
+        })
+        .await;
         drop(progress);
+        let counts =
+            outcomes.into_iter().zip(counters).map(|(read, it)| read.map(|()| it.finish()));
+        let (counted, read) = successes(partitions.keys().map(|name| name.partition()).zip(counts));
+        let outcome = located.and(read);
+        if counted.is_empty() {
+            return outcome;
+        }
 
         let mut out = Stdout::new();
         if globals.json {
@@ -70,7 +82,7 @@ impl Args {
                     "held_back": counts.held_back,
                 }))?;
             }
-            return out.flush();
+            return outcome.and(out.flush());
         }
         let mut table = Table::new(&[
             "PARTITION",
@@ -86,7 +98,11 @@ impl Args {
             counts.add_row(&mut table, &partition.to_string(), Style::new());
             total.add(counts);
         }
-        total.add_row(&mut table, "total", Style::new().bold());
+        total.add_row(
+            &mut table,
+            if outcome.is_ok() { "total" } else { "subtotal" },
+            Style::new().bold(),
+        );
         table.print(&mut out)?;
         if total.held_back > 0 {
             ui::note(format_args!(
@@ -94,27 +110,31 @@ impl Args {
                 ui::counted(total.held_back, "readable record")
             ));
         }
-        Ok(())
+        outcome
     }
 }
 
-/// One pass, in which a transaction's records wait under their producer id for its marker.
-async fn count(
-    admin: &Admin,
-    name: &TopicPartition,
+/// One pass over a partition, in which a transaction's records wait for its marker.
+struct Counter {
     marks: Watermarks,
-    progress: &Progress,
-) -> Result<Counts> {
-    let mut counts = Counts { offsets: marks.high.abs_diff(marks.start), ..Counts::default() };
-    let mut waiting = HashMap::<i64, Counts>::new();
-    let mut scan = Scan::new(admin, name, marks.start..marks.high);
-    let mut position = marks.start;
-    while let Some(batch) = scan.next().await? {
+    counts: Counts,
+    /// By producer id.
+    waiting: HashMap<i64, Counts>,
+}
+
+impl Counter {
+    fn new(marks: Watermarks) -> Self {
+        let counts = Counts { offsets: marks.high.abs_diff(marks.start), ..Counts::default() };
+        Self { marks, counts, waiting: HashMap::new() }
+    }
+
+    fn add(&mut self, batch: &Batch) -> Result {
+        let Self { marks, counts, waiting } = self;
         batch.verify_crc()?;
-        let records = records_from(&batch, marks.start)?;
+        let records = records_from(batch, marks.start)?;
         let held_back = if batch.base_offset() >= marks.last_stable { records } else { 0 };
         let if_committed = Counts { readable: records, held_back, ..Counts::default() };
-        if let Some(marker) = batch.marker(&Limits::default())? {
+        if let Some(marker) = batch.marker(&limits::get())? {
             let ended = waiting.remove(&batch.producer_id()).unwrap_or_default();
             match marker {
                 Marker::Commit => counts.add(ended),
@@ -128,11 +148,12 @@ async fn count(
         } else {
             counts.add(if_committed);
         }
-        progress.advance(scan.position().abs_diff(position));
-        position = scan.position();
+        Ok(())
     }
-    counts.open = waiting.values().map(|open| open.readable).sum();
-    Ok(counts)
+
+    fn finish(self) -> Counts {
+        Counts { open: self.waiting.values().map(|open| open.readable).sum(), ..self.counts }
+    }
 }
 
 /// Only the batch that the log starts inside of needs to be decompressed.
@@ -140,7 +161,7 @@ fn records_from(batch: &Batch, start: i64) -> Result<u64> {
     if batch.base_offset() >= start {
         return Ok(batch.record_count().try_into()?);
     }
-    let records = batch.records(&Limits::default())?;
+    let records = batch.records(&limits::get())?;
     Ok(records.iter().filter(|record| record.offset() >= start).count() as u64)
 }
 

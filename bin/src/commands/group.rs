@@ -8,7 +8,7 @@ use klamm::admin::{Admin, GroupDescription, MemberDescription};
 use klamm::{ErrorCode, GroupProtocol, Isolation, Offset, TopicPartition};
 use serde_json::{Value, json};
 
-use crate::ending::for_each;
+use crate::ending::{for_each, successes};
 use crate::failure::{Result, usage};
 use crate::globals::Globals;
 use crate::ui::{self, Rows, Stdout};
@@ -107,23 +107,28 @@ async fn list(admin: &Admin, json: bool) -> Result {
 }
 
 async fn describe(admin: &Admin, id: &str, json: bool) -> Result {
-    let (group, lags) = (admin.describe_group(id).await?, admin.group_lag(id).await?);
+    let (group, offsets) = (admin.describe_group(id).await?, admin.group_offsets(id).await?);
+    let assigned = group.members.iter().flat_map(|member| &member.assignment);
+    let names = BTreeSet::from_iter(assigned.chain(offsets.keys()));
+    let (watermarks, outcome) = successes(admin.watermarks_by_partition(names.clone()).await);
+    let committed = |name| Some(offsets.get(name)?.offset());
+    let lag = |name| Some(watermarks.get(name)?.high.saturating_sub(committed(name)?).max(0));
     let protocol = match group.protocol {
         GroupProtocol::Classic => "classic",
         _ => "consumer",
     };
-    let total: u64 = lags.values().filter_map(|lag| lag.lag()).sum();
+    let total: i64 = names.iter().copied().filter_map(lag).sum();
     let members = Vec::from_iter(group.members.iter().map(member));
-    let partitions = Vec::from_iter(lags.iter().map(|(name, lag)| {
-        let owner = owner(&group, name);
+    let partitions = Vec::from_iter(names.iter().map(|&name| {
+        let (owner, marks) = (owner(&group, name), watermarks.get(name));
         json!({
             "topic": name.topic(),
             "partition": name.partition(),
-            "committed_offset": lag.committed,
-            "log_start_offset": lag.watermarks.start,
-            "last_stable_offset": lag.watermarks.last_stable,
-            "high_watermark": lag.watermarks.high,
-            "lag": lag.lag(),
+            "committed_offset": committed(name),
+            "log_start_offset": marks.map(|it| it.start),
+            "last_stable_offset": marks.map(|it| it.last_stable),
+            "high_watermark": marks.map(|it| it.high),
+            "lag": lag(name),
             "member_id": owner.map(|member| &member.id),
         })
     }));
@@ -138,15 +143,16 @@ async fn describe(admin: &Admin, id: &str, json: bool) -> Result {
             "members": members,
             "partitions": partitions,
         }))?;
-        return out.flush();
+        return outcome.and(out.flush());
     }
     let assignor = group.assignor.iter().map(|name| format!(", {name} assignor"));
     let (state, assignor) = (&group.state, assignor.collect::<String>());
     let count = ui::counted(members.len() as u64, "member");
+    let more = if outcome.is_ok() { "" } else { " or more" };
     let heading =
-        format!("group {id}: {state}, {count}, {protocol} protocol{assignor}, lag {total}");
+        format!("group {id}: {state}, {count}, {protocol} protocol{assignor}, lag {total}{more}");
     out.line(style(ui::safe(&heading)).bold())?;
-    print_tables(&mut out, members, partitions)
+    outcome.and(print_tables(&mut out, members, partitions))
 }
 
 /// Member ids are too long to repeat, so the tables refer to members by number.
@@ -271,11 +277,14 @@ impl Seek {
         admin: &Admin,
         partitions: &BTreeSet<TopicPartition>,
     ) -> Result<BTreeMap<TopicPartition, i64>> {
+        // All offsets are set or none, so a partition with no leader ends it here.
+        let (watermarks, outcome) = successes(admin.watermarks_by_partition(partitions).await);
+        outcome?;
         let offsets =
             admin.list_offsets(partitions, self.offset, Isolation::ReadUncommitted).await?;
         // The next member would find such an offset out of range, and jump to either end.
         if let Offset::At(offset) = self.offset {
-            for (name, marks) in admin.watermarks(partitions).await? {
+            for (name, marks) in watermarks {
                 let (start, end) = (marks.start, marks.high);
                 if !(start..=end).contains(&offset) {
                     bail!("{name} has no offset {offset}: it starts at {start} and ends at {end}");

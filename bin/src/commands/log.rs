@@ -1,17 +1,17 @@
 //! `klamm log`
 
-use std::ops::Range;
+use std::collections::{BTreeMap, VecDeque};
 
 use anyhow::bail;
 use console::style;
 use klamm::admin::{Admin, Watermarks};
 use klamm::{Isolation, Offset, TopicPartition};
 
-use crate::ending::for_each;
+use crate::ending::{for_each, successes};
 use crate::failure::{Result, usage};
 use crate::globals::Globals;
 use crate::position::{Positions, Span};
-use crate::stored::{BatchPrinter, Fates, Selection};
+use crate::stored::{BatchPrinter, Fates, Scan, Selection, fetch_ahead};
 use crate::ui::{self, Stdout};
 
 const EXAMPLES: &str = "\
@@ -41,9 +41,16 @@ impl Args {
             ));
         }
         let admin = globals.connect().await?.admin();
+        let partitions = self.selection.partitions(&admin).await?;
+        let (partitions, located) = successes(admin.watermarks_by_partition(partitions).await);
+        let mut scans = scans(&admin, &partitions, span).await?;
+        let open = partitions.iter().filter(|(_, marks)| marks.last_stable < marks.high);
+        let producers = admin.producers_by_partition(open.map(|(name, _)| name)).await;
         let mut out = Stdout::new();
-        for_each(self.selection.watermarks(&admin).await?, async |(name, marks)| {
-            let offsets = offsets(&admin, &name, span, marks).await?;
+        let shown = for_each(partitions, async |(name, marks)| {
+            fetch_ahead(scans.make_contiguous()).await;
+            let scan = scans.pop_front().expect("each partition has a scan");
+            let offsets = scan.unread();
             if !globals.json {
                 let Watermarks { start, last_stable, high, .. } = marks;
                 let heading = format!(
@@ -51,7 +58,8 @@ impl Args {
                 );
                 out.line(style(heading).bold())?;
             }
-            let mut fates = Fates::new(&admin, &name, offsets.clone(), marks).await;
+            let producers = producers.get(&name).and_then(|producers| producers.as_deref().ok());
+            let mut fates = Fates::new(scan, marks.high, producers.unwrap_or_default());
             let (partition, end) = (Some(name.partition()), offsets.end);
             let mut printer =
                 BatchPrinter::new(&mut out, globals.json, name.topic(), partition, offsets);
@@ -63,30 +71,34 @@ impl Args {
                 corrupt => bail!("{name}: {} of its batches cannot be read", ui::thousands(corrupt)),
             }
         })
-        .await
+        .await;
+        located.and(shown)
     }
 }
 
-/// The part of the span that the partition has.
-async fn offsets(
+/// For each partition, the part of the span that it has.
+async fn scans(
     admin: &Admin,
-    name: &TopicPartition,
+    partitions: &BTreeMap<TopicPartition, Watermarks>,
     span: Span,
-    marks: Watermarks,
-) -> Result<Range<i64>> {
-    let locate = async |place: Option<Offset>, otherwise| -> Result<i64> {
-        let Some(place) = place else { return Ok(otherwise) };
-        let found = admin.list_offsets([name], place, Isolation::ReadUncommitted).await?;
-        Ok(found.get(name).copied().unwrap_or(otherwise))
+) -> Result<VecDeque<Scan>> {
+    let locate = async |place: Option<Offset>| match place {
+        Some(place) => {
+            admin.list_offsets(partitions.keys(), place, Isolation::ReadUncommitted).await
+        }
+        None => Ok(BTreeMap::new()),
     };
-    let (start, stop) =
-        (locate(span.start, marks.start).await?, locate(span.stop, marks.high).await?);
-    let offsets = start.max(marks.start).min(marks.high)..stop.min(marks.high);
-    if offsets.start != start && matches!(span.start, Some(Offset::At(_))) {
-        let Watermarks { start: first, high, .. } = marks;
-        ui::warning(format_args!(
-            "{name} has no offset {start}: it starts at {first} and ends at {high}"
-        ));
-    }
-    Ok(offsets)
+    let (starts, stops) = (locate(span.start).await?, locate(span.stop).await?);
+    let scan = |(name, marks): (&TopicPartition, &Watermarks)| {
+        let Watermarks { start: first, high, .. } = *marks;
+        let start = starts.get(name).copied().unwrap_or(first);
+        let offsets = start.max(first).min(high)..stops.get(name).map_or(high, |it| high.min(*it));
+        if offsets.start != start && matches!(span.start, Some(Offset::At(_))) {
+            ui::warning(format_args!(
+                "{name} has no offset {start}: it starts at {first} and ends at {high}"
+            ));
+        }
+        Scan::new(admin, name, offsets)
+    };
+    Ok(partitions.iter().map(scan).collect())
 }

@@ -1,10 +1,10 @@
 //! `klamm topic`
 
-use klamm::admin::{Admin, NewTopic, TopicDescription};
-use klamm::{ErrorCode, Isolation, Offset, TopicPartition};
+use klamm::admin::{Admin, NewTopic};
+use klamm::{ErrorCode, TopicPartition};
 use serde_json::json;
 
-use crate::ending::for_each;
+use crate::ending::{for_each, successes};
 use crate::failure::Result;
 use crate::globals::Globals;
 use crate::parse;
@@ -139,20 +139,24 @@ async fn describe(admin: &Admin, names: &[String], json: bool) -> Result {
     let mut rows = Vec::new();
     let outcome = for_each(names, async |name| {
         let topic = admin.describe_topic(name).await?;
-        let partitions = topic.partitions.iter().zip(offsets(admin, &topic).await?);
-        rows.extend(partitions.map(|(partition, [start, stable, end])| {
+        // That a partition has no leader is an answer here, and no failure.
+        let led = topic.partitions.iter().filter(|partition| partition.leader.is_some());
+        let led = led.map(|partition| (name, partition.partition));
+        let (watermarks, outcome) = successes(admin.watermarks_by_partition(led).await);
+        rows.extend(topic.partitions.iter().map(|partition| {
+            let marks = watermarks.get(&TopicPartition::new(name, partition.partition));
             json!({
                 "topic": name,
                 "partition": partition.partition,
                 "leader": partition.leader,
                 "replicas": partition.replicas,
                 "in_sync_replicas": partition.in_sync_replicas,
-                "log_start_offset": start,
-                "last_stable_offset": stable,
-                "high_watermark": end,
+                "log_start_offset": marks.map(|it| it.start),
+                "last_stable_offset": marks.map(|it| it.last_stable),
+                "high_watermark": marks.map(|it| it.high),
             })
         }));
-        Ok(())
+        outcome
     })
     .await;
     if rows.is_empty() {
@@ -169,17 +173,4 @@ async fn describe(admin: &Admin, names: &[String], json: bool) -> Result {
         ("END", "high_watermark"),
     ];
     outcome.and(Rows::new(columns, rows).print(json, ""))
-}
-
-/// Each partition's first offset, last stable offset and high watermark, if it has a leader to ask.
-async fn offsets(admin: &Admin, topic: &TopicDescription) -> Result<Vec<[Option<i64>; 3]>> {
-    let led = topic.partitions.iter().filter(|partition| partition.leader.is_some());
-    let led: Vec<_> = led.map(|it| TopicPartition::new(&topic.name, it.partition)).collect();
-    let places = [
-        admin.list_offsets(&led, Offset::Beginning, Isolation::ReadUncommitted).await?,
-        admin.list_offsets(&led, Offset::End, Isolation::ReadCommitted).await?,
-        admin.list_offsets(&led, Offset::End, Isolation::ReadUncommitted).await?,
-    ];
-    let of = |name: &TopicPartition| places.each_ref().map(|offsets| offsets.get(name).copied());
-    Ok(topic.topic_partitions().iter().map(of).collect())
 }

@@ -1,11 +1,11 @@
 //! `klamm txn`
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use console::style;
-use klamm::admin::{Admin, TransactionDescription};
+use klamm::admin::{Admin, OpenTransaction, TransactionDescription};
 use serde_json::{Value, json};
 
-use crate::ending::for_each;
+use crate::ending::{for_each, successes};
 use crate::failure::Result;
 use crate::globals::Globals;
 use crate::stored::{Selection, TRANSACTION_STATES};
@@ -46,16 +46,7 @@ enum Action {
     /// Show what each partition's leader knows of its producers
     Producers(Selection),
     /// Write abort markers for hanging transactions, which no coordinator will end
-    Abort {
-        #[command(flatten)]
-        selection: Selection,
-        /// Only the transaction that starts at this offset
-        #[arg(short, long, alias = "start-offset", value_name = "N")]
-        offset: Option<i64>,
-        /// Do not ask first
-        #[arg(short, long)]
-        yes: bool,
-    },
+    Abort(Abort),
     /// Abort the open transactions of transactional ids, and stop their producers
     Fence {
         /// The transactional ids
@@ -65,6 +56,21 @@ enum Action {
         #[arg(short, long)]
         yes: bool,
     },
+}
+
+#[derive(clap::Args)]
+struct Abort {
+    #[command(flatten)]
+    selection: Selection,
+    /// Only the transaction that starts at this offset
+    #[arg(short, long, alias = "start-offset", value_name = "N")]
+    offset: Option<i64>,
+    /// Abort it even if its id may be hidden from this user. If it then commits, it is torn in half
+    #[arg(long, requires_all = ["partition", "offset"])]
+    force: bool,
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
 }
 
 impl Args {
@@ -77,9 +83,7 @@ impl Args {
                     .await
             }
             Action::Producers(selection) => producers(&admin, &selection, json).await,
-            Action::Abort { selection, offset, yes } => {
-                abort(&admin, &selection, offset, yes, json).await
-            }
+            Action::Abort(abort) => abort.run(&admin, json).await,
             Action::Fence { ids, yes } => {
                 let question =
                     format!("Abort the work of {} and stop its producer?", ids.join(", "));
@@ -142,9 +146,12 @@ fn describe(known: TransactionDescription, json: bool) -> Result {
 
 async fn producers(admin: &Admin, selection: &Selection, json: bool) -> Result {
     let mut rows = Vec::new();
-    for name in selection.partitions(admin).await? {
-        let mut producers = admin.describe_producers(&name).await?;
-        producers.sort_by_key(|producer| producer.producer_id);
+    let partitions = selection.partitions(admin).await?;
+    let (producers, outcome) = successes(admin.producers_by_partition(partitions).await);
+    if producers.is_empty() {
+        return outcome;
+    }
+    for (name, producers) in producers {
         rows.extend(producers.iter().map(|producer| {
             json!({
                 "topic": name.topic(),
@@ -166,48 +173,62 @@ async fn producers(admin: &Admin, selection: &Selection, json: bool) -> Result {
         ("LAST WRITE", "last_ts"),
         ("OPEN FROM", "open_transaction_offset"),
     ];
-    Rows::new(columns, rows).print(json, "no idempotent or transactional producer is known there")
+    let if_none = "no idempotent or transactional producer is known there";
+    outcome.and(Rows::new(columns, rows).print(json, if_none))
 }
 
-async fn abort(
-    admin: &Admin,
-    selection: &Selection,
-    offset: Option<i64>,
-    yes: bool,
-    json: bool,
-) -> Result {
-    let mut found = Vec::new();
-    for name in selection.partitions(admin).await? {
-        let open = admin.open_transactions(&name).await?.into_iter();
-        let wanted = open.filter(|open| offset.is_none_or(|offset| offset == open.first_offset));
-        found.extend(wanted.map(|open| (name.clone(), open)));
-    }
-    let (hanging, running): (Vec<_>, _) = found.into_iter().partition(|(_, open)| open.hanging);
-    if hanging.is_empty() {
-        let Some(owner) = running.iter().find_map(|(_, open)| open.owner.as_ref()) else {
-            bail!("no such transaction is open in {}", selection.topic);
-        };
-        bail!(
-            "no transaction hangs there: that of {} may still commit; `klamm txn fence` aborts it on \
-             all its partitions",
-            owner.id
-        );
-    }
-    let places =
-        hanging.iter().map(|(name, open)| format!("{name} at offset {}", open.first_offset));
-    let places = places.collect::<Vec<_>>().join(" and ");
-    ui::confirm(format!("Abort the hanging transaction in {places}?"), yes)?;
-    for_each(hanging, async |(name, open)| {
-        let (offset, producer) = (open.first_offset, open.producer.producer_id);
-        admin.abort_hanging_transaction(&name, offset).await?;
-        let object = json!({
-            "topic": name.topic(),
-            "partition": name.partition(),
-            "first_offset": offset,
-            "producer_id": producer,
-            "result": "aborted",
+impl Abort {
+    async fn run(self, admin: &Admin, json: bool) -> Result {
+        let partitions = self.selection.partitions(admin).await?;
+        let (open, outcome) = successes(admin.open_transactions_by_partition(partitions).await);
+        let mut found = Vec::new();
+        for (name, open) in &open {
+            let is_wanted =
+                |it: &&OpenTransaction| self.offset.is_none_or(|at| at == it.first_offset);
+            found.extend(open.iter().filter(is_wanted).map(|open| (name, open)));
+        }
+        let may_abort = |open: &OpenTransaction| open.hanging || self.force && open.owner.is_none();
+        let (hanging, running): (Vec<_>, _) = found.into_iter().partition(|it| may_abort(it.1));
+        if hanging.is_empty() {
+            match running.iter().min_by_key(|(_, open)| open.owner.is_some()) {
+                None => {
+                    return outcome.and(Err(anyhow!(
+                        "no such transaction is open in {}",
+                        self.selection.topic
+                    )));
+                }
+                Some((_, OpenTransaction { owner: Some(owner), .. })) => bail!(
+                    "no transaction hangs there: that of {} may still commit; `klamm txn fence` aborts \
+                     it on all its partitions",
+                    owner.id
+                ),
+                Some((name, open)) => bail!(
+                    "the transaction in {name} at offset {} may still commit, as its id may be hidden \
+                     from this user; ask as one who may describe every transactional id, the cluster and \
+                     the topic __transaction_state, or add --force if you know that it hangs",
+                    open.first_offset
+                ),
+            }
+        }
+        let places =
+            hanging.iter().map(|(name, open)| format!("{name} at offset {}", open.first_offset));
+        let places = places.collect::<Vec<_>>().join(" and ");
+        ui::confirm(format!("Abort the hanging transaction in {places}?"), self.yes)?;
+        let aborted = for_each(hanging, async |(name, open)| {
+            let (offset, producer) = (open.first_offset, open.producer.producer_id);
+            match self.force {
+                true => admin.force_abort_transaction(name, offset).await?,
+                false => admin.abort_hanging_transaction(name, offset).await?,
+            }
+            let object = json!({
+                "topic": name.topic(),
+                "partition": name.partition(),
+                "first_offset": offset,
+                "producer_id": producer,
+                "result": "aborted",
+            });
+            ui::report(json, object, &format!("transaction at offset {offset} of {name} aborted"))
         });
-        ui::report(json, object, &format!("transaction at offset {offset} of {name} aborted"))
-    })
-    .await
+        aborted.await.and(outcome)
+    }
 }

@@ -1,9 +1,10 @@
 //! A partition as a strip of batches, coloured by their fates.
 
-use klamm::wire::{Batch, Limits};
+use klamm::wire::Batch;
 use maud::{Markup, html};
 
 use super::bytes;
+use crate::limits;
 use crate::stored::describe::{content, heading, span, state};
 use crate::stored::{Fate, Pieced};
 use crate::traffic::bytes::Labels;
@@ -36,7 +37,7 @@ pub(super) fn draw(caption: &str, partition: &Pieced, flags: &[(&str, i64)]) -> 
 }
 
 fn draw_batch(batch: &Batch, fate: Fate) -> Markup {
-    let limits = Limits::default();
+    let limits = limits::get();
     let (state, _) = state(batch, batch.marker(&limits).ok().flatten(), fate);
     html! {
         details class={ "batch " (state) } {

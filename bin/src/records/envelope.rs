@@ -4,9 +4,9 @@ use anyhow::{Context, anyhow, bail, ensure};
 use klamm::{ConsumedRecord, Record};
 use serde_json::Value;
 
-use super::Target;
+use super::target::Target;
 use crate::failure::Result;
-use crate::json::{to_bytes, write_bytes};
+use crate::json::{check_size, to_bytes, write_bytes};
 
 /// Appends the record's object and a newline.
 pub(crate) fn write_envelope(json: &mut Vec<u8>, record: &ConsumedRecord<'_>) {
@@ -34,14 +34,14 @@ pub(crate) fn write_envelope(json: &mut Vec<u8>, record: &ConsumedRecord<'_>) {
     json.extend(b"}\n");
 }
 
-type Header = (Vec<u8>, Option<Vec<u8>>);
+type OwnedHeader = (Vec<u8>, Option<Vec<u8>>);
 
 /// A record that was read from JSON.
 #[derive(Debug, Default)]
 pub(crate) struct Envelope {
     pub(crate) key: Option<Vec<u8>>,
     payload: Option<Vec<u8>>,
-    headers: Vec<Header>,
+    headers: Vec<OwnedHeader>,
     timestamp: Option<i64>,
     partition: Option<i32>,
     /// Beside an offset, the partition says where the record was and not where it should go.
@@ -54,6 +54,7 @@ impl Envelope {
         if line.trim_ascii().is_empty() {
             return Ok(None);
         }
+        check_size(line)?;
         let Value::Object(object) = serde_json::from_slice(line).map_err(not_json)? else {
             bail!(r#"expected an object such as {{"key": "7", "payload": "tea"}}"#);
         };
@@ -111,7 +112,7 @@ fn number<T: TryFrom<i64>>(value: &Value, least: i64) -> Option<Option<T>> {
     value.as_i64().filter(|number| *number >= least)?.try_into().ok().map(Some)
 }
 
-fn headers(value: Value) -> Result<Vec<Header>> {
+fn headers(value: Value) -> Result<Vec<OwnedHeader>> {
     let header = |name, value| Ok((to_bytes(name)?.context("a name is null")?, to_bytes(value)?));
     match value {
         Value::Null => Ok(Vec::new()),

@@ -5,10 +5,9 @@ use memchr::memmem::Finder;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use crate::failure::Result;
+use crate::limits::LONGEST_INPUT;
 
 const CHUNK: usize = 256 << 10;
-/// Above the largest request that a broker takes by default.
-const LONGEST: usize = 128 << 20;
 
 /// Take lines with [`next`](Self::next) until there is none, then [`fill`](Self::fill).
 pub(crate) struct Lines<R> {
@@ -76,7 +75,11 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         }
         self.buffer.drain(..self.start);
         (self.start, self.searched) = (0, self.searched - self.start);
-        ensure!(self.buffer.len() <= LONGEST, "line {} is longer than 128 MiB", self.count + 1);
+        ensure!(
+            self.buffer.len() <= LONGEST_INPUT,
+            "line {} is longer than 128 MiB",
+            self.count + 1
+        );
         self.buffer.reserve(CHUNK);
         self.ended = self.source.read_buf(&mut self.buffer).await? == 0;
         if self.text && self.count == 0 {

@@ -1,11 +1,12 @@
 //! The records that coordinators keep in `__consumer_offsets` and `__transaction_state`.
 
 use anyhow::Context;
-use klamm::wire::{Layout, Limits, RecordView, Value};
+use klamm::wire::{Layout, RecordView, Value};
 use klamm_proxy::json::to_json;
 use serde_json::{Value as Json, json};
 
 use crate::failure::Result;
+use crate::limits;
 
 /// In the order of their numbers in the transaction log.
 pub(crate) const TRANSACTION_STATES: [&str; 8] = [
@@ -32,7 +33,7 @@ fn read(topic: &str, key: &[u8], value: Option<&[u8]>) -> Result<Json> {
     let (kind, key) = numbered(key).context("the key has no type")?;
     let (key_layout, value_layout) =
         Layout::of_record(topic, kind).with_context(|| format!("type {kind} is unknown"))?;
-    let key = key_layout.decode(key, 0, &Limits::default())?;
+    let key = key_layout.decode(key, 0, &limits::get())?;
     let mut value = value.map_or(Ok(Value::Null), |bytes| versioned(value_layout, bytes))?;
     explain(&mut value);
     let name = key_layout.name().trim_end_matches("Key");
@@ -67,7 +68,7 @@ fn explain(value: &mut Value) {
 /// A value that is stored after its version.
 pub(crate) fn versioned(layout: &Layout, bytes: &[u8]) -> Result<Value> {
     let (version, body) = numbered(bytes).context("the value has no version")?;
-    Ok(layout.decode(body, version, &Limits::default())?)
+    Ok(layout.decode(body, version, &limits::get())?)
 }
 
 fn numbered(bytes: &[u8]) -> Option<(i16, &[u8])> {

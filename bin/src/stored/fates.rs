@@ -1,17 +1,31 @@
 //! Tying each transactional batch to its marker, by reading ahead.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
 
-use klamm::TopicPartition;
-use klamm::admin::{Admin, Watermarks};
-use klamm::wire::{Batch, Limits, Marker};
+use klamm::admin::ProducerState;
+use klamm::wire::{Batch, Marker};
 
-use super::{Fate, Scan};
+use super::scan::Scan;
 use crate::failure::Result;
+use crate::limits;
 
 /// Past this many markers, the search for a long transaction's end forgets those that it passes.
 const MOST_REMEMBERED: usize = 1000;
+
+/// What became of the records of a data batch.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Fate {
+    /// They belong to no transaction.
+    Plain,
+    /// This marker, at this offset, ended their transaction.
+    Ended(Marker, i64),
+    /// The coordinator confirmed this end of their transaction, but its marker was not seen.
+    Decided(Marker),
+    /// Their transaction has no marker yet.
+    Open,
+    /// No marker was looked for, as it may be in another segment file.
+    Unknown,
+}
 
 /// A [`Scan`] that gives each batch with its fate as of the high watermark.
 pub(crate) struct Fates {
@@ -27,27 +41,16 @@ pub(crate) struct Fates {
 }
 
 impl Fates {
-    pub(crate) async fn new(
-        admin: &Admin,
-        partition: &TopicPartition,
-        offsets: Range<i64>,
-        marks: Watermarks,
-    ) -> Self {
-        let mut open_from = HashMap::new();
-        if marks.last_stable < offsets.end {
-            let producers = admin.describe_producers(partition).await.unwrap_or_default();
-            let open = producers.iter();
-            open_from
-                .extend(open.filter_map(|it| Some((it.producer_id, it.open_transaction_offset?))));
-        }
-        let shown = Scan::new(admin, partition, offsets);
+    pub(crate) fn new(shown: Scan, high_watermark: i64, producers: &[ProducerState]) -> Self {
+        let open = producers.iter();
+        let open = open.filter_map(|it| Some((it.producer_id, it.open_transaction_offset?)));
         Self {
             ahead: shown.clone(),
             shown,
-            high_watermark: marks.high,
+            high_watermark,
             markers: BTreeMap::new(),
             current: HashMap::new(),
-            open_from,
+            open_from: open.collect(),
         }
     }
 
@@ -78,7 +81,7 @@ impl Fates {
         if let Some((&(_, at), &marker)) = seen.next() {
             return Ok(Fate::Ended(marker, at));
         }
-        if self.ahead.position() <= self.shown.position() {
+        if self.ahead.unread().start <= self.shown.unread().start {
             self.ahead = self.shown.clone().until(self.high_watermark);
         }
         while self.markers.len() < MOST_REMEMBERED {
@@ -103,7 +106,7 @@ impl Fates {
 /// With its producer id and its offset.
 async fn next_marker(scan: &mut Scan) -> Result<Option<(i64, i64, Marker)>> {
     while let Some(batch) = scan.next().await? {
-        if let Some(marker) = batch.marker(&Limits::default())? {
+        if let Some(marker) = batch.marker(&limits::get())? {
             return Ok(Some((batch.producer_id(), batch.base_offset(), marker)));
         }
     }

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use klamm::wire::{Batch, Limits, Marker};
+use klamm::wire::{Batch, Marker};
 
 use super::Fate;
+use crate::limits;
 
 /// Past either bound, further batches are only counted.
 const MOST_BATCHES: usize = 1000;
@@ -55,7 +56,7 @@ impl Pieced {
                 markers.clear();
                 unmarked = Fate::Unknown;
             }
-            if let Ok(Some(marker)) = batch.marker(&Limits::default()) {
+            if let Ok(Some(marker)) = batch.marker(&limits::get()) {
                 markers.insert(batch.producer_id(), Fate::Ended(marker, offset));
             }
             let fate = match (markers.get(&batch.producer_id()), self.decisions.get(&offset)) {

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use console::style;
-use klamm::wire::{Batch, Limits, RecordView};
+use klamm::wire::{Batch, RecordView};
 use serde_json::{Value as Json, json};
 
 use super::describe::{content, coordinator_epoch, heading, sequence, span, state};
 use super::{Fate, coordinator};
 use crate::failure::Result;
 use crate::json::from_bytes;
+use crate::limits;
 use crate::ui::{self, Stdout};
 
 /// Prints the batches of one partition in order. As text, it also names each offset with no record.
@@ -42,7 +43,7 @@ impl<'a> BatchPrinter<'a> {
         if !self.json {
             self.out.line(style(heading(batch, fate)).dim())?;
         }
-        let limits = Limits::default();
+        let limits = limits::get();
         let read = || Ok::<_, klamm::Error>((batch.records(&limits)?, batch.marker(&limits)?));
         let (records, marker) = match batch.verify_crc().and_then(|()| read()) {
             Ok(read) => read,

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use klamm::Compression;
-use klamm::wire::{Batch, Batches, Frame, Label, Limits};
+use klamm::wire::{Batch, Batches, Frame, Label};
 use serde::{Deserialize, Serialize};
 
+use crate::limits;
 use crate::ui::{counted, safe};
 
 const BYTES_PER_ROW: usize = 8;
@@ -105,7 +106,7 @@ fn walk_frame(frame: &Frame, runs: &mut Vec<Run>) -> Result<(), String> {
     let bytes = Bytes::from(frame.encode());
     let whole = Stretch { bytes: &bytes, position: 0, decompressed: false, path: "" };
     let (mut end, mut inner) = (0, Ok(()));
-    let outer = frame.label(&Limits::default(), |label| {
+    let outer = frame.label(&limits::get(), |label| {
         end = label.range().end;
         if !label.holds_batches() {
             return whole.label(&label, runs);
@@ -130,7 +131,7 @@ fn walk_frame(frame: &Frame, runs: &mut Vec<Run>) -> Result<(), String> {
 }
 
 fn walk_batch(batch: &Batch, position: u64, path: &str, runs: &mut Vec<Run>) -> Result<(), String> {
-    let records = batch.records(&Limits::default());
+    let records = batch.records(&limits::get());
     let decompressed = batch.compression().is_ok_and(|codec| codec != Compression::None);
     let whole = Stretch { bytes: batch.bytes(), position, decompressed: false, path };
     let mut next = 0;

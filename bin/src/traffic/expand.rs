@@ -1,8 +1,9 @@
 //! Opens up the bytes inside a message that have a layout of their own.
 
 use bytes::Bytes;
-use klamm::wire::{Batch, Batches, Layout, Limits, Marker, RecordView, Value};
+use klamm::wire::{Batch, Batches, Layout, Marker, RecordView, Value};
 
+use crate::limits;
 use crate::stored::versioned;
 
 /// The field that says why a batch has no records to show.
@@ -50,7 +51,7 @@ fn batch(batch: &Batch) -> Value {
         .with("Transactional", batch.is_transactional())
         .with("Control", batch.is_control())
         .with("Compression", batch.compression().ok().map(|codec| codec.to_string()));
-    let limits = Limits::default();
+    let limits = limits::get();
     match batch.verify_crc().and_then(|()| Ok((batch.marker(&limits)?, batch.records(&limits)?))) {
         Ok((Some(marker), _)) => header.with("Marker", marker_name(marker)),
         Ok((None, records)) => header.with("Records", Value::from_iter(records.iter().map(record))),

@@ -4,7 +4,6 @@
 pub(crate) mod bytes;
 pub(crate) mod diagram;
 pub(crate) mod expand;
-pub(crate) mod mask;
 pub(crate) mod names;
 mod printer;
 pub(crate) mod recording;
@@ -14,7 +13,8 @@ pub(crate) mod trace;
 mod tree;
 mod view;
 
-use klamm::wire::{Frame, Limits, Value};
+use crate::limits;
+use klamm::wire::{Frame, Value};
 use names::Names;
 pub(crate) use printer::{Printer, Sink};
 pub(crate) use summary::errors;
@@ -46,7 +46,7 @@ pub(crate) struct Passage {
 impl Passage {
     /// Masks the frame's credentials.
     pub(crate) fn new(frame: Frame) -> Self {
-        let frame = mask::frame(frame);
+        let frame = frame.masked(&limits::get());
         Self {
             frame,
             time_us: None,
@@ -72,13 +72,11 @@ impl Passage {
 
     /// Its body, or why that cannot be decoded.
     fn body(&self) -> Result<Value, String> {
-        self.frame.decode(&Limits::default()).map_err(|error| {
-            match mask::is_withheld(&self.frame) {
-                true => {
-                    "its body cannot be decoded, and is left out as it may hold a secret".to_owned()
-                }
-                false => error.to_string(),
-            }
+        self.frame.decode(&limits::get()).map_err(|error| match self.frame.body().is_empty() {
+            true => format!(
+                "{error}; a body that may hold a secret is left out unless it can be decoded"
+            ),
+            false => error.to_string(),
         })
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use console::Style;
-use klamm::wire::{Frame, Limits, Value};
+use klamm::wire::{Frame, Value};
 use klamm_proxy::json::to_json;
 use serde_json::json;
 
@@ -14,6 +14,7 @@ use super::names::Names;
 use super::summary::{self, duration, words};
 use super::{Detail, Event, Passage, View, tree};
 use crate::failure::Result;
+use crate::limits;
 use crate::ui::{self, Stdout, safe};
 
 /// Past either bound the oldest request is given up, so that memory stays flat.
@@ -122,7 +123,7 @@ impl Printer {
     fn response(&mut self, reply: &Passage) -> Result {
         let api = reply.frame.api_name();
         if matches!(api, "Metadata" | "DescribeTopicPartitions" | "CreateTopics")
-            && let Ok(body) = reply.frame.decode(&Limits::default())
+            && let Ok(body) = reply.frame.decode(&limits::get())
         {
             self.names.learn(&body);
         }
@@ -310,7 +311,7 @@ impl Printer {
 }
 
 fn expects_reply(request: &Frame) -> bool {
-    let acks = || request.decode_field("Acks", &Limits::default()).ok().flatten();
+    let acks = || request.decode_field("Acks", &limits::get()).ok().flatten();
     request.api_name() != "Produce" || acks() != Some(Value::Int(0))
 }
 

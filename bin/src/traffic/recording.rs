@@ -12,6 +12,7 @@ use klamm::wire::Frame;
 use serde_json::{Value as Json, json};
 
 use super::{Event, Passage};
+use crate::json::check_size;
 
 /// How every recording begins.
 pub(crate) const MAGIC: &str = "{\"klamm_recording\":";
@@ -70,6 +71,7 @@ impl Recorder {
 
 /// Fails on the first line of a recording that this release cannot read.
 pub(crate) fn check_version(line: &[u8]) -> Result<()> {
+    check_size(line)?;
     let version: u64 = number(&serde_json::from_slice(line)?, "klamm_recording")?;
     ensure!(
         version == VERSION,
@@ -80,6 +82,7 @@ pub(crate) fn check_version(line: &[u8]) -> Result<()> {
 
 /// The event on any later line. Unknown kinds and keys are passed over, so a release may add some.
 pub(crate) fn parse(line: &[u8]) -> Result<Option<Event>> {
+    check_size(line)?;
     let json: Json = match serde_json::from_slice(line) {
         Ok(json) => json,
         Err(error) if error.is_eof() => bail!("it is cut off"),

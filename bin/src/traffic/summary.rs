@@ -4,10 +4,11 @@ use std::borrow::Cow;
 
 use bytes::Bytes;
 use klamm::ErrorCode;
-use klamm::wire::{Batch, Batches, Limits, Value};
+use klamm::wire::{Batch, Batches, Value};
 
 use super::expand::{expand, marker_name};
 use super::names::{Names, children, index, int, list, text};
+use crate::limits;
 
 /// A list takes no further item once it is this long, and ends with the number of those left out.
 const LIST_WIDTH: usize = 24;
@@ -207,7 +208,7 @@ fn fetched(name: &str, entry: &Value) -> String {
         _ => name.to_owned(),
     };
     let marker = match &batches[..] {
-        [only] => only.marker(&Limits::default()).ok().flatten().map_or("", marker_name),
+        [only] => only.marker(&limits::get()).ok().flatten().map_or("", marker_name),
         _ => "",
     };
     let held_back = int(entry, "LastStableOffset") != int(entry, "HighWatermark");

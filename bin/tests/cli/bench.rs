@@ -1,4 +1,5 @@
 use crate::harness::{eventually, klamm};
+use crate::released::assert_keys;
 
 #[test]
 fn every_measure_is_reported_and_the_topic_is_removed() {
@@ -6,6 +7,7 @@ fn every_measure_is_reported_and_the_topic_is_removed() {
         klamm("bench -J --partitions 2 --records 100 --rounds 1 --rate 200 --duration 100ms")
             .succeeds()
             .json();
+    assert_keys("bench", &lines);
     let measures: Vec<_> = lines.iter().map(|line| line["measure"].as_str().unwrap()).collect();
     assert_eq!(
         measures,

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
 use crate::harness::{Ended, KAFKA, Klamm, klamm, offline, topic, unique};
+use crate::released::assert_keys;
 use crate::staging::{Hanging, admin, begin, block_on, client, end, member, write};
 
 /// The one finding of this check.
@@ -42,6 +43,7 @@ fn a_healthy_topic_and_group_have_no_problem() {
     let _member = member(&group, &topic);
     let found = klamm(&format!("doctor -g {group} -J")).succeeds().said("no problem found");
     assert_eq!(finding(&found, "bootstrap")["passed_steps"], json!(["name", "TCP", "Kafka"]));
+    assert_keys("doctor, healthy", &["broker", "group"].map(|check| finding(&found, check)));
     for check in ["broker", "leader", "group", "transactions"] {
         assert_eq!(finding(&found, check)["level"], "ok");
     }
@@ -76,6 +78,7 @@ fn a_long_transaction_is_named_and_the_printed_command_frees_the_reader() {
         "last_stable_offset": 1, "high_watermark": 3, "coordinator_state": "Ongoing",
     });
     assert_facts(&long, facts);
+    assert_keys("doctor, long_transaction", std::slice::from_ref(&long));
     assert!(long["age_ms"].as_u64().unwrap() >= 300);
 
     run_printed_command(klamm(&format!("doctor {topic} --patience 0s -X client.id=me")));
@@ -95,6 +98,7 @@ fn a_hanging_transaction_is_named_and_the_printed_command_frees_the_reader() {
         "coordinator_state": "CompleteAbort",
     });
     assert_facts(&found, facts);
+    assert_keys("doctor, hanging_transaction", std::slice::from_ref(&found));
     assert!((1..600_000).contains(&found["age_ms"].as_u64().unwrap()));
 
     run_printed_command(offline(&doctor));
@@ -130,6 +134,8 @@ fn a_committed_offset_that_was_deleted_is_a_problem_with_a_remedy() {
     write(&topic, &["a", "b", "c"]);
     klamm(&format!("group seek {group} {topic} -o 1")).succeeds();
     block_on(admin().delete_records((&topic, 0), Offset::At(2))).unwrap();
+    let found = klamm(&format!("doctor -g {group} -J")).run().exited(1);
+    assert_keys("doctor, committed_offset", &[finding(&found, "committed_offset")]);
     run_printed_command(klamm(&format!("doctor -g {group}")));
     let found = klamm(&format!("doctor -g {group} -J")).succeeds();
     assert_facts(
@@ -153,6 +159,7 @@ fn a_lost_leader_and_an_endless_rebalance_are_problems() {
     let found = offline(&doctor).fails(1, "2 problems");
     assert_facts(&finding(&found, "leader"), json!({ "level": "problem", "topic": topic }));
     assert_eq!(finding(&found, "rebalance")["group"], group);
+    assert_keys("doctor, outage", &["leader", "rebalance"].map(|check| finding(&found, check)));
 }
 
 #[test]
@@ -177,6 +184,7 @@ fn a_closed_port_is_found_as_a_bootstrap_address_and_as_an_advertised_one() {
     let found = offline(&format!("doctor -J -b {}", proxy.bootstrap())).run().exited(1);
     assert_eq!(finding(&found, "bootstrap")["level"], "ok");
     assert_facts(&finding(&found, "broker"), refused);
+    assert_keys("doctor, unreachable", &[finding(&found, "broker")]);
     assert!(found.text().contains("advertised.listeners"));
 }
 
@@ -208,6 +216,8 @@ fn risky_habits_get_advice_and_exit_with_0() {
 
     let id = "app-3f2b8c1e-9d4a-4f6b-8a7c-0e1d2c3b4a59";
     block_on(client().producer().transactional(id)).unwrap();
-    let found = klamm(&format!("doctor {custom} -J")).succeeds();
+    let found = klamm(&format!("doctor {mixed} -J")).succeeds();
+    let advice = ["generated_ids", "two_hashes", "no_idempotence"].map(|it| finding(&found, it));
+    assert_keys("doctor, advice", &advice);
     assert_eq!(finding(&found, "generated_ids")["level"], "advice");
 }

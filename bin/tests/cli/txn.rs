@@ -2,6 +2,7 @@ use klamm::ErrorKind;
 use serde_json::json;
 
 use crate::harness::{klamm, offline, topic, unique};
+use crate::released::assert_keys;
 use crate::staging::{Hanging, begin, block_on, end, write};
 
 #[test]
@@ -44,6 +45,7 @@ fn a_hanging_transaction_is_aborted_once_that_is_confirmed() {
     offline(&abort).fails(2, "--yes");
     offline(&format!("{abort} -o 99 --yes")).fails(1, "no such transaction");
     let aborted = offline(&format!("{abort} --yes -J")).succeeds().json();
+    assert_keys("txn abort", &aborted);
     assert_eq!(aborted[0]["first_offset"], hanging.offset);
     hanging.assert_freed();
 }

@@ -12,6 +12,7 @@ mod frame;
 pub mod fuzz;
 pub(crate) mod layout;
 mod limits;
+mod mask;
 pub(crate) mod produce;
 mod value;
 

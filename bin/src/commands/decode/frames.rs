@@ -5,10 +5,11 @@ use std::io::Read;
 
 use anyhow::{bail, ensure};
 use bytes::Bytes;
-use klamm::wire::{Api, Frame, Limits};
+use klamm::wire::{Api, Frame};
 
 use super::{Faults, read_up_to};
 use crate::failure::Result;
+use crate::limits;
 use crate::traffic::{Event, Passage, Printer};
 
 /// What the user has said that the frames are.
@@ -90,5 +91,5 @@ fn readings(
 }
 
 fn is_sound(reading: &klamm::Result<Frame>) -> bool {
-    reading.as_ref().is_ok_and(|frame| frame.decode(&Limits::default()).is_ok())
+    reading.as_ref().is_ok_and(|frame| frame.decode(&limits::get()).is_ok())
 }

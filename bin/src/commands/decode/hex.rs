@@ -3,9 +3,10 @@
 
 use std::io::BufRead;
 
-use anyhow::bail;
+use anyhow::{Context, bail, ensure};
 
 use crate::failure::Result;
+use crate::limits::{LONGEST_INPUT, read_line};
 use crate::ui::safe;
 
 /// The bytes up to the first fault, and that fault.
@@ -24,9 +25,15 @@ struct Parser {
 }
 
 impl Parser {
-    fn lines(&mut self, input: impl BufRead) -> Result {
-        for (index, line) in input.split(b'\n').enumerate() {
-            self.line(&String::from_utf8_lossy(&line?), index + 1)?;
+    fn lines(&mut self, mut input: impl BufRead) -> Result {
+        for number in 1.. {
+            let line =
+                read_line(&mut input, LONGEST_INPUT).with_context(|| format!("line {number}"))?;
+            if line.is_empty() {
+                break;
+            }
+            self.line(&String::from_utf8_lossy(&line), number)?;
+            ensure!(self.bytes.len() <= LONGEST_INPUT, "its bytes are longer than 128 MiB");
         }
         let Some((_, line)) = self.half else { return Ok(()) };
         bail!("line {line}: the hex ends with half a byte")

@@ -9,14 +9,14 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use klamm::wire::Api;
 
 use crate::failure::{Exit, Result, usage};
 use crate::globals::Globals;
-use crate::lookup;
 use crate::traffic::{Detail, Printer, Sink, View, recording};
 use crate::ui::{self, Stdout};
+use crate::{limits, lookup};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,6 +54,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, globals: &Globals) -> Result {
+        limits::adopt(globals.properties()?)?;
         let (name, input): (_, Box<dyn Read>) = match &self.file {
             Some(path) if path.as_os_str() != "-" => {
                 let name = path.display().to_string();
@@ -170,13 +171,19 @@ fn read_up_to(input: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {
     input.take(length).read_to_end(&mut bytes).map(|_| bytes)
 }
 
-fn replay(input: impl BufRead, printer: &mut Printer, faults: &mut Faults) -> Result {
-    let mut lines = (1_u64..).zip(input.split(b'\n'));
-    let Some((_, first)) = lines.next() else { bail!("it is empty") };
-    recording::check_version(&first?).context("line 1")?;
-    for (number, line) in lines {
-        let line = line?;
-        let problem = match recording::parse(&line) {
+fn replay(mut input: impl BufRead, printer: &mut Printer, faults: &mut Faults) -> Result {
+    // A line holds one frame in base64, and a little about it.
+    let longest = (limits::frame_bytes() / 3).saturating_mul(4).saturating_add(1 << 16);
+    for number in 1_u64.. {
+        let line =
+            limits::read_line(&mut input, longest).with_context(|| format!("line {number}"))?;
+        if line.is_empty() {
+            break;
+        } else if number == 1 {
+            recording::check_version(&line).context("line 1")?;
+            continue;
+        }
+        let problem = match recording::parse(line.trim_ascii_end()) {
             _ if line.trim_ascii().is_empty() => None,
             Ok(None) => None,
             Ok(Some(event)) => printer.see(event).map(|()| printer.take_problem())?,

@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::{Faults, read_up_to};
 use crate::failure::Result;
+use crate::limits;
 use crate::stored::{BatchPrinter, Fate};
 use crate::traffic::bytes::{self, Labels};
 use crate::ui::Stdout;
@@ -71,7 +72,9 @@ fn next(input: &mut impl Read) -> Result<Option<Batch>> {
     // This refuses a wrong magic byte before the length is believed.
     Batches::new(bytes.clone().into()).next().transpose()?;
     let size = PREFIX_BYTES + u32::from_be_bytes(bytes[8..PREFIX_BYTES].try_into()?) as usize;
-    input.take((size - bytes.len()) as u64).read_to_end(&mut bytes)?;
+    let most = limits::frame_bytes();
+    input.take((size - bytes.len()).min(most) as u64).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() <= most, "it claims {size} bytes, more than receive.message.max.bytes");
     ensure!(bytes.len() == size, "it claims {size} bytes, but only {} are left", bytes.len());
     Ok(Batches::new(bytes.into()).next().transpose()?)
 }

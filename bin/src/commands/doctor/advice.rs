@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use klamm::admin::{Admin, TopicDescription, Watermarks};
-use klamm::wire::{Batch, Limits};
+use klamm::wire::Batch;
 use klamm::{Partitioner, TopicPartition};
 
 use super::report::{Finding, Report};
 use crate::failure::Result;
-use crate::stored::Scan;
+use crate::limits;
+use crate::stored::{Scan, scan_all};
 use crate::ui;
 
 // A sample of the newest writes, small enough for a large cluster.
@@ -56,35 +57,36 @@ pub(super) async fn check_recent_writes(
     watermarks: &BTreeMap<TopicPartition, Watermarks>,
     report: &mut Report,
 ) -> Result {
-    let mut sampled = 0;
-    for topic in topics.iter().filter(|topic| !topic.internal) {
-        if sampled >= SAMPLED_PARTITIONS {
-            let summary = format!("writes were not sampled from topic {} on", topic.name);
-            return report
-                .add(Finding::note("advice", summary).explain("Name a topic to sample it."));
-        }
-        let mut sample = Sample { partitions: topic.partitions.len() as i32, ..Sample::default() };
+    let (mut samples, mut scans, mut sampled) = (Vec::new(), Vec::new(), Vec::new());
+    let mut topics = topics.iter().filter(|topic| !topic.internal);
+    while scans.len() < SAMPLED_PARTITIONS
+        && let Some(topic) = topics.next()
+    {
         for name in topic.topic_partitions() {
-            let Some(marks) = watermarks.get(&name).filter(|it| it.start < it.high) else {
-                continue;
-            };
-            let newest = marks.start.max(marks.high - SAMPLED_OFFSETS)..marks.high;
-            let (mut scan, mut bytes) = (Scan::new(admin, &name, newest), 0);
-            while bytes < SAMPLED_BYTES
-                && let Some(batch) = scan.next().await?
-            {
-                bytes += batch.bytes().len();
-                sample.add(&name, &batch)?;
+            if let Some(marks) = watermarks.get(&name).filter(|it| it.start < it.high) {
+                let newest = marks.start.max(marks.high - SAMPLED_OFFSETS)..marks.high;
+                scans.push(Scan::new(admin, &name, newest));
+                sampled.push((name, samples.len(), 0));
             }
-            sampled += 1;
         }
-        let findings = [sample.two_hashes(&topic.name), sample.no_idempotence(&topic.name)];
-        findings
-            .into_iter()
-            .flatten()
-            .try_for_each(|it| report.add(it.fact("topic", &*topic.name)))?;
+        let partitions = topic.partitions.len() as i32;
+        samples.push((&*topic.name, Sample { partitions, ..Sample::default() }));
     }
-    Ok(())
+    let outcomes = scan_all(scans, |index, batch| {
+        let (name, topic, bytes) = &mut sampled[index];
+        *bytes += batch.bytes().len();
+        samples[*topic].1.add(name, batch).map(|()| *bytes < SAMPLED_BYTES)
+    })
+    .await;
+    for (topic, sample) in samples {
+        let findings = [sample.two_hashes(topic), sample.no_idempotence(topic)];
+        findings.into_iter().flatten().try_for_each(|it| report.add(it.fact("topic", topic)))?;
+    }
+    if let Some(topic) = topics.next() {
+        let summary = format!("writes were not sampled from topic {} on", topic.name);
+        report.add(Finding::note("advice", summary).explain("Name a topic to sample it."))?;
+    }
+    outcomes.into_iter().collect()
 }
 
 #[derive(Default)]
@@ -103,7 +105,7 @@ impl Sample {
         if batch.is_control() {
             return Ok(());
         }
-        let records = batch.records(&Limits::default())?;
+        let records = batch.records(&limits::get())?;
         if ui::age(batch.max_timestamp()) < RECENT {
             self.recent += records.len() as u64;
             self.recent_without_id +=

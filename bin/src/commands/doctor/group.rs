@@ -8,12 +8,13 @@ use klamm::admin::{Admin, GroupDescription, RawRequest, Recipient, Watermarks};
 use klamm::wire::{Api, Value};
 use klamm::{ErrorCode, Offsets, TopicPartition};
 
-use super::PAUSE;
 use super::remedy::Remedies;
 use super::report::{Finding, Report};
 use crate::failure::Result;
 use crate::ui;
 
+/// Between looks at something that may pass by itself.
+pub(super) const PAUSE: Duration = Duration::from_millis(200);
 pub(super) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 pub(super) struct Group {

@@ -20,9 +20,6 @@ use crate::failure::Result;
 use crate::globals::Globals;
 use crate::{parse, ui};
 
-/// Between looks at something that may pass by itself.
-const PAUSE: Duration = Duration::from_millis(200);
-
 const EXAMPLES: &str = "\
 It changes nothing. It exits with 1 if it finds a problem; advice and notes do not count.
 
@@ -64,11 +61,12 @@ impl Args {
             None => None,
         };
         let topics = self.topics(admin, group.as_ref()).await?;
-        let mut watermarks = admin.watermarks(check_leaders(&topics, report)?).await?;
+        let led = check_leaders(&topics, report)?;
+        let mut watermarks = report.successes(admin.watermarks_by_partition(led).await)?;
         if let Some(group) = &group {
             group.check_offsets(&watermarks, remedies, report)?;
             let pending = group.partition_with_pending_offsets(admin).await?;
-            watermarks.extend(admin.watermarks(pending).await?);
+            watermarks.extend(report.successes(admin.watermarks_by_partition(pending).await)?);
         }
         let search = transactions::Search { admin, group: group.as_ref(), remedies };
         search.check(&watermarks, self.patience, report).await?;

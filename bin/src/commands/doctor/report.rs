@@ -1,10 +1,12 @@
 //! What the doctor finds, and how that is shown.
 
+use std::collections::BTreeMap;
+
 use console::Style;
 use klamm::TopicPartition;
 use serde_json::{Map, Value, json};
 
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Result, message};
 use crate::ui::{self, Stdout};
 
 const LABEL_WIDTH: usize = 9;
@@ -122,9 +124,28 @@ impl Report {
         describe: impl Fn(String) -> Finding,
     ) -> Result {
         match outcome {
-            Err(error) if !error.is::<Exit>() => self.add(describe(format!("{error:#}"))),
+            Err(error) if !error.is::<Exit>() => self.add(describe(message(&error))),
             outcome => outcome,
         }
+    }
+
+    /// Makes one problem of the partitions that could not be looked at, and gives the others.
+    pub(super) fn successes<T>(
+        &mut self,
+        results: BTreeMap<TopicPartition, klamm::Result<T>>,
+    ) -> Result<BTreeMap<TopicPartition, T>> {
+        let mut errors = results.values().filter_map(|result| result.as_ref().err());
+        if let Some(first) = errors.next() {
+            let finding = Finding::problem("cluster", first.to_string());
+            self.add(match errors.count() as u64 {
+                0 => finding,
+                more => finding.explain(format!(
+                    "{} could not be looked at.",
+                    ui::counted(more, "more partition")
+                )),
+            })?;
+        }
+        Ok(results.into_iter().filter_map(|(name, result)| Some((name, result.ok()?))).collect())
     }
 
     pub(super) fn finish(self) -> Result {

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use klamm::TopicPartition;
 use klamm::admin::{Admin, OpenTransaction, Watermarks};
 
-use super::PAUSE;
-use super::group::{Group, OFFSETS_TOPIC};
+use super::group::{Group, OFFSETS_TOPIC, PAUSE};
 use super::remedy::Remedies;
 use super::report::{Finding, Report};
 use crate::failure::Result;
@@ -27,44 +26,52 @@ impl Search<'_> {
         patience: Duration,
         report: &mut Report,
     ) -> Result {
-        let (started, mut found) = (Instant::now(), false);
-        for (name, marks) in watermarks.iter().filter(|(_, marks)| marks.last_stable < marks.high) {
-            let lasting = self.watch(name, marks.high, started, patience).await?;
-            if lasting.is_empty() {
-                continue;
-            }
-            found = true;
-            for (_, marks) in self.admin.watermarks([name]).await? {
-                for open in &lasting {
-                    report.add(self.describe(name, open, marks).await)?;
-                }
+        let started = Instant::now();
+        let watched = self.watch(watermarks, started, patience).await;
+        let is_sound = watched.values().all(|open| open.as_ref().is_ok_and(Vec::is_empty));
+        if is_sound && !watermarks.is_empty() {
+            let summary = "no transaction holds readers back".to_owned();
+            return report.add(Finding::ok("transactions", summary));
+        }
+        let mut lasting = report.successes(watched)?;
+        lasting.retain(|_, open| !open.is_empty());
+        let now = self.admin.watermarks_by_partition(lasting.keys()).await;
+        for (name, marks) in report.successes(now)? {
+            for open in &lasting[&name] {
+                report.add(self.describe(&name, open, marks, started.elapsed()).await)?;
             }
         }
-        if found || watermarks.is_empty() {
-            return Ok(());
-        }
-        report.add(Finding::ok("transactions", "no transaction holds readers back".to_owned()))
+        Ok(())
     }
 
-    /// The transactions below `end` that hang or outlast the patience. A busy partition always has
-    /// some open, so young ones get time to end.
+    /// The transactions below the high watermarks that hang or outlast the patience. A busy partition
+    /// always has some open, so young ones get time to end.
     async fn watch(
         &self,
-        name: &TopicPartition,
-        end: i64,
+        watermarks: &BTreeMap<TopicPartition, Watermarks>,
         started: Instant,
         patience: Duration,
-    ) -> Result<Vec<OpenTransaction>> {
-        let _spinner = Progress::spinner(format!("watching the open transactions of {name}"));
+    ) -> BTreeMap<TopicPartition, klamm::Result<Vec<OpenTransaction>>> {
+        let _spinner = Progress::spinner("watching the open transactions");
+        let is_young = |open: &OpenTransaction| {
+            !open.hanging && coordinators_start(open).is_none_or(|at| ui::age(at) < patience)
+        };
+        let held_back = watermarks.iter().filter(|(_, marks)| marks.last_stable < marks.high);
+        let mut watched = Vec::from_iter(held_back.map(|(name, _)| name.clone()));
+        let mut settled = BTreeMap::new();
         loop {
-            let has_waited = started.elapsed() >= patience;
-            let mut open = self.admin.open_transactions(name).await?;
-            open.retain(|open| open.first_offset < end);
-            let is_old = |open: &OpenTransaction| {
-                open.hanging || coordinators_start(open).is_some_and(|at| ui::age(at) >= patience)
-            };
-            if has_waited || open.iter().all(is_old) {
-                return Ok(open);
+            let (has_waited, names) = (started.elapsed() >= patience, std::mem::take(&mut watched));
+            for (name, mut open) in self.admin.open_transactions_by_partition(names).await {
+                if let Ok(open) = &mut open {
+                    open.retain(|open| open.first_offset < watermarks[&name].high);
+                }
+                match has_waited || !open.iter().flatten().any(is_young) {
+                    true => drop(settled.insert(name, open)),
+                    false => watched.push(name),
+                }
+            }
+            if watched.is_empty() {
+                return settled;
             }
             tokio::time::sleep(PAUSE).await;
         }
@@ -75,15 +82,25 @@ impl Search<'_> {
         name: &TopicPartition,
         open: &OpenTransaction,
         marks: Watermarks,
+        watched: Duration,
     ) -> Finding {
         let (first, producer, owner) = (open.first_offset, &open.producer, open.owner.as_ref());
-        let age = ui::age(self.start(name, open, marks).await);
         let (check, kind) = match open.hanging {
             true => ("hanging_transaction", "a hanging"),
             false => ("long_transaction", "an open"),
         };
-        let summary =
-            format!("{name}: {kind} transaction from offset {first}, {} old", ui::duration(age));
+        // Only a coordinator knows an age. A record's timestamp is whatever its producer chose.
+        let (age, before, after) = match coordinators_start(open) {
+            Some(start) => (ui::age(start), "", "old"),
+            None if open.hanging => {
+                (ui::age(self.timestamp(name, open, marks).await), "stamped ", "ago")
+            }
+            None => (watched, "at least ", "old"),
+        };
+        let summary = format!(
+            "{name}: {kind} transaction from offset {first}, {before}{} {after}",
+            ui::duration(age)
+        );
         let whose = owner.map_or("no known transactional id".to_owned(), |owner| {
             format!("transactional id {} ({})", owner.id, owner.state)
         });
@@ -107,11 +124,13 @@ impl Search<'_> {
         self.prescribe(finding, name, open, age)
     }
 
-    /// The coordinator does not know when a hanging transaction began, but its first batch does.
-    async fn start(&self, name: &TopicPartition, open: &OpenTransaction, marks: Watermarks) -> i64 {
-        if let Some(start) = coordinators_start(open) {
-            return start;
-        }
+    /// That of the transaction's first batch.
+    async fn timestamp(
+        &self,
+        name: &TopicPartition,
+        open: &OpenTransaction,
+        marks: Watermarks,
+    ) -> i64 {
         match Scan::new(self.admin, name, open.first_offset..marks.high).next().await {
             Ok(Some(batch)) if batch.max_timestamp() >= 0 => batch.max_timestamp(),
             _ => open.producer.last_timestamp,
@@ -155,17 +174,20 @@ impl Search<'_> {
                 ));
                 self.remedies.attach(finding, ["txn", "fence"], &[&owner.id], &["--yes"])
             }
+            None if !open.hanging => finding.explain(
+                "Its id may be hidden from this user, so it may well commit. To learn more, run this as a \
+                 user who may describe every transactional id, the cluster and the topic \
+                 __transaction_state.",
+            ),
             _ if !open.hanging => finding.explain(
                 "Its outcome is decided, but the coordinator has not got the marker written. Check \
                  that the partition has enough replicas in sync.",
             ),
-            owner => {
-                let doubt =
-                    owner.as_ref().map_or(", unless the id is hidden from this user", |_| "");
-                let finding = finding.explain(format!(
-                    "No coordinator has a transaction of that producer in this partition{doubt}, so no \
-                     timeout will end it. To abort it, run:"
-                ));
+            _ => {
+                let finding = finding.explain(
+                    "No coordinator has a transaction of that producer in this partition, so no timeout \
+                     will end it. To abort it, run:",
+                );
                 let (partition, offset) =
                     (name.partition().to_string(), open.first_offset.to_string());
                 let options = ["-p", &partition, "-o", &offset, "--yes"];

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use klamm::{Client, ErrorKind, Offset, Processor, Step, StepOutcome};
 
-use crate::failure::{Result, usage};
+use crate::failure::{Result, message, usage};
 use crate::globals::Globals;
 use crate::interrupt::Interrupt;
 use crate::parse;
@@ -174,7 +174,7 @@ impl Transfer<'_> {
                 Some(Err(error)) => {
                     // Nothing of it counts even if the abort fails, and the cause matters more.
                     let _ = step.abort().await;
-                    return Err(anyhow!("{error:#}; the open transaction was aborted"));
+                    return Err(anyhow!("{}; the open transaction was aborted", message(&error)));
                 }
                 None => return Ok(step.abort().await.map(|()| false)?),
             }

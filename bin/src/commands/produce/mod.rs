@@ -13,7 +13,7 @@ use bytes::Bytes;
 use klamm::{Compression, Producer, TransactionalProducer};
 use tokio::io::AsyncRead;
 
-use crate::failure::{Result, usage};
+use crate::failure::{Result, message, usage};
 use crate::globals::Globals;
 use crate::interrupt::Interrupt;
 use crate::parse;
@@ -215,7 +215,7 @@ impl Transactions {
 }
 
 fn explain_abort(error: anyhow::Error) -> anyhow::Error {
-    let cause = format!("{error:#}");
+    let cause = message(&error);
     if cause.contains("transaction.timeout.ms") {
         return anyhow!(
             "{cause}; for slow input, raise --transaction-timeout or lower --per-transaction"
@@ -225,5 +225,5 @@ fn explain_abort(error: anyhow::Error) -> anyhow::Error {
 }
 
 fn conclude(outcome: Result, tally: &str) -> Result {
-    outcome.map(|()| ui::note(tally)).map_err(|error| anyhow!("{error:#}\n{tally}"))
+    outcome.map(|()| ui::note(tally)).map_err(|error| anyhow!("{}\n{tally}", message(&error)))
 }

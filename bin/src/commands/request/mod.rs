@@ -6,13 +6,15 @@ use std::io::Read;
 
 use anyhow::{Context, bail};
 use klamm::admin::{RawRequest, Recipient};
-use klamm::wire::{Api, Value};
+use klamm::wire::{Api, Frame, Value};
 use klamm_proxy::json::{from_json, to_json};
 
 use crate::failure::{Result, usage};
 use crate::globals::Globals;
+use crate::json::check_size;
+use crate::limits::{self, LONGEST_INPUT};
 use crate::lookup;
-use crate::traffic::{self, expand::expand, mask};
+use crate::traffic::{self, expand::expand};
 use crate::ui::{self, Stdout};
 
 const EXAMPLES: &str = r#"Examples:
@@ -50,6 +52,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
+        limits::adopt(globals.properties()?)?;
         let mut body = self.read_body()?;
         self.fill_in(&mut body);
         let admin = globals.connect().await?.admin();
@@ -65,7 +68,8 @@ impl Args {
             return Ok(());
         }
         let errors = traffic::errors(&reply.body, &Default::default());
-        mask::value(&mut reply.body);
+        let asked = Frame::request(self.api, reply.version, 0, None, &Value::empty())?;
+        reply.body = asked.respond(&reply.body)?.masked(&limits::get()).decode(&limits::get())?;
         expand(self.api.name(), &mut reply.body);
 
         let (mut out, json) = (Stdout::new(), to_json(&reply.body));
@@ -111,13 +115,19 @@ impl Args {
 
     /// Refuses a body that no version takes, before anything is sent.
     fn read_body(&self) -> Result<Value> {
-        let mut text = self.body.clone();
-        if text == "-" {
+        let mut text = self.body.clone().into_bytes();
+        if text == b"-" {
             text.clear();
-            std::io::stdin().read_to_string(&mut text).context("cannot read standard input")?;
+            let mut stdin = std::io::stdin().take(LONGEST_INPUT as u64 + 1);
+            stdin.read_to_end(&mut text).context("cannot read standard input")?;
         }
-        let json = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| usage(format!("the body is not JSON: {error}")))?;
+        if text.len() > LONGEST_INPUT {
+            return Err(usage("the body is longer than 128 MiB"));
+        }
+        check_size(&text).map_err(|error| usage(format!("the body is too large: {error}")))?;
+        let json =
+            serde_json::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text))
+                .map_err(|error| usage(format!("the body is not JSON: {error}")))?;
         let layout = self.api.request();
         let body = from_json(layout, &json).map_err(|error| usage(error.to_string()))?;
         let versions = self.api_version.map_or(layout.versions(), |version| version..=version);

@@ -2,10 +2,11 @@
 
 use anyhow::Context;
 use klamm::Record;
-use klamm::wire::{Batches, Limits};
+use klamm::wire::Batches;
 use serde_json::json;
 
 use super::{Answer, Result, Stage, listed};
+use crate::limits;
 use crate::traffic::bytes::Labels;
 
 pub(super) const QUESTION: &str = "What is in a record batch, and who writes it?";
@@ -40,7 +41,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
     let pairs = before.iter().zip(&after).filter(|(before, after)| before.hex != after.hex);
     let changed: Vec<_> = pairs.map(|(_, after)| &after.path).collect();
 
-    let records = stored.records(&Limits::default())?;
+    let records = stored.records(&limits::get())?;
     let in_records: usize = records.iter().map(|record| record.bytes().len()).sum();
     let (count, header) = (records.len(), stored.bytes().len().saturating_sub(in_records));
     let text = format!(

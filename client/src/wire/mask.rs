@@ -1,6 +1,8 @@
 //! Takes credentials out of a frame, before it is shown or stored.
 
-use klamm::wire::{Frame, Limits, Value};
+use super::frame::Frame;
+use super::limits::Limits;
+use super::value::Value;
 
 const MASK: &str = "[hidden]";
 
@@ -27,36 +29,35 @@ const SECRET_FIELDS: [&str; 6] =
 const SECRET_WORDS: [&str; 6] =
     ["password", "secret", "jaas", "credential", "certificate", "apikey"];
 
-/// The frame without its credentials. Where they cannot be found, as the body cannot be decoded,
-/// the whole body goes.
-pub(crate) fn frame(frame: Frame) -> Frame {
-    if !SENSITIVE_APIS.contains(&frame.api_name()) {
-        return frame;
+impl Frame {
+    /// This frame with `[hidden]` in place of its credentials: SASL's bytes, SCRAM and delegation
+    /// token secrets, and the values of settings that are secret. If its API can carry one and its body
+    /// cannot be decoded, the body is left out.
+    #[must_use]
+    pub fn masked(&self, limits: &Limits) -> Self {
+        if !SENSITIVE_APIS.contains(&self.api_name()) {
+            return self.clone();
+        }
+        let masked = self.decode(limits).and_then(|mut body| {
+            if mask(&mut body) { self.with_body(&body) } else { Ok(self.clone()) }
+        });
+        masked.unwrap_or_else(|_| self.with_body_bytes(Vec::new()))
     }
-    let masked = frame.decode(&Limits::default()).and_then(|mut body| {
-        if value(&mut body) { frame.with_body(&body) } else { Ok(frame.clone()) }
-    });
-    masked.unwrap_or_else(|_| frame.with_body_bytes(Vec::new()))
-}
-
-/// Whether [`frame`] has dropped this one's body.
-pub(super) fn is_withheld(frame: &Frame) -> bool {
-    frame.body().is_empty() && SENSITIVE_APIS.contains(&frame.api_name())
 }
 
 /// Masks the credentials in a message, and says whether there were any.
-pub(crate) fn value(message: &mut Value) -> bool {
+fn mask(message: &mut Value) -> bool {
     let secret_setting = is_secret_setting(message);
     let mut found = false;
     match message {
-        Value::Array(elements) => elements.iter_mut().for_each(|each| found |= value(each)),
+        Value::Array(elements) => elements.iter_mut().for_each(|each| found |= mask(each)),
         Value::Struct(fields) => {
             for (name, field) in fields {
                 let secret = SECRET_FIELDS.contains(&&**name) || secret_setting && name == "Value";
                 if secret && field.as_bytes().is_some_and(|bytes| !bytes.is_empty()) {
                     (*field, found) = (MASK.into(), true);
                 }
-                found |= value(field);
+                found |= mask(field);
             }
         }
         _ => {}
@@ -75,15 +76,13 @@ fn is_secret_setting(entry: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use klamm::wire::{Api, Field};
-    use klamm_proxy::json::from_json;
-    use serde_json::json;
-
     use super::*;
+    use crate::wire::{Api, Field};
 
-    fn request(api: &str, version: i16, body: &serde_json::Value) -> Frame {
+    fn request(api: &str, field: &'static str, value: impl Into<Value>) -> Frame {
         let api = Api::from_name(api).unwrap();
-        Frame::request(api, version, 1, None, &from_json(api.request(), body).unwrap()).unwrap()
+        let body = Value::empty().with(field, value);
+        Frame::request(api, *api.versions().end(), 1, None, &body).unwrap()
     }
 
     fn holds(frame: &Frame, text: &str) -> bool {
@@ -92,23 +91,24 @@ mod tests {
 
     #[test]
     fn credentials_go_and_the_rest_stays() {
-        let settings = json!([
-            {"Name": "listener.name.a.ssl.keystore.key", "Value": "hunter2"},
-            {"Name": "listener.name.a.plain.sasl.jaas.config", "Value": "hunter2"},
-            {"Name": "ssl.key.password", "Value": "hunter2"},
-            {"Name": "retention.ms", "Value": "harmless"},
-        ]);
-        let scram = json!([{"Name": "harmless", "Salt": "hunter2", "SaltedPassword": "hunter2"}]);
-        for (api, body) in [
-            ("SaslAuthenticate", json!({"AuthBytes": "\0me\0hunter2"})),
-            ("RenewDelegationToken", json!({"Hmac": "hunter2"})),
-            ("AlterUserScramCredentials", json!({"Upsertions": scram})),
-            ("IncrementalAlterConfigs", json!({"Resources": [{"Configs": settings}]})),
-            ("Envelope", json!({"RequestData": "hunter2"})),
+        let settings = [
+            ("listener.name.a.ssl.keystore.key", "hunter2"),
+            ("listener.name.a.plain.sasl.jaas.config", "hunter2"),
+            ("ssl.key.password", "hunter2"),
+            ("retention.ms", "harmless"),
+        ];
+        let settings = settings.map(|it| Value::empty().with("Name", it.0).with("Value", it.1));
+        let resource = Value::empty().with("Configs", Value::from_iter(settings));
+        let user = Value::empty().with("Name", "harmless");
+        let user = user.with("Salt", "hunter2").with("SaltedPassword", "hunter2");
+        for plain in [
+            request("SaslAuthenticate", "AuthBytes", "\0me\0hunter2"),
+            request("RenewDelegationToken", "Hmac", "hunter2"),
+            request("AlterUserScramCredentials", "Upsertions", vec![user]),
+            request("IncrementalAlterConfigs", "Resources", vec![resource]),
+            request("Envelope", "RequestData", "hunter2"),
         ] {
-            let version = *Api::from_name(api).unwrap().versions().end();
-            let plain = request(api, version, &body);
-            let masked = frame(plain.clone());
+            let (api, masked) = (plain.api_name(), plain.masked(&Limits::default()));
             assert!(holds(&plain, "hunter2") && !holds(&masked, "hunter2"), "{api}");
             assert!(holds(&masked, MASK) && masked.decode(&Limits::default()).is_ok(), "{api}");
             assert_eq!(holds(&plain, "harmless"), holds(&masked, "harmless"), "{api}");
@@ -117,8 +117,8 @@ mod tests {
 
     #[test]
     fn a_body_that_cannot_be_searched_is_withheld() {
-        let broken = request("SaslAuthenticate", 2, &json!({})).with_body_bytes("\x7fhunter2");
-        assert!(is_withheld(&frame(broken)));
+        let broken = request("SaslAuthenticate", "AuthBytes", "").with_body_bytes("\x7fhunter2");
+        assert!(broken.masked(&Limits::default()).body().is_empty());
     }
 
     #[test]
