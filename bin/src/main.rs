@@ -63,12 +63,13 @@ impl Cli {
     }
 
     fn run(self) -> Result {
-        ui::set_verbosity(self.globals.quiet, self.globals.verbose);
+        ui::set_quiet(self.globals.quiet);
+        ui::start_log(self.globals.verbose);
         // The command runs on this thread and may block on a pipe or a terminal. The workers keep
         // heartbeats and signals going meanwhile.
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        let result = runtime.block_on(self.command.run(&self.globals));
+        let result = runtime.block_on(self.command.run(&self.globals, Self::definition));
         traffic::trace::finish();
         // A read of standard input cannot be cancelled, so it is not waited for.
         runtime.shutdown_background();

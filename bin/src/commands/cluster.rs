@@ -21,13 +21,13 @@ Examples:
 /// Show the brokers, their API versions and the cluster's features
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct ClusterArgs {
     /// List the versions of every API; -J always does
     #[arg(long)]
     apis: bool,
 }
 
-impl Args {
+impl ClusterArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let admin = globals.connect().await?.admin();
         let cluster = admin.describe_cluster().await?;

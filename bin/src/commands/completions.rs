@@ -12,15 +12,15 @@ Examples:
 /// Print a shell's completion script
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct CompletionsArgs {
     /// The shell that will read it
     shell: clap_complete::Shell,
 }
 
-impl Args {
-    pub(crate) fn run(self) -> Result {
+impl CompletionsArgs {
+    pub(crate) fn run(self, mut klamm: clap::Command) -> Result {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Cli::definition(), "klamm", &mut script);
+        clap_complete::generate(self.shell, &mut klamm, "klamm", &mut script);
         let mut out = Stdout::new();
         out.raw(&script)?;
         out.flush()

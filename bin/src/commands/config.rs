@@ -17,7 +17,7 @@ Examples:
 /// Show the settings in effect, where each comes from, and which have no effect
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct ConfigArgs {
     /// Only the settings whose name contains this
     part: Option<String>,
     /// Leave out the settings that have their default
@@ -25,7 +25,7 @@ pub(crate) struct Args {
     given: bool,
 }
 
-impl Args {
+impl ConfigArgs {
     pub(crate) fn run(self, globals: &Globals) -> Result {
         let properties = globals.properties()?;
         let mut out = Stdout::new();

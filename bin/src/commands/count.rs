@@ -29,7 +29,7 @@ Examples:
 /// Count a topic's records, which is not its end minus its beginning
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct CountArgs {
     #[command(flatten)]
     selection: Selection,
 }
@@ -45,7 +45,7 @@ struct Counts {
     held_back: u64,
 }
 
-impl Args {
+impl CountArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let admin = globals.connect().await?.admin();
         let partitions = self.selection.partitions(&admin).await?;

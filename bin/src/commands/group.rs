@@ -26,13 +26,13 @@ Examples:
 /// List, describe, move and delete consumer groups
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct GroupArgs {
     #[command(subcommand)]
-    action: Action,
+    action: GroupAction,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum GroupAction {
     /// List the groups
     List,
     /// Show members, committed offsets and lag
@@ -75,16 +75,16 @@ struct Seek {
     dry_run: bool,
 }
 
-impl Args {
+impl GroupArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let (admin, json) = (globals.connect().await?.admin(), globals.json);
         match self.action {
-            Action::List => list(&admin, json).await,
-            Action::Describe { groups } => {
+            GroupAction::List => list(&admin, json).await,
+            GroupAction::Describe { groups } => {
                 for_each(&groups, async |group| describe(&admin, group, json).await).await
             }
-            Action::Seek(seek) => seek.run(&admin, json).await,
-            Action::Delete { groups, topic, yes } => {
+            GroupAction::Seek(seek) => seek.run(&admin, json).await,
+            GroupAction::Delete { groups, topic, yes } => {
                 let place = topic.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
                 ui::confirm(format!("Delete the offsets of {}{place}?", groups.join(", ")), yes)?;
                 for_each(&groups, async |id| delete(&admin, id, topic.as_deref(), json).await).await

@@ -25,14 +25,14 @@ Examples:
 /// Show a partition as the broker stores it, with each record's fate
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct LogArgs {
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
     positions: Positions,
 }
 
-impl Args {
+impl LogArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let span = self.positions.span()?;
         if span.start == Some(Offset::Committed) {

@@ -1,4 +1,4 @@
-//! The subcommands. Each module has its `Args`, and `Args::run`.
+//! The subcommands. Each module has a type for its arguments, with a method `run`.
 
 mod bench;
 mod cluster;
@@ -31,33 +31,34 @@ use crate::globals::Globals;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     #[cfg(unix)]
-    Demo(demo::Args),
+    Demo(demo::DemoArgs),
     #[cfg(unix)]
-    Sandbox(sandbox::Args),
-    Produce(produce::Args),
-    Consume(consume::Args),
-    Pipe(pipe::Args),
-    Topic(topic::Args),
-    Group(group::Args),
-    Txn(txn::Args),
-    Cluster(cluster::Args),
-    Doctor(doctor::Args),
-    Log(log::Args),
-    Count(count::Args),
-    Bench(bench::Args),
-    Config(config::Args),
+    Sandbox(sandbox::SandboxArgs),
+    Produce(produce::ProduceArgs),
+    Consume(consume::ConsumeArgs),
+    Pipe(pipe::PipeArgs),
+    Topic(topic::TopicArgs),
+    Group(group::GroupArgs),
+    Txn(txn::TxnArgs),
+    Cluster(cluster::ClusterArgs),
+    Doctor(doctor::DoctorArgs),
+    Log(log::LogArgs),
+    Count(count::CountArgs),
+    Bench(bench::BenchArgs),
+    Config(config::ConfigArgs),
     #[cfg(unix)]
     Verify(verify::Args),
-    Tap(tap::Args),
-    Request(request::Args),
-    Decode(decode::Args),
-    Explain(explain::Args),
-    Learn(learn::Args),
-    Completions(completions::Args),
+    Tap(tap::TapArgs),
+    Request(request::RequestArgs),
+    Decode(decode::DecodeArgs),
+    Explain(explain::ExplainArgs),
+    Learn(learn::LearnArgs),
+    Completions(completions::CompletionsArgs),
 }
 
 impl Command {
-    pub(crate) async fn run(self, globals: &Globals) -> Result {
+    /// `definition` gives the whole command line, for the completions.
+    pub(crate) async fn run(self, globals: &Globals, definition: fn() -> clap::Command) -> Result {
         match self {
             #[cfg(unix)]
             Self::Demo(args) => args.run(globals).await,
@@ -82,7 +83,7 @@ impl Command {
             Self::Decode(args) => args.run(globals),
             Self::Explain(args) => args.run(globals),
             Self::Learn(args) => args.run(globals).await,
-            Self::Completions(args) => args.run(),
+            Self::Completions(args) => args.run(definition()),
         }
     }
 }

@@ -24,7 +24,7 @@ It prints bootstrap.servers=... when it is ready, and removes everything on Ctrl
 /// Run real Apache Kafka on loopback
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct SandboxArgs {
     /// The port of the first broker; the others take the next ones [default: free ports]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
@@ -49,7 +49,7 @@ pub(crate) struct Args {
     security: Option<PathBuf>,
 }
 
-impl Args {
+impl SandboxArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let interrupt = Interrupt::catch()?;
         let Some(sandbox) =

@@ -10,8 +10,8 @@ use tokio::sync::mpsc::{self, error::TrySendError};
 use crate::failure::Result;
 use crate::globals::Globals;
 use crate::interrupt::Interrupt;
-use crate::traffic::recording::Recorder;
-use crate::traffic::{Event, Printer, Sink, View, now_us};
+use crate::traffic::recording::RecordingWriter;
+use crate::traffic::{Printer, Sink, TrafficEvent, View, now_us};
 use crate::ui::{self, Stdout};
 use crate::upstream::{passage, upstream};
 
@@ -31,7 +31,7 @@ const QUEUE: usize = 32;
 /// Show the traffic between any Kafka client and a cluster
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct TapArgs {
     /// Where clients connect. A port alone is on loopback [default: a free port on loopback]
     #[arg(long, value_name = "HOST:PORT", value_parser = listen_address)]
     listen: Option<SocketAddr>,
@@ -45,7 +45,7 @@ pub(crate) struct Args {
     view: View,
 }
 
-impl Args {
+impl TapArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let interrupt = Interrupt::catch()?;
         let (sender, mut events) = mpsc::channel(QUEUE);
@@ -54,8 +54,12 @@ impl Args {
         };
         let unwritable =
             || format!("cannot write {}", self.record.clone().unwrap_or_default().display());
-        let mut recorder =
-            self.record.as_deref().map(Recorder::create).transpose().with_context(unwritable)?;
+        let mut recorder = self
+            .record
+            .as_deref()
+            .map(RecordingWriter::create)
+            .transpose()
+            .with_context(unwritable)?;
         ui::note(format_args!("Listening. Give clients bootstrap.servers={}", proxy.bootstrap()));
 
         let detail = self.view.detail(globals.json);
@@ -83,16 +87,16 @@ impl Args {
         }
     }
 
-    async fn start(&self, globals: &Globals, events: mpsc::Sender<Event>) -> Result<Proxy> {
+    async fn start(&self, globals: &Globals, events: mpsc::Sender<TrafficEvent>) -> Result<Proxy> {
         let listen = self.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
         let closes = events.clone();
         let mut builder = upstream(globals)
             .await?
             .listen(listen)
             .record(false)
-            .on_message(move |_, message| hand_over(&events, Event::Frame(passage(message))))
+            .on_message(move |_, message| hand_over(&events, TrafficEvent::Frame(passage(message))))
             .on_close(move |connection| {
-                hand_over(&closes, Event::Closed { time_us: now_us(), connection });
+                hand_over(&closes, TrafficEvent::Closed { time_us: now_us(), connection });
             })
             .on_problem(|problem| ui::warning(problem));
         if let Some(host) = &self.advertise {
@@ -107,7 +111,7 @@ impl Args {
 }
 
 /// Holds the connection up while the queue is full, and leaves the runtime free for signals.
-fn hand_over(events: &mpsc::Sender<Event>, event: Event) {
+fn hand_over(events: &mpsc::Sender<TrafficEvent>, event: TrafficEvent) {
     if let Err(TrySendError::Full(event)) = events.try_send(event) {
         tokio::task::block_in_place(|| drop(events.blocking_send(event)));
     }

@@ -20,13 +20,13 @@ Examples:
 /// List, describe, create and delete topics
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct TopicArgs {
     #[command(subcommand)]
-    action: Action,
+    action: TopicAction,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum TopicAction {
     /// List the topics
     List {
         /// Include Kafka's own topics
@@ -72,17 +72,17 @@ struct Create {
     if_not_exists: bool,
 }
 
-impl Args {
+impl TopicArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let admin = globals.connect().await?.admin();
         match self.action {
-            Action::List { all } => list(&admin, all, globals.json).await,
-            Action::Describe { names } => describe(&admin, &names, globals.json).await,
-            Action::Create(create) => {
+            TopicAction::List { all } => list(&admin, all, globals.json).await,
+            TopicAction::Describe { names } => describe(&admin, &names, globals.json).await,
+            TopicAction::Create(create) => {
                 for_each(&create.names, async |name| create.one(&admin, name, globals.json).await)
                     .await
             }
-            Action::Delete { names, yes } => {
+            TopicAction::Delete { names, yes } => {
                 ui::confirm(format!("Delete {} and every record there?", names.join(", ")), yes)?;
                 for_each(&names, async |name| {
                     admin.delete_topic(name).await?;

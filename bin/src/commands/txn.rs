@@ -24,13 +24,13 @@ Examples:
 /// Look at transactions and producers, and end those that hold readers back
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct TxnArgs {
     #[command(subcommand)]
-    action: Action,
+    action: TxnAction,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
+enum TxnAction {
     /// List the transactional ids
     List {
         /// Only those in this state
@@ -73,18 +73,18 @@ struct Abort {
     yes: bool,
 }
 
-impl Args {
+impl TxnArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let (admin, json) = (globals.connect().await?.admin(), globals.json);
         match self.action {
-            Action::List { state } => list(&admin, state, json).await,
-            Action::Describe { ids } => {
+            TxnAction::List { state } => list(&admin, state, json).await,
+            TxnAction::Describe { ids } => {
                 for_each(&ids, async |id| describe(admin.describe_transaction(id).await?, json))
                     .await
             }
-            Action::Producers(selection) => producers(&admin, &selection, json).await,
-            Action::Abort(abort) => abort.run(&admin, json).await,
-            Action::Fence { ids, yes } => {
+            TxnAction::Producers(selection) => producers(&admin, &selection, json).await,
+            TxnAction::Abort(abort) => abort.run(&admin, json).await,
+            TxnAction::Fence { ids, yes } => {
                 let question =
                     format!("Abort the work of {} and stop its producer?", ids.join(", "));
                 ui::confirm(question, yes)?;

@@ -2,14 +2,14 @@
 
 use maud::{Markup, html};
 
-use crate::traffic::bytes::Run;
+use crate::traffic::bytes::ByteRun;
 use crate::ui::safe;
 
 /// Of one field.
 const MOST_HEX_ROWS: usize = 16;
 const MOST_CHARS: usize = 400;
 
-pub(super) fn table(runs: &[Run]) -> Markup {
+pub(super) fn table(runs: &[ByteRun]) -> Markup {
     html! {
         table.bytes {
             @for (index, run) in runs.iter().enumerate() {

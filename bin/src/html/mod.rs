@@ -11,7 +11,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::failure::Result;
 use crate::stored::Pieced;
-use crate::traffic::bytes::Run;
+use crate::traffic::bytes::ByteRun;
 use crate::traffic::diagram::Arrow;
 use crate::ui::{self, safe};
 use sequence::Lanes;
@@ -46,7 +46,7 @@ impl Page {
         self.parts.push(Part::Block(html! { p.prose { (with_code(text)) } }));
     }
 
-    pub(crate) fn bytes(&mut self, runs: &[Run]) {
+    pub(crate) fn bytes(&mut self, runs: &[ByteRun]) {
         self.parts.push(Part::Block(html! { figure { (bytes::table(runs)) } }));
     }
 

@@ -5,14 +5,14 @@ use std::collections::{BTreeSet, HashMap};
 use maud::{Markup, html};
 
 use super::bytes;
-use crate::traffic::diagram::{Arrow, Role};
+use crate::traffic::diagram::{Arrow, Party};
 use crate::ui::safe;
 
 #[derive(Default)]
 pub(super) struct Lanes<'a> {
     /// In the order of their first frames.
     clients: Vec<&'a str>,
-    servers: BTreeSet<(Role, &'a str)>,
+    servers: BTreeSet<(Party, &'a str)>,
     /// By address, as the first frames come before any reply has told a broker's id.
     ids: HashMap<&'a str, i32>,
 }
@@ -73,11 +73,11 @@ impl<'a> Lanes<'a> {
     }
 }
 
-fn name(role: Role) -> &'static str {
+fn name(role: Party) -> &'static str {
     match role {
-        Role::Leader => "partition leader",
-        Role::TransactionCoordinator => "transaction coordinator",
-        Role::GroupCoordinator => "group coordinator",
-        Role::Any => "any broker",
+        Party::Leader => "partition leader",
+        Party::TransactionCoordinator => "transaction coordinator",
+        Party::GroupCoordinator => "group coordinator",
+        Party::Any => "any broker",
     }
 }

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::bytes;
 use crate::limits;
 use crate::stored::describe::{content, heading, span, state};
-use crate::stored::{Fate, Pieced};
+use crate::stored::{BatchFate, Pieced};
 use crate::traffic::bytes::Labels;
 use crate::ui::{counted, safe};
 
@@ -36,7 +36,7 @@ pub(super) fn draw(caption: &str, partition: &Pieced, flags: &[(&str, i64)]) -> 
     }
 }
 
-fn draw_batch(batch: &Batch, fate: Fate) -> Markup {
+fn draw_batch(batch: &Batch, fate: BatchFate) -> Markup {
     let limits = limits::get();
     let (state, _) = state(batch, batch.marker(&limits).ok().flatten(), fate);
     html! {

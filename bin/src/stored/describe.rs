@@ -7,29 +7,33 @@ use klamm::Compression;
 use klamm::wire::{Batch, Marker, RecordView};
 use serde_json::Value as Json;
 
-use super::Fate;
+use super::BatchFate;
 use crate::ui;
 
 /// Text shows this much of a key, a value or a header.
 const PREVIEW_BYTES: usize = 200;
 
-pub(crate) fn state(batch: &Batch, marker: Option<Marker>, fate: Fate) -> (&'static str, Style) {
+pub(crate) fn state(
+    batch: &Batch,
+    marker: Option<Marker>,
+    fate: BatchFate,
+) -> (&'static str, Style) {
     let plain = Style::new();
     match (marker, fate) {
         (Some(Marker::Commit), _) => ("commit_marker", plain.green().bold()),
         (Some(_), _) => ("abort_marker", plain.red().bold()),
         _ if batch.is_control() => ("control", plain.bold()),
-        (_, Fate::Unknown) if batch.is_transactional() => ("transactional", plain),
-        (_, Fate::Plain | Fate::Unknown) => ("plain", plain),
-        (_, Fate::Ended(Marker::Commit, _) | Fate::Decided(Marker::Commit)) => {
+        (_, BatchFate::Unknown) if batch.is_transactional() => ("transactional", plain),
+        (_, BatchFate::Plain | BatchFate::Unknown) => ("plain", plain),
+        (_, BatchFate::Ended(Marker::Commit, _) | BatchFate::Decided(Marker::Commit)) => {
             ("committed", plain.green())
         }
-        (_, Fate::Ended(..) | Fate::Decided(_)) => ("aborted", plain.red()),
-        (_, Fate::Open) => ("open", plain.yellow()),
+        (_, BatchFate::Ended(..) | BatchFate::Decided(_)) => ("aborted", plain.red()),
+        (_, BatchFate::Open) => ("open", plain.yellow()),
     }
 }
 
-pub(crate) fn heading(batch: &Batch, fate: Fate) -> String {
+pub(crate) fn heading(batch: &Batch, fate: BatchFate) -> String {
     let (first, last) = (batch.base_offset(), batch.last_offset());
     let mut parts = vec![match batch.producer_id() {
         ..0 => "no producer id".to_owned(),
@@ -44,10 +48,10 @@ pub(crate) fn heading(batch: &Batch, fate: Fate) -> String {
         Ok(codec) => format!("{size} of {codec}"),
     });
     match fate {
-        Fate::Plain | Fate::Decided(_) | Fate::Unknown => {}
-        Fate::Ended(Marker::Commit, offset) => parts.push(format!("committed at {offset}")),
-        Fate::Ended(_, offset) => parts.push(format!("aborted at {offset}")),
-        Fate::Open => parts.push("no marker yet".to_owned()),
+        BatchFate::Plain | BatchFate::Decided(_) | BatchFate::Unknown => {}
+        BatchFate::Ended(Marker::Commit, offset) => parts.push(format!("committed at {offset}")),
+        BatchFate::Ended(_, offset) => parts.push(format!("aborted at {offset}")),
+        BatchFate::Open => parts.push("no marker yet".to_owned()),
     }
     format!("batch {}: {}", span(first, last), parts.join(", "))
 }

@@ -14,7 +14,7 @@ const MOST_REMEMBERED: usize = 1000;
 
 /// What became of the records of a data batch.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Fate {
+pub(crate) enum BatchFate {
     /// They belong to no transaction.
     Plain,
     /// This marker, at this offset, ended their transaction.
@@ -35,7 +35,7 @@ pub(crate) struct Fates {
     /// Every marker between the two scans, by producer id and offset.
     markers: BTreeMap<(i64, i64), Marker>,
     /// The transactions that `shown` is inside of, by producer id.
-    current: HashMap<i64, Fate>,
+    current: HashMap<i64, BatchFate>,
     /// Where the leader's open transactions start, which saves reading to the end for them.
     open_from: HashMap<i64, i64>,
 }
@@ -54,8 +54,8 @@ impl Fates {
         }
     }
 
-    /// Markers, and batches that compaction has emptied, are [`Fate::Plain`].
-    pub(crate) async fn next(&mut self) -> Result<Option<(Batch, Fate)>> {
+    /// Markers, and batches that compaction has emptied, are [`BatchFate::Plain`].
+    pub(crate) async fn next(&mut self) -> Result<Option<(Batch, BatchFate)>> {
         let Some(batch) = self.shown.next().await? else { return Ok(None) };
         let (producer, offset) = (batch.producer_id(), batch.base_offset());
         if batch.is_control() {
@@ -63,7 +63,7 @@ impl Fates {
             self.current.remove(&producer);
         }
         if batch.is_control() || !batch.is_transactional() || batch.record_count() == 0 {
-            return Ok(Some((batch, Fate::Plain)));
+            return Ok(Some((batch, BatchFate::Plain)));
         }
         let fate = match self.current.get(&producer) {
             Some(fate) => *fate,
@@ -73,33 +73,33 @@ impl Fates {
         Ok(Some((batch, fate)))
     }
 
-    async fn find_end(&mut self, producer: i64, offset: i64) -> Result<Fate> {
+    async fn find_end(&mut self, producer: i64, offset: i64) -> Result<BatchFate> {
         if self.open_from.get(&producer).is_some_and(|first| *first <= offset) {
-            return Ok(Fate::Open);
+            return Ok(BatchFate::Open);
         }
         let mut seen = self.markers.range((producer, offset)..=(producer, i64::MAX));
         if let Some((&(_, at), &marker)) = seen.next() {
-            return Ok(Fate::Ended(marker, at));
+            return Ok(BatchFate::Ended(marker, at));
         }
         if self.ahead.unread().start <= self.shown.unread().start {
             self.ahead = self.shown.clone().until(self.high_watermark);
         }
         while self.markers.len() < MOST_REMEMBERED {
             let Some((owner, at, marker)) = next_marker(&mut self.ahead).await? else {
-                return Ok(Fate::Open);
+                return Ok(BatchFate::Open);
             };
             self.markers.insert((owner, at), marker);
             if owner == producer {
-                return Ok(Fate::Ended(marker, at));
+                return Ok(BatchFate::Ended(marker, at));
             }
         }
         let mut scout = self.ahead.clone();
         while let Some((owner, at, marker)) = next_marker(&mut scout).await? {
             if owner == producer {
-                return Ok(Fate::Ended(marker, at));
+                return Ok(BatchFate::Ended(marker, at));
             }
         }
-        Ok(Fate::Open)
+        Ok(BatchFate::Open)
     }
 }
 

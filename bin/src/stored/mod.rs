@@ -9,7 +9,7 @@ mod scan;
 mod selection;
 
 pub(crate) use coordinator::{TRANSACTION_STATES, versioned};
-pub(crate) use fates::{Fate, Fates};
+pub(crate) use fates::{BatchFate, Fates};
 pub(crate) use pieced::Pieced;
 pub(crate) use print::BatchPrinter;
 pub(crate) use scan::{Scan, fetch_ahead, scan_all};

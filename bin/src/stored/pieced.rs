@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use klamm::wire::{Batch, Marker};
 
-use super::Fate;
+use super::BatchFate;
 use crate::limits;
 
 /// Past either bound, further batches are only counted.
@@ -47,22 +47,23 @@ impl Pieced {
     }
 
     /// A marker counts only for the batches since the last gap, as a gap may hide another marker.
-    pub(crate) fn fates(&self) -> Vec<(&Batch, Fate)> {
-        let mut fates = Vec::<(&Batch, Fate)>::new();
+    pub(crate) fn fates(&self) -> Vec<(&Batch, BatchFate)> {
+        let mut fates = Vec::<(&Batch, BatchFate)>::new();
         let mut markers = HashMap::new();
-        let mut unmarked = if self.left_out.is_none() { Fate::Open } else { Fate::Unknown };
+        let mut unmarked =
+            if self.left_out.is_none() { BatchFate::Open } else { BatchFate::Unknown };
         for (&offset, batch) in self.batches.iter().rev() {
             if fates.last().is_some_and(|(next, _)| next.base_offset() - 1 > batch.last_offset()) {
                 markers.clear();
-                unmarked = Fate::Unknown;
+                unmarked = BatchFate::Unknown;
             }
             if let Ok(Some(marker)) = batch.marker(&limits::get()) {
-                markers.insert(batch.producer_id(), Fate::Ended(marker, offset));
+                markers.insert(batch.producer_id(), BatchFate::Ended(marker, offset));
             }
             let fate = match (markers.get(&batch.producer_id()), self.decisions.get(&offset)) {
-                _ if batch.is_control() || !batch.is_transactional() => Fate::Plain,
+                _ if batch.is_control() || !batch.is_transactional() => BatchFate::Plain,
                 (Some(ended), _) => *ended,
-                (None, Some(end)) => Fate::Decided(*end),
+                (None, Some(end)) => BatchFate::Decided(*end),
                 (None, None) => unmarked,
             };
             fates.push((batch, fate));

@@ -7,7 +7,7 @@ use klamm::wire::{Batch, RecordView};
 use serde_json::{Value as Json, json};
 
 use super::describe::{content, coordinator_epoch, heading, sequence, span, state};
-use super::{Fate, coordinator};
+use super::{BatchFate, coordinator};
 use crate::failure::Result;
 use crate::json::from_bytes;
 use crate::limits;
@@ -38,7 +38,7 @@ impl<'a> BatchPrinter<'a> {
     }
 
     /// A corrupt batch is reported on standard error and passed over.
-    pub(crate) fn print(&mut self, batch: &Batch, fate: Fate) -> Result {
+    pub(crate) fn print(&mut self, batch: &Batch, fate: BatchFate) -> Result {
         self.skip_to(batch.base_offset())?;
         if !self.json {
             self.out.line(style(heading(batch, fate)).dim())?;
@@ -101,7 +101,7 @@ impl<'a> BatchPrinter<'a> {
         &self,
         batch: &Batch,
         record: &RecordView<'_>,
-        (state, fate): (&str, Fate),
+        (state, fate): (&str, BatchFate),
         decoded: Option<Json>,
     ) -> Json {
         let mut object = json!({
@@ -112,7 +112,7 @@ impl<'a> BatchPrinter<'a> {
             "producer_epoch": batch.producer_epoch(),
             "sequence": sequence(batch, record.offset()),
             "state": state,
-            "marker_offset": if let Fate::Ended(_, offset) = fate { Some(offset) } else { None },
+            "marker_offset": if let BatchFate::Ended(_, offset) = fate { Some(offset) } else { None },
             "batch_offset": batch.base_offset(),
             "leader_epoch": batch.leader_epoch(),
             "codec": batch.compression().ok().map(|codec| codec.to_string()),

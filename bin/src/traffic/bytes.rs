@@ -18,7 +18,7 @@ const MEANING_WIDTH: usize = 37;
 
 /// Some bytes and what they say.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Run {
+pub(crate) struct ByteRun {
     /// Counted within the decompressed records, if `decompressed`.
     position: u64,
     decompressed: bool,
@@ -27,7 +27,7 @@ pub(crate) struct Run {
     pub(crate) meaning: String,
 }
 
-impl Run {
+impl ByteRun {
     pub(crate) fn place(&self) -> String {
         format!("{}{}", if self.decompressed { "+" } else { "" }, self.position)
     }
@@ -46,7 +46,7 @@ impl Run {
 
 /// All the bytes of a frame or a batch. After a fault, the rest is a last run that is not read.
 pub(crate) struct Labels {
-    pub(crate) runs: Vec<Run>,
+    pub(crate) runs: Vec<ByteRun>,
     pub(crate) fault: Option<String>,
 }
 
@@ -63,12 +63,12 @@ impl Labels {
     }
 
     /// The first runs, and one that stands for the rest.
-    pub(crate) fn abridged(mut self) -> Vec<Run> {
+    pub(crate) fn abridged(mut self) -> Vec<ByteRun> {
         let mut rest = self.runs.split_off(self.runs.len().min(MOST_RUNS)).into_iter();
         if let Some(next) = rest.next() {
             let more = counted(rest.len() as u64 + 1, "more field");
             let meaning = format!("{more}, which klamm decode --bytes shows");
-            self.runs.push(Run { hex: String::new(), path: "…".to_owned(), meaning, ..next });
+            self.runs.push(ByteRun { hex: String::new(), path: "…".to_owned(), meaning, ..next });
         }
         self.runs.shrink_to_fit();
         self.runs
@@ -84,10 +84,10 @@ struct Stretch<'a> {
 }
 
 impl Stretch<'_> {
-    fn tell(&self, range: Range<usize>, path: &str, meaning: &str, runs: &mut Vec<Run>) {
+    fn tell(&self, range: Range<usize>, path: &str, meaning: &str, runs: &mut Vec<ByteRun>) {
         let path = format!("{}.{path}", self.path);
         if !range.is_empty() {
-            runs.push(Run {
+            runs.push(ByteRun {
                 position: self.position + range.start as u64,
                 decompressed: self.decompressed,
                 hex: self.bytes[range].iter().map(|byte| format!("{byte:02x}")).collect(),
@@ -97,12 +97,12 @@ impl Stretch<'_> {
         }
     }
 
-    fn label(&self, label: &Label, runs: &mut Vec<Run>) {
+    fn label(&self, label: &Label, runs: &mut Vec<ByteRun>) {
         self.tell(label.range(), label.path(), label.meaning(), runs);
     }
 }
 
-fn walk_frame(frame: &Frame, runs: &mut Vec<Run>) -> Result<(), String> {
+fn walk_frame(frame: &Frame, runs: &mut Vec<ByteRun>) -> Result<(), String> {
     let bytes = Bytes::from(frame.encode());
     let whole = Stretch { bytes: &bytes, position: 0, decompressed: false, path: "" };
     let (mut end, mut inner) = (0, Ok(()));
@@ -130,7 +130,12 @@ fn walk_frame(frame: &Frame, runs: &mut Vec<Run>) -> Result<(), String> {
     outer.map_err(|error| error.to_string()).and(inner)
 }
 
-fn walk_batch(batch: &Batch, position: u64, path: &str, runs: &mut Vec<Run>) -> Result<(), String> {
+fn walk_batch(
+    batch: &Batch,
+    position: u64,
+    path: &str,
+    runs: &mut Vec<ByteRun>,
+) -> Result<(), String> {
     let records = batch.records(&limits::get());
     let decompressed = batch.compression().is_ok_and(|codec| codec != Compression::None);
     let whole = Stretch { bytes: batch.bytes(), position, decompressed: false, path };
@@ -153,7 +158,7 @@ fn walk_batch(batch: &Batch, position: u64, path: &str, runs: &mut Vec<Run>) -> 
 }
 
 /// The runs as lines for a terminal. A struct gets a line of its own, so that names stay short.
-pub(crate) fn rows(runs: &[Run]) -> Vec<String> {
+pub(crate) fn rows(runs: &[ByteRun]) -> Vec<String> {
     let (mut lines, mut last_parent) = (Vec::new(), "");
     for run in runs {
         let (parent, name) = run.parent_and_name();

@@ -3,7 +3,7 @@
 use klamm::wire::Value;
 
 use super::Passage;
-use super::bytes::{Labels, Run};
+use super::bytes::{ByteRun, Labels};
 use super::names::Names;
 use super::sightings::Sightings;
 use super::summary::{self, duration};
@@ -22,7 +22,7 @@ pub(crate) struct Diagram {
 
 pub(crate) struct Arrow {
     pub(crate) client: String,
-    pub(crate) role: Role,
+    pub(crate) role: Party,
     pub(crate) address: String,
     pub(crate) broker: Option<i32>,
     pub(crate) is_request: bool,
@@ -33,19 +33,19 @@ pub(crate) struct Arrow {
     pub(crate) errors: String,
     pub(crate) summary: String,
     pub(crate) latency: Option<String>,
-    pub(crate) runs: Vec<Run>,
+    pub(crate) runs: Vec<ByteRun>,
 }
 
 /// The capacity in which a broker is asked. One broker can have them all.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Role {
+pub(crate) enum Party {
     Leader,
     TransactionCoordinator,
     GroupCoordinator,
     Any,
 }
 
-impl Role {
+impl Party {
     fn of(opening: &Passage) -> Self {
         let api = opening.frame.api_name();
         let is_anonymous = |body: Value| body.get("TransactionalId").is_some_and(Value::is_null);
@@ -103,7 +103,7 @@ impl Diagram {
         let (opening, fault) = (request.unwrap_or(passage), labels.fault.take());
         self.arrows.push(Arrow {
             client: opening.client().to_owned(),
-            role: Role::of(opening),
+            role: Party::of(opening),
             address: passage.address.clone(),
             broker: passage.broker(names),
             is_request: frame.is_request(),

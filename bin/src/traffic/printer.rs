@@ -12,7 +12,7 @@ use super::diagram::Diagram;
 use super::expand::{UNREADABLE, expand};
 use super::names::Names;
 use super::summary::{self, duration, words};
-use super::{Detail, Event, Passage, View, tree};
+use super::{Detail, Passage, TrafficEvent, View, tree};
 use crate::failure::Result;
 use crate::limits;
 use crate::ui::{self, Stdout, safe};
@@ -60,11 +60,11 @@ impl Printer {
         std::mem::take(diagram)
     }
 
-    pub(crate) fn see(&mut self, event: Event) -> Result {
+    pub(crate) fn see(&mut self, event: TrafficEvent) -> Result {
         match event {
-            Event::Frame(passage) if passage.frame.is_request() => self.request(passage),
-            Event::Frame(passage) => self.response(&passage),
-            Event::Closed { time_us, connection } => {
+            TrafficEvent::Frame(passage) if passage.frame.is_request() => self.request(passage),
+            TrafficEvent::Frame(passage) => self.response(&passage),
+            TrafficEvent::Closed { time_us, connection } => {
                 while let Some(index) = self.find(|request| request.connection == connection) {
                     self.give_up(index, "no reply before the connection closed")?;
                 }

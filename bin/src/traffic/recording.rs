@@ -11,16 +11,16 @@ use base64::engine::general_purpose::STANDARD;
 use klamm::wire::Frame;
 use serde_json::{Value as Json, json};
 
-use super::{Event, Passage};
+use super::{Passage, TrafficEvent};
 use crate::json::check_size;
 
 /// How every recording begins.
 pub(crate) const MAGIC: &str = "{\"klamm_recording\":";
 const VERSION: u64 = 1;
 
-pub(crate) struct Recorder(File);
+pub(crate) struct RecordingWriter(File);
 
-impl Recorder {
+impl RecordingWriter {
     pub(crate) fn create(path: &Path) -> io::Result<Self> {
         let mut options = File::options();
         // It holds the records' keys and values.
@@ -32,9 +32,9 @@ impl Recorder {
     }
 
     /// Nothing is buffered, so a tap that is killed leaves all that it has seen.
-    pub(crate) fn write(&mut self, event: &Event) -> io::Result<()> {
+    pub(crate) fn write(&mut self, event: &TrafficEvent) -> io::Result<()> {
         let line = match event {
-            Event::Frame(passage) => {
+            TrafficEvent::Frame(passage) => {
                 let frame = &passage.frame;
                 let mut about = json!({
                     "event": passage.direction(),
@@ -55,7 +55,7 @@ impl Recorder {
                 STANDARD.encode_string(frame.encode(), &mut line);
                 line + "\"}\n"
             }
-            Event::Closed { time_us, connection } => {
+            TrafficEvent::Closed { time_us, connection } => {
                 json!({"event": "close", "time_us": time_us, "connection": connection}).to_string()
                     + "\n"
             }
@@ -81,7 +81,7 @@ pub(crate) fn check_version(line: &[u8]) -> Result<()> {
 }
 
 /// The event on any later line. Unknown kinds and keys are passed over, so a release may add some.
-pub(crate) fn parse(line: &[u8]) -> Result<Option<Event>> {
+pub(crate) fn parse(line: &[u8]) -> Result<Option<TrafficEvent>> {
     check_size(line)?;
     let json: Json = match serde_json::from_slice(line) {
         Ok(json) => json,
@@ -94,7 +94,7 @@ pub(crate) fn parse(line: &[u8]) -> Result<Option<Event>> {
     }
     let (time_us, connection) = (number(&json, "time_us")?, number(&json, "connection")?);
     if kind == "close" {
-        return Ok(Some(Event::Closed { time_us, connection }));
+        return Ok(Some(TrafficEvent::Closed { time_us, connection }));
     }
     let text = json["frame"].as_str().context("it has no \"frame\"")?;
     let mut bytes = bytes::Bytes::from(STANDARD.decode(text).context("its frame is not base64")?);
@@ -108,7 +108,7 @@ pub(crate) fn parse(line: &[u8]) -> Result<Option<Event>> {
     };
     let (address, broker) = (json["address"].as_str().unwrap_or(""), number(&json, "broker").ok());
     let passage = Passage::new(frame).at(time_us).on(connection, address, broker);
-    Ok(Some(Event::Frame(passage.lost(json["lost"] == true))))
+    Ok(Some(TrafficEvent::Frame(passage.lost(json["lost"] == true))))
 }
 
 fn number<T: TryFrom<i64>>(json: &Json, key: &str) -> Result<T> {

@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use klamm::{ClientBuilder, FrameEvent};
 
-use super::{Detail, Event, Passage, Printer, Sink, View, now_us};
+use super::{Detail, Passage, Printer, Sink, TrafficEvent, View, now_us};
 use crate::ui;
 
 /// One for all of the command's clients.
@@ -28,7 +28,7 @@ fn show(event: &FrameEvent) {
         (Ok(frame), Some(printer)) => {
             let passage = Passage::new(frame).at(time_us).on(event.connection, event.broker, None);
             // Writing to standard error does not fail.
-            let _ = printer.see(Event::Frame(passage));
+            let _ = printer.see(TrafficEvent::Frame(passage));
         }
         (Err(error), _) => ui::warning(format_args!("a frame from {}: {error}", event.broker)),
         (Ok(_), None) => {}

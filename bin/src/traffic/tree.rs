@@ -5,8 +5,10 @@ use klamm::ErrorCode;
 use klamm::wire::Value;
 use klamm_proxy::json::to_json;
 
-use super::WIDTH;
 use crate::ui::safe;
+
+/// The columns that output is laid out for.
+pub(crate) const WIDTH: usize = 100;
 
 /// Adds a line for each field of a struct. An array or a struct that fits on its line stays there.
 pub(super) fn fields(value: &Value, indent: usize, lines: &mut Vec<String>) {

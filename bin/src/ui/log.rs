@@ -7,6 +7,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use super::stderr::say;
+
 static MUTED: AtomicBool = AtomicBool::new(false);
 
 /// For a command whose clients fail on purpose.
@@ -14,7 +16,8 @@ pub(crate) fn mute_log() {
     MUTED.store(true, Relaxed);
 }
 
-pub(super) fn start(verbose: u8) {
+/// Applies `-v`.
+pub(crate) fn start_log(verbose: u8) {
     let level = match verbose {
         0 => LevelFilter::WARN,
         1 => LevelFilter::DEBUG,
@@ -23,17 +26,17 @@ pub(super) fn start(verbose: u8) {
     // Warnings about settings are shown once, when those are read.
     let filter =
         Targets::new().with_default(level).with_target("klamm::properties", LevelFilter::OFF);
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| Line);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(|| LogWriter);
     tracing_subscriber::registry().with(lines).with(filter).init();
 }
 
 /// Takes each event in one write, and shows it like any other message.
-struct Line;
+struct LogWriter;
 
-impl io::Write for Line {
+impl io::Write for LogWriter {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
         if !MUTED.load(Relaxed) {
-            super::say("", String::from_utf8_lossy(event).trim_end());
+            say("", String::from_utf8_lossy(event).trim_end());
         }
         Ok(event.len())
     }

@@ -1,16 +1,11 @@
 //! Progress on standard error, when that is a terminal.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
-
-/// Takes the bars off the screen while something else is written to it.
-pub(super) fn suspended<T>(write: impl FnOnce() -> T) -> T {
-    BARS.suspend(write)
-}
+use super::stderr::{BARS, is_quiet};
+use super::text::safe;
 
 /// A bar or a counter, which leaves the screen when it is dropped.
 pub(crate) struct Progress(ProgressBar);
@@ -35,13 +30,13 @@ impl Progress {
     }
 
     fn show(label: String, total: Option<u64>, template: &str) -> Self {
-        if BARS.is_hidden() || super::is_quiet() {
+        if BARS.is_hidden() || is_quiet() {
             return Self::hidden();
         }
         let bar = BARS
             .add(total.map_or_else(ProgressBar::no_length, ProgressBar::new))
             .with_style(ProgressStyle::with_template(template).expect("the template is valid"))
-            .with_message(super::safe(&label).into_owned())
+            .with_message(safe(&label).into_owned())
             .with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(100));
         Self(bar)

@@ -30,12 +30,12 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn printer(&self, json: bool) -> Result<Printer> {
+    pub(super) fn printer(&self, json: bool) -> Result<RecordPrinter> {
         if json {
             if self.format.is_some() {
                 return Err(usage("-J and -f each say what to print; choose one"));
             }
-            return Ok(Printer::Json(Vec::new()));
+            return Ok(RecordPrinter::Json(Vec::new()));
         }
         let format = self.format.clone().unwrap_or_else(|| {
             let key =
@@ -43,16 +43,16 @@ impl Layout {
             let end = Token::Text(self.delimiter.clone().unwrap_or(Bytes::from_static(b"\n")));
             Format(key.chain([Token::Value, end]).collect())
         });
-        Ok(Printer::Text { format, null: if self.null { b"NULL" } else { b"" } })
+        Ok(RecordPrinter::Text { format, null: if self.null { b"NULL" } else { b"" } })
     }
 }
 
-pub(super) enum Printer {
+pub(super) enum RecordPrinter {
     Json(Vec<u8>),
     Text { format: Format, null: &'static [u8] },
 }
 
-impl Printer {
+impl RecordPrinter {
     #[inline]
     pub(super) fn print(&mut self, record: &ConsumedRecord<'_>, out: &mut Stdout) -> Result {
         match self {

@@ -32,7 +32,7 @@ const RECORDS_PER_FLUSH: usize = 10_000;
 /// Print the records of topics
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct ConsumeArgs {
     /// The topics to read
     #[arg(required = true, value_name = "TOPIC")]
     topics: Vec<String>,
@@ -53,14 +53,14 @@ pub(crate) struct Args {
     count: Option<u64>,
     /// Whether records of open and aborted transactions are left out [default: read_committed]
     #[arg(long, value_name = "LEVEL", ignore_case = true)]
-    isolation_level: Option<Level>,
+    isolation_level: Option<IsolationLevel>,
     #[command(flatten)]
     layout: Layout,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
 #[value(rename_all = "snake_case")]
-enum Level {
+enum IsolationLevel {
     ReadCommitted,
     ReadUncommitted,
 }
@@ -71,7 +71,7 @@ struct Pass {
     stop: Option<Offset>,
 }
 
-impl Args {
+impl ConsumeArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let (span, printer) = (self.positions.span()?, self.layout.printer(globals.json)?);
         let group = globals.flag_or_setting(&self.group, "group.id")?;
@@ -113,8 +113,10 @@ impl Args {
                 builder = builder.stop_at(stop);
             }
             builder = match self.isolation_level {
-                Some(Level::ReadCommitted) => builder.isolation(Isolation::ReadCommitted),
-                Some(Level::ReadUncommitted) => builder.isolation(Isolation::ReadUncommitted),
+                Some(IsolationLevel::ReadCommitted) => builder.isolation(Isolation::ReadCommitted),
+                Some(IsolationLevel::ReadUncommitted) => {
+                    builder.isolation(Isolation::ReadUncommitted)
+                }
                 None => builder,
             };
             let starting = async {

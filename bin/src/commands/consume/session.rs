@@ -3,7 +3,7 @@
 use klamm::admin::Admin;
 use klamm::{Consumer, ErrorKind, Isolation, Offset, Records, TopicPartition};
 
-use super::format::Printer;
+use super::format::RecordPrinter;
 use crate::failure::Result;
 use crate::interrupt::Interrupt;
 use crate::ui::{self, Progress, Stdout};
@@ -11,7 +11,7 @@ use crate::ui::{self, Progress, Stdout};
 pub(super) struct Session {
     pub(super) admin: Admin,
     pub(super) out: Stdout,
-    pub(super) printer: Printer,
+    pub(super) printer: RecordPrinter,
     pub(super) progress: Progress,
     /// How many more records may be printed.
     pub(super) left: u64,

@@ -7,10 +7,10 @@ use anyhow::{bail, ensure};
 use bytes::Bytes;
 use klamm::wire::{Api, Frame};
 
-use super::{Faults, read_up_to};
+use super::input::{InputFaults, read_up_to};
 use crate::failure::Result;
 use crate::limits;
-use crate::traffic::{Event, Passage, Printer};
+use crate::traffic::{Passage, Printer, TrafficEvent};
 
 /// What the user has said that the frames are.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub(super) fn decode(
     mut input: impl Read,
     replies: Option<Replies>,
     printer: &mut Printer,
-    faults: &mut Faults,
+    faults: &mut InputFaults,
 ) -> Result {
     let mut position = 0;
     for number in 1_u64.. {
@@ -40,9 +40,9 @@ pub(super) fn decode(
         let whole = bytes.len() as u64 == size;
         let cut_off = format!("{place}: it claims {size} bytes, but only {} follow", bytes.len());
         let problem = match interpret(&bytes, replies, printer) {
-            Ok(frame) => {
-                printer.see(Event::Frame(Passage::new(frame))).map(|()| printer.take_problem())?
-            }
+            Ok(frame) => printer
+                .see(TrafficEvent::Frame(Passage::new(frame)))
+                .map(|()| printer.take_problem())?,
             Err(error) => Some(error.to_string()),
         };
         ensure!(whole, cut_off);

@@ -2,16 +2,18 @@
 
 mod frames;
 mod hex;
+mod input;
 mod picture;
 mod segment;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use klamm::wire::Api;
 
+use self::input::{InputFaults, peek};
 use crate::failure::{Exit, Result, usage};
 use crate::globals::Globals;
 use crate::traffic::{Detail, Printer, Sink, View, recording};
@@ -29,14 +31,12 @@ Examples:
 
 The kind of input is told from its content. What is sound is printed even if the rest is not.";
 
-/// Enough to tell the kinds of input apart.
-const HEAD_BYTES: u64 = 32;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Read a recording, frames in hex or raw, or a log segment
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct DecodeArgs {
     /// The input [default: stdin]
     file: Option<PathBuf>,
     /// The frames are replies of this API, and come without their requests
@@ -52,7 +52,7 @@ pub(crate) struct Args {
     view: View,
 }
 
-impl Args {
+impl DecodeArgs {
     pub(crate) fn run(self, globals: &Globals) -> Result {
         limits::adopt(globals.properties()?)?;
         let (name, input): (_, Box<dyn Read>) = match &self.file {
@@ -63,7 +63,7 @@ impl Args {
             }
             _ => ("standard input".to_owned(), Box::new(io::stdin())),
         };
-        let mut faults = Faults { name, any: false };
+        let mut faults = InputFaults { name, any: false };
         let outcome = self.any_kind(BufReader::new(input), globals.json, &mut faults);
         match outcome {
             Err(error) if !error.is::<Exit>() => Err(error.context(faults.name)),
@@ -72,7 +72,7 @@ impl Args {
         }
     }
 
-    fn any_kind(self, input: impl BufRead, json: bool, faults: &mut Faults) -> Result {
+    fn any_kind(self, input: impl BufRead, json: bool, faults: &mut InputFaults) -> Result {
         let (head, mut input) = peek(input)?;
         let mark = if head.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
         input.consume(mark);
@@ -96,7 +96,7 @@ impl Args {
         }
     }
 
-    fn binary(self, input: impl BufRead, json: bool, faults: &mut Faults) -> Result {
+    fn binary(self, input: impl BufRead, json: bool, faults: &mut InputFaults) -> Result {
         let (head, input) = peek(input)?;
         if head.is_empty() {
             ensure!(self.html.is_none(), "it is empty, so there is nothing to draw");
@@ -126,8 +126,8 @@ impl Args {
     fn traffic(
         self,
         detail: Detail,
-        faults: &mut Faults,
-        read: impl FnOnce(&mut Printer, &mut Faults) -> Result,
+        faults: &mut InputFaults,
+        read: impl FnOnce(&mut Printer, &mut InputFaults) -> Result,
     ) -> Result {
         let mut printer = match self.html {
             Some(_) => Printer::drawing(self.view),
@@ -146,32 +146,7 @@ impl Args {
     }
 }
 
-/// The faults that leave the rest of the input readable. They fail the command at its end.
-struct Faults {
-    name: String,
-    any: bool,
-}
-
-impl Faults {
-    fn report(&mut self, place: impl std::fmt::Display, cause: impl std::fmt::Display) {
-        self.any = true;
-        ui::error(format_args!("{}: {place}: {cause:#}", self.name));
-    }
-}
-
-/// The first bytes, and the whole input again.
-fn peek(mut input: impl BufRead) -> io::Result<(Vec<u8>, impl BufRead)> {
-    let head = read_up_to(&mut input, HEAD_BYTES)?;
-    Ok((head.clone(), Cursor::new(head).chain(input)))
-}
-
-/// It reserves nothing for a length that the input only claims.
-fn read_up_to(input: &mut impl Read, length: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    input.take(length).read_to_end(&mut bytes).map(|_| bytes)
-}
-
-fn replay(mut input: impl BufRead, printer: &mut Printer, faults: &mut Faults) -> Result {
+fn replay(mut input: impl BufRead, printer: &mut Printer, faults: &mut InputFaults) -> Result {
     // A line holds one frame in base64, and a little about it.
     let longest = (limits::frame_bytes() / 3).saturating_mul(4).saturating_add(1 << 16);
     for number in 1_u64.. {

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use klamm::TopicPartition;
 
-use super::{Faults, segment};
+use super::input::InputFaults;
+use super::segment;
 use crate::failure::Result;
 use crate::html::Page;
 use crate::stored::Pieced;
@@ -27,7 +28,7 @@ pub(super) fn of_traffic(diagram: Diagram, input: &str, path: &Path) -> Result {
 pub(super) fn of_segment(
     input: impl Read,
     name: Option<TopicPartition>,
-    faults: &mut Faults,
+    faults: &mut InputFaults,
     path: &Path,
 ) -> Result {
     let mut partition = Pieced::default();

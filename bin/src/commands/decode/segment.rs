@@ -9,10 +9,10 @@ use klamm::TopicPartition;
 use klamm::wire::{Batch, Batches, Frame};
 use serde_json::json;
 
-use super::{Faults, read_up_to};
+use super::input::{InputFaults, read_up_to};
 use crate::failure::Result;
 use crate::limits;
-use crate::stored::{BatchPrinter, Fate};
+use crate::stored::{BatchFate, BatchPrinter};
 use crate::traffic::bytes::{self, Labels};
 use crate::ui::Stdout;
 
@@ -44,7 +44,7 @@ pub(super) fn partition_of(file: &Path) -> Option<TopicPartition> {
 /// Gives each batch, with its position, to `show`, which answers with its fault if it has one.
 pub(super) fn decode(
     mut input: impl Read,
-    faults: &mut Faults,
+    faults: &mut InputFaults,
     mut show: impl FnMut(&Batch, u64) -> Result<Option<String>>,
 ) -> Result {
     let mut position = 0;
@@ -80,7 +80,7 @@ fn next(input: &mut impl Read) -> Result<Option<Batch>> {
 }
 
 impl Show {
-    pub(super) fn print(&self, input: impl Read, faults: &mut Faults) -> Result {
+    pub(super) fn print(&self, input: impl Read, faults: &mut InputFaults) -> Result {
         let (mut out, mut next_offset) = (Stdout::new(), i64::MAX);
         let outcome = decode(input, faults, |batch, position| {
             let fault = self.batch(batch, position, next_offset, &mut out)?;
@@ -120,7 +120,7 @@ impl Show {
             self.partition.as_ref().map(|it| (it.topic(), it.partition())).unzip();
         let mut printer =
             BatchPrinter::new(out, self.json, topic.unwrap_or(""), partition, offsets);
-        printer.print(batch, Fate::Unknown)?;
+        printer.print(batch, BatchFate::Unknown)?;
         Ok((printer.finish(0)? > 0).then(|| "its records were passed over".to_owned()))
     }
 }

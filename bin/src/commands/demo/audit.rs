@@ -5,7 +5,7 @@ use console::style;
 use klamm::{Client, ConsumerBuilder, Isolation, Offset};
 use serde_json::json;
 
-use super::{ORDERS, PARTITIONS, billing};
+use super::billing::{self, ORDERS, PARTITIONS};
 use crate::failure::Result;
 use crate::ui::{Stdout, Table, counted, thousands};
 

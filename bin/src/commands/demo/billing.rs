@@ -10,6 +10,8 @@ use klamm::ConsumedRecord;
 use crate::failure::{Exit, Result};
 use crate::ui::Stdout;
 
+pub(super) const ORDERS: u32 = 10_000;
+pub(super) const PARTITIONS: i32 = 3;
 const LONGEST_HANG: Duration = Duration::from_secs(120);
 
 pub(super) fn order(number: u32) -> String {

@@ -18,9 +18,8 @@ use crate::interrupt::Interrupt;
 use crate::local_kafka;
 use crate::ui::{self, counted, thousands};
 use audit::Audit;
+use billing::{ORDERS, PARTITIONS};
 
-const ORDERS: u32 = 10_000;
-const PARTITIONS: i32 = 3;
 const PER_TRANSACTION: &str = "1000";
 /// Far enough into its partition that some transaction commits before it.
 const FATAL_ORDER: u32 = 4_500;
@@ -33,7 +32,7 @@ Examples:
 /// Kill an exactly-once pipeline mid-transaction, and count what comes out
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct DemoArgs {
     /// Be the pipeline's command, which turns orders into invoices
     #[arg(long, hide = true)]
     bill: bool,
@@ -42,7 +41,7 @@ pub(crate) struct Args {
     hang_after: Option<u32>,
 }
 
-impl Args {
+impl DemoArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         if self.bill {
             return billing::run(self.hang_after);

@@ -17,12 +17,12 @@ use crate::ui;
 pub(super) const PAUSE: Duration = Duration::from_millis(200);
 pub(super) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
-pub(super) struct Group {
+pub(super) struct ExaminedGroup {
     pub(super) description: GroupDescription,
     pub(super) offsets: Offsets,
 }
 
-impl Group {
+impl ExaminedGroup {
     /// Waits for a rebalance to end, and reports a group that does not exist or stays in one.
     pub(super) async fn find(
         admin: &Admin,

@@ -13,7 +13,7 @@ use std::time::Duration;
 use klamm::TopicPartition;
 use klamm::admin::{Admin, TopicDescription};
 
-use self::group::Group;
+use self::group::ExaminedGroup;
 use self::remedy::Remedies;
 use self::report::{Finding, Report};
 use crate::failure::Result;
@@ -32,7 +32,7 @@ Examples:
 /// Find what is wrong, and say what to do
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct DoctorArgs {
     /// The topic [default: those of the group, or else all]
     topic: Option<String>,
     /// The group of a consumer that seems stuck
@@ -43,7 +43,7 @@ pub(crate) struct Args {
     patience: Duration,
 }
 
-impl Args {
+impl DoctorArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let client = globals.builder()?.build()?;
         let bootstrap = globals.properties()?.get("bootstrap.servers").unwrap_or_default();
@@ -57,7 +57,7 @@ impl Args {
 
     async fn examine(&self, admin: &Admin, remedies: &Remedies, report: &mut Report) -> Result {
         let group = match &self.group {
-            Some(id) => Group::find(admin, id, self.patience, report).await?,
+            Some(id) => ExaminedGroup::find(admin, id, self.patience, report).await?,
             None => None,
         };
         let topics = self.topics(admin, group.as_ref()).await?;
@@ -79,13 +79,17 @@ impl Args {
         report.or_else(outcome, unchecked)
     }
 
-    async fn topics(&self, admin: &Admin, group: Option<&Group>) -> Result<Vec<TopicDescription>> {
+    async fn topics(
+        &self,
+        admin: &Admin,
+        group: Option<&ExaminedGroup>,
+    ) -> Result<Vec<TopicDescription>> {
         if let Some(topic) = &self.topic {
             return Ok(vec![admin.describe_topic(topic).await?]);
         }
         let mut topics = admin.list_topics().await?;
         if self.group.is_some() {
-            let read: BTreeSet<_> = group.into_iter().flat_map(Group::topics).collect();
+            let read: BTreeSet<_> = group.into_iter().flat_map(ExaminedGroup::topics).collect();
             topics.retain(|topic| read.contains(&*topic.name));
         }
         Ok(topics)

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use klamm::TopicPartition;
 use klamm::admin::{Admin, OpenTransaction, Watermarks};
 
-use super::group::{Group, OFFSETS_TOPIC, PAUSE};
+use super::group::{ExaminedGroup, OFFSETS_TOPIC, PAUSE};
 use super::remedy::Remedies;
 use super::report::{Finding, Report};
 use crate::failure::Result;
@@ -15,7 +15,7 @@ use crate::ui::{self, Progress};
 
 pub(super) struct Search<'a> {
     pub(super) admin: &'a Admin,
-    pub(super) group: Option<&'a Group>,
+    pub(super) group: Option<&'a ExaminedGroup>,
     pub(super) remedies: &'a Remedies,
 }
 

@@ -28,7 +28,7 @@ Examples:
 /// Explain an API, an error code or a setting
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct ExplainArgs {
     /// What to explain
     #[arg(allow_negative_numbers = true)]
     name: String,
@@ -37,9 +37,9 @@ pub(crate) struct Args {
     api_version: Option<i16>,
 }
 
-impl Args {
+impl ExplainArgs {
     pub(crate) fn run(self, globals: &Globals) -> Result {
-        let mut page = Page { out: Stdout::new(), json: globals.json };
+        let mut page = Explanation { out: Stdout::new(), json: globals.json };
         let name = self.name.as_str();
         let number = name.parse::<i16>().ok();
         // A number is an error code, unless it comes with a version.
@@ -91,12 +91,12 @@ fn unknown(name: &str) -> String {
     format!("no API, error code or klamm setting is named {name:?}; {hint}")
 }
 
-struct Page {
+struct Explanation {
     out: Stdout,
     json: bool,
 }
 
-impl Page {
+impl Explanation {
     fn api(&mut self, api: &Api, version: Option<i16>) -> Result {
         let version = layout::version(api.request(), version)?;
         if self.json {

@@ -9,8 +9,8 @@ use super::beat::Beat;
 use super::terminal::Terminal;
 use crate::failure::Result;
 use crate::html::Page;
-use crate::traffic::recording::Recorder;
-use crate::traffic::{Event, Printer, View};
+use crate::traffic::recording::RecordingWriter;
+use crate::traffic::{Printer, TrafficEvent, View};
 
 const UNRECORDED: &str = "cannot write the recording";
 
@@ -20,7 +20,7 @@ pub(super) struct Audience {
     page: Page,
     drawing: Printer,
     html: Option<PathBuf>,
-    recorder: Option<Recorder>,
+    recorder: Option<RecordingWriter>,
 }
 
 impl Audience {
@@ -30,12 +30,12 @@ impl Audience {
     }
 
     pub(super) fn record_to(&mut self, path: &Path) -> Result {
-        let created = Recorder::create(path);
+        let created = RecordingWriter::create(path);
         self.recorder = Some(created.with_context(|| format!("cannot write {}", path.display()))?);
         Ok(())
     }
 
-    pub(super) fn see(&mut self, event: Event) -> Result {
+    pub(super) fn see(&mut self, event: TrafficEvent) -> Result {
         if let Some(recorder) = &mut self.recorder {
             recorder.write(&event).context(UNRECORDED)?;
         }

@@ -10,17 +10,17 @@ use serde_json::Value as Json;
 
 use crate::failure::Result;
 use crate::stored::Pieced;
-use crate::traffic::bytes::Run;
+use crate::traffic::bytes::ByteRun;
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
 pub(super) enum Beat {
     Question(Question),
     Say { text: String },
-    Bytes { labels: Vec<Run> },
-    Log(Log),
+    Bytes { labels: Vec<ByteRun> },
+    Log(LogExcerpt),
     Table { header: Vec<String>, rows: Vec<Vec<String>> },
-    Answer(Answer),
+    Answer(Conclusion),
 }
 
 /// The first beat, which also tells where and when the lesson ran.
@@ -44,7 +44,7 @@ impl Question {
 
 /// The last beat.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Answer {
+pub(super) struct Conclusion {
     pub(super) text: String,
     /// The figures that the text is made from.
     pub(super) observed: Json,
@@ -52,7 +52,7 @@ pub(super) struct Answer {
     pub(super) source: String,
 }
 
-impl Answer {
+impl Conclusion {
     pub(super) fn new(text: String, observed: Json) -> Self {
         Self { text, observed, source: String::new() }
     }
@@ -64,7 +64,7 @@ impl Answer {
 
 /// The whole of a partition at one moment.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Log {
+pub(super) struct LogExcerpt {
     pub(super) topic: String,
     pub(super) partition: i32,
     #[serde(rename = "last_stable_offset")]
@@ -74,7 +74,7 @@ pub(super) struct Log {
     batches: String,
 }
 
-impl Log {
+impl LogExcerpt {
     pub(super) fn new(name: &TopicPartition, marks: Watermarks, batches: &[Batch]) -> Self {
         let bytes: Vec<u8> = batches.iter().flat_map(|batch| batch.bytes()).copied().collect();
         Self {

@@ -24,7 +24,7 @@ use crate::interrupt::Interrupt;
 use crate::traffic::recording;
 use crate::ui::{self, Rows};
 use audience::Audience;
-use beat::{Answer, Beat, Question};
+use beat::{Beat, Conclusion, Question};
 use cluster::Cluster;
 use lessons::{LESSONS, Lesson};
 use stage::Stage;
@@ -44,7 +44,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 /// Short lessons that run real traffic and explain it
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct LearnArgs {
     /// The lesson [default: list them]
     #[arg(value_parser = lesson_name(), hide_possible_values = true)]
     lesson: Option<&'static Lesson>,
@@ -64,7 +64,7 @@ fn lesson_name() -> impl TypedValueParser<Value = &'static Lesson> {
         .try_map(|name| LESSONS.iter().find(|lesson| lesson.name == name).ok_or("no such lesson"))
 }
 
-impl Args {
+impl LearnArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let Some(lesson) = self.lesson else { return list(globals.json) };
         if globals.verbose == 0 {
@@ -114,7 +114,7 @@ async fn teach(lesson: &Lesson, stage: &mut Stage) -> Result {
     stage.ask(lesson.question)?;
     let answer = tokio::time::timeout(PATIENCE, (lesson.run)(stage)).await;
     let answer = answer.map_err(|_| anyhow!("the lesson did not end within {PATIENCE:?}"))??;
-    stage.tell(Beat::Answer(Answer { source: lesson.source.into(), ..answer }))?;
+    stage.tell(Beat::Answer(Conclusion { source: lesson.source.into(), ..answer }))?;
     stage.audience.finish()
 }
 
@@ -129,7 +129,9 @@ fn replay(lesson: &Lesson, audience: &mut Audience) -> Result {
         audience.hear(&match serde_json::from_slice(line)? {
             Beat::Question(question) => Beat::Question(Question { replay: true, ..question }),
             // The file may have moved since.
-            Beat::Answer(answer) => Beat::Answer(Answer { source: lesson.source.into(), ..answer }),
+            Beat::Answer(answer) => {
+                Beat::Answer(Conclusion { source: lesson.source.into(), ..answer })
+            }
             beat => beat,
         })?;
     }

@@ -6,7 +6,7 @@ use klamm::wire::Batch;
 use klamm::{Client, ProducerBuilder, TopicPartition};
 
 use super::audience::Audience;
-use super::beat::{Beat, Log, Question};
+use super::beat::{Beat, LogExcerpt, Question};
 use super::cluster::{Cluster, LINGER};
 use super::wiretap::Wiretap;
 use crate::failure::Result;
@@ -71,7 +71,7 @@ impl Stage {
     pub(super) async fn show_log_now(&mut self, partition: &TopicPartition) -> Result<Vec<Batch>> {
         let marks = self.cluster.watermarks(partition).await?;
         let batches = self.cluster.batches(partition, marks.high).await?;
-        self.tell(Beat::Log(Log::new(partition, marks, &batches)))?;
+        self.tell(Beat::Log(LogExcerpt::new(partition, marks, &batches)))?;
         Ok(batches)
     }
 

@@ -3,10 +3,10 @@
 use console::{Style, style};
 use serde_json::json;
 
-use super::beat::{Beat, Log};
+use super::beat::{Beat, LogExcerpt};
 use crate::failure::Result;
 use crate::stored::BatchPrinter;
-use crate::traffic::{Event, Printer, Sink, View, bytes};
+use crate::traffic::{Printer, Sink, TrafficEvent, View, bytes};
 use crate::ui::{Stdout, Table, safe};
 
 /// Narrower than the frames' lines, to be easy to read.
@@ -26,7 +26,7 @@ impl Terminal {
         Self { json, out: Stdout::new(), frames }
     }
 
-    pub(super) fn see(&mut self, event: Event) -> Result {
+    pub(super) fn see(&mut self, event: TrafficEvent) -> Result {
         self.frames.see(event)?;
         self.frames.flush()
     }
@@ -73,8 +73,8 @@ impl Terminal {
         self.out.line(style.apply_to(line))
     }
 
-    fn log(&mut self, log: &Log) -> Result {
-        let Log { topic, partition, last_stable, high_watermark: end, .. } = log;
+    fn log(&mut self, log: &LogExcerpt) -> Result {
+        let LogExcerpt { topic, partition, last_stable, high_watermark: end, .. } = log;
         if !self.json {
             let heading = format!(
                 "{topic}-{partition}: last stable offset {last_stable}, high watermark {end}"

@@ -8,7 +8,7 @@ use klamm_proxy::{Exchange, Message, Proxy, Rule};
 
 use crate::failure::Result;
 use crate::globals::Globals;
-use crate::traffic::{Event, names};
+use crate::traffic::{TrafficEvent, names};
 use crate::ui;
 use crate::upstream::{passage, upstream};
 
@@ -71,7 +71,7 @@ impl Wiretap {
     }
 
     /// The frames of the exchanges worth showing that have ended since the last call, in order.
-    pub(super) fn news(&mut self) -> Vec<Event> {
+    pub(super) fn news(&mut self) -> Vec<TrafficEvent> {
         let all = self.proxy.exchanges();
         self.unanswered.extend_from_slice(&all[self.looked_at..]);
         self.looked_at = all.len();
@@ -88,7 +88,7 @@ impl Wiretap {
             }
         }
         frames.sort_by_key(|(instant, _)| *instant);
-        frames.into_iter().map(|(_, passage)| Event::Frame(passage)).collect()
+        frames.into_iter().map(|(_, passage)| TrafficEvent::Frame(passage)).collect()
     }
 
     fn is_worth_showing(&mut self, answer: &Message) -> bool {

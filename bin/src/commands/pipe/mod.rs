@@ -33,7 +33,7 @@ const TIME_PER_TRANSACTION: Duration = Duration::from_secs(5);
 /// Copy a topic exactly once, as it is or through a command
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct PipeArgs {
     /// The topic to read
     from: String,
     /// The topic to write
@@ -67,7 +67,7 @@ pub(crate) struct Args {
     command: Vec<OsString>,
 }
 
-impl Args {
+impl PipeArgs {
     pub(crate) async fn run(mut self, globals: &Globals) -> Result {
         let timeout = globals.properties()?.get("transaction.timeout.ms");
         let timeout = timeout.and_then(|millis| millis.parse().ok()).map(Duration::from_millis);

@@ -1,6 +1,6 @@
 //! `klamm produce`
 
-mod feed;
+mod sender;
 mod shape;
 
 use std::io::IsTerminal;
@@ -19,7 +19,7 @@ use crate::interrupt::Interrupt;
 use crate::parse;
 use crate::records::{Lines, Target};
 use crate::ui::{self, Progress, counted};
-use feed::Feed;
+use sender::{Input, LineSender};
 use shape::Shape;
 
 const EXAMPLES: &str = "\
@@ -33,7 +33,7 @@ Examples:
 /// Write one record for each line of input
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct ProduceArgs {
     /// The topic to write to
     topic: String,
     /// The file to read [default: standard input]
@@ -74,9 +74,7 @@ struct Transactions {
     transaction_timeout: Option<Duration>,
 }
 
-type Input = Lines<Box<dyn AsyncRead + Unpin>>;
-
-impl Args {
+impl ProduceArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let id = self.transactions.id(globals)?;
         self.shape.check(globals.json)?;
@@ -109,11 +107,11 @@ impl Args {
             Progress::new(format!("Writing to {}", self.topic), None)
         };
         let shaper = self.shape.into_shaper(target, globals.json);
-        let mut feed = Feed::new(name, input, shaper, progress, Interrupt::catch()?);
+        let mut sender = LineSender::new(name, input, shaper, progress, Interrupt::catch()?);
         let limit = self.count.unwrap_or(u64::MAX);
         match transactional {
-            Some(producer) => self.transactions.write(producer, &mut feed, limit).await,
-            None => write_plainly(producer, &mut feed, limit).await,
+            Some(producer) => self.transactions.write(producer, &mut sender, limit).await,
+            None => write_plainly(producer, &mut sender, limit).await,
         }
     }
 
@@ -133,13 +131,13 @@ impl Args {
     }
 }
 
-async fn write_plainly(producer: Producer, feed: &mut Feed, limit: u64) -> Result {
-    let fed = feed.pour(limit, async |record| producer.enqueue(record).await).await;
+async fn write_plainly(producer: Producer, sender: &mut LineSender, limit: u64) -> Result {
+    let enqueued = sender.enqueue_lines(limit, async |record| producer.enqueue(record).await).await;
     let closed = producer.close().await;
-    let outcome = fed.and(feed.settle().await).and(closed.map_err(Into::into));
-    let mut written = format!("{} written", counted(feed.tally.written, "record"));
-    if feed.tally.in_doubt > 0 {
-        written += &format!(", and perhaps {} more", ui::thousands(feed.tally.in_doubt));
+    let outcome = enqueued.and(sender.settle().await).and(closed.map_err(Into::into));
+    let mut written = format!("{} written", counted(sender.tally.written, "record"));
+    if sender.tally.in_doubt > 0 {
+        written += &format!(", and perhaps {} more", ui::thousands(sender.tally.in_doubt));
     }
     conclude(outcome, &written)
 }
@@ -160,13 +158,13 @@ impl Transactions {
     async fn write(
         &self,
         mut producer: TransactionalProducer,
-        feed: &mut Feed,
+        sender: &mut LineSender,
         limit: u64,
     ) -> Result {
         let (mut records, mut transactions) = (0, 0);
         let outcome = loop {
             let size = self.per_transaction.map_or(u64::MAX, u64::from).min(limit - records);
-            match self.write_one(&mut producer, feed, size).await {
+            match self.write_one(&mut producer, sender, size).await {
                 Ok(0) => break Ok(()),
                 Ok(count) => (records, transactions) = (records + count, transactions + 1),
                 Err(error) => break Err(error),
@@ -183,14 +181,16 @@ impl Transactions {
     async fn write_one(
         &self,
         producer: &mut TransactionalProducer,
-        feed: &mut Feed,
+        sender: &mut LineSender,
         size: u64,
     ) -> Result<u64> {
         let transaction = producer.begin().await?;
         let filled = async {
-            let count = feed.pour(size, async |record| transaction.enqueue(record).await).await?;
+            let count = sender
+                .enqueue_lines(size, async |record| transaction.enqueue(record).await)
+                .await?;
             let flushed = transaction.flush().await;
-            feed.settle().await.and(flushed.map_err(Into::into))?;
+            sender.settle().await.and(flushed.map_err(Into::into))?;
             anyhow::Ok(count)
         };
         match filled.await {

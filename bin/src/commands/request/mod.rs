@@ -32,7 +32,7 @@ const TIMEOUT_MS: i32 = 25_000;
 /// Send any request, and print the reply as JSON
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(crate) struct Args {
+pub(crate) struct RequestArgs {
     /// The API's name or number
     #[arg(value_parser = lookup::api)]
     api: &'static Api,
@@ -50,7 +50,7 @@ pub(crate) struct Args {
     check: bool,
 }
 
-impl Args {
+impl RequestArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         limits::adopt(globals.properties()?)?;
         let mut body = self.read_body()?;

@@ -5,14 +5,14 @@ use klamm::Record;
 use klamm::wire::Batches;
 use serde_json::json;
 
-use super::{Answer, Result, Stage, listed};
+use super::common::{Conclusion, Result, Stage, listed};
 use crate::limits;
 use crate::traffic::bytes::Labels;
 
 pub(super) const QUESTION: &str = "What is in a record batch, and who writes it?";
 pub(super) const SOURCE: &str = "client/src/wire/batch/write.rs";
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("orders", 1).await?;
     stage.cluster.write(&topic, 0, &["rye"]).await?;
     stage.watch(&["Produce"])?;
@@ -51,5 +51,8 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
          leader's epoch for that reason, and so can guard the records from producer to consumer.",
         listed(changed.iter().map(|field| format!("`{field}`"))),
     );
-    Ok(Answer::new(text, json!({ "header_bytes": header, "records": count, "changed": changed })))
+    Ok(Conclusion::new(
+        text,
+        json!({ "header_bytes": header, "records": count, "changed": changed }),
+    ))
 }

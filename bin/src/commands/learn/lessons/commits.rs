@@ -5,7 +5,7 @@ use std::time::Duration;
 use klamm::{CommittedOffset, Consumer, ConsumerBuilder, TopicPartition};
 use serde_json::json;
 
-use super::{Answer, Result, Stage, next, until};
+use super::common::{Conclusion, Result, Stage, next, until};
 use crate::ui;
 
 pub(super) const QUESTION: &str = "Where does a consumer go on after a restart?";
@@ -22,7 +22,7 @@ struct Notes {
     rows: Vec<(&'static str, i64, Option<i64>)>,
 }
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("orders", 1).await?;
     stage.cluster.write(&topic, 0, &ORDERS).await?;
     let (partition, group) = (TopicPartition::new(&topic, 0), stage.cluster.group("audit"));
@@ -81,7 +81,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
          {restarted} again. The next restart began at {resumed}. Whatever lies between the two \
          offsets comes again, so commit after the work is done, and expect repeats."
     );
-    Ok(Answer::new(text, json!({ "steps": notes.rows })))
+    Ok(Conclusion::new(text, json!({ "steps": notes.rows })))
 }
 
 impl Notes {

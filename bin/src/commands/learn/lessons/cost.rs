@@ -6,7 +6,7 @@ use anyhow::Context;
 use klamm::TransactionalProducer;
 use serde_json::json;
 
-use super::{Answer, Result, Stage, write};
+use super::common::{Conclusion, Result, Stage, write};
 use crate::ui::{counted, thousands};
 
 pub(super) const QUESTION: &str = "What does a commit cost?";
@@ -15,7 +15,7 @@ pub(super) const SOURCE: &str = "client/src/processor/sizing.rs";
 const SIZES: [usize; 4] = [1, 10, 100, 1000];
 const ROUNDS: usize = 15;
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("orders", 1).await?;
     let mut producer =
         stage.producer("shop").await?.transactional(stage.cluster.id("shop")).await?;
@@ -61,7 +61,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
         thousands(fast / slow.max(1)),
     );
     let rates = medians.map(|(size, _, rate)| [size, rate]);
-    Ok(Answer::new(text, json!({ "marker_bytes": marker, "records_per_second": rates })))
+    Ok(Conclusion::new(text, json!({ "marker_bytes": marker, "records_per_second": rates })))
 }
 
 /// Gives the seconds that it took.

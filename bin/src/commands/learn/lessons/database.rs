@@ -4,7 +4,7 @@ use klamm::{Isolation, Offset, Record};
 use rusqlite::Connection;
 use serde_json::json;
 
-use super::{Answer, Result, Stage, times};
+use super::common::{Conclusion, Result, Stage, times};
 
 pub(super) const QUESTION: &str = "Does a Kafka transaction cover my database?";
 pub(super) const SOURCE: &str = "client/examples/database_deduplication.rs";
@@ -13,7 +13,7 @@ const SCHEMA: &str = "
     CREATE TABLE naive (source TEXT, payment TEXT);
     CREATE TABLE keyed (source TEXT UNIQUE, payment TEXT)";
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let payments = stage.cluster.topic("payments", 1).await?;
     let receipts = stage.cluster.topic("receipts", 1).await?;
     stage.cluster.write(&payments, 0, &["ann pays for tea"]).await?;
@@ -66,7 +66,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
     );
     let observed =
         json!({ "attempts": attempts, "receipts": sent, "naive": naive, "keyed": keyed });
-    Ok(Answer::new(text, observed))
+    Ok(Conclusion::new(text, observed))
 }
 
 fn rows(database: &Connection, table: &str) -> Result<Vec<Vec<String>>> {

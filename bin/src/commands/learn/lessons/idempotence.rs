@@ -4,12 +4,12 @@ use anyhow::{Context, ensure};
 use klamm::{Isolation, Record};
 use serde_json::json;
 
-use super::{Answer, Result, Stage, copies, times};
+use super::common::{Conclusion, Result, Stage, copies, times};
 
 pub(super) const QUESTION: &str = "What happens when the reply to a write is lost?";
 pub(super) const SOURCE: &str = "client/src/producer/sequence/mod.rs";
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("orders", 1).await?;
     stage.watch(&["InitProducerId", "Produce"])?;
 
@@ -39,7 +39,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
         times(jam),
     );
     let observed = json!({ "without": tea, "with": jam, "sent": sent, "offset": told });
-    Ok(Answer::new(text, observed))
+    Ok(Conclusion::new(text, observed))
 }
 
 /// Gives the offset that the producer was told in the end.

@@ -3,12 +3,12 @@
 use anyhow::Context;
 use serde_json::json;
 
-use super::{Answer, Result, Stage, listed, next, number, values, write};
+use super::common::{Conclusion, Result, Stage, listed, next, number, values, write};
 
 pub(super) const QUESTION: &str = "What can a read_committed consumer see, and when?";
 pub(super) const SOURCE: &str = "client/src/consumer/filter.rs";
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("orders", 1).await?;
     let mut producer =
         stage.producer("shop").await?.transactional(stage.cluster.id("shop")).await?;
@@ -55,5 +55,5 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
         listed(&after),
     );
     let observed = json!({ "last_stable": stable, "high": high, "before": before, "after": after });
-    Ok(Answer::new(text, observed))
+    Ok(Conclusion::new(text, observed))
 }

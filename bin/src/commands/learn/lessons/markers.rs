@@ -3,12 +3,12 @@
 use klamm::Isolation;
 use serde_json::json;
 
-use super::{Answer, Result, Stage, listed, write};
+use super::common::{Conclusion, Result, Stage, listed, write};
 
 pub(super) const QUESTION: &str = "Why don't offsets count records?";
 pub(super) const SOURCE: &str = "client/src/consumer/filter.rs";
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("orders", 1).await?;
     let (kept, regretted) = (["tea", "jam", "rye", "oil", "fig"], ["gin", "rum", "ale"]);
     stage.watch(&["InitProducerId", "AddPartitionsToTxn", "Produce", "EndTxn"])?;
@@ -50,5 +50,5 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
     );
     let observed =
         json!({ "end": end, "readable": readable, "aborted": aborted, "markers": markers });
-    Ok(Answer::new(text, observed))
+    Ok(Conclusion::new(text, observed))
 }

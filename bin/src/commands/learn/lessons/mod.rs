@@ -2,6 +2,7 @@
 
 mod batch;
 mod commits;
+mod common;
 mod cost;
 mod database;
 mod idempotence;
@@ -15,16 +16,11 @@ mod zombies;
 
 use std::pin::Pin;
 
-use anyhow::Context;
-use klamm::wire::Value;
-use klamm::{Consumer, Record, Records, Transaction};
-
-use super::beat::Answer;
-use super::cluster::{until, values};
+use super::beat::Conclusion;
 use super::stage::Stage;
 use crate::failure::Result;
 
-type Running<'a> = Pin<Box<dyn Future<Output = Result<Answer>> + 'a>>;
+type Running<'a> = Pin<Box<dyn Future<Output = Result<Conclusion>> + 'a>>;
 
 pub(super) struct Lesson {
     pub(super) name: &'static str,
@@ -62,44 +58,3 @@ pub(super) static LESSONS: &[Lesson] = lessons![
     database,
     cost
 ];
-
-/// Sends the values as one batch, and waits until the broker has it.
-async fn write(transaction: &Transaction<'_>, topic: &str, values: &[&str]) -> Result {
-    for value in values {
-        transaction.enqueue(Record::to(topic).value(*value)).await?;
-    }
-    Ok(transaction.flush().await?)
-}
-
-async fn next(consumer: &mut Consumer) -> Result<Records> {
-    consumer.next().await?.context("the consumer has ended")
-}
-
-/// The first number of this name in a message, at any depth.
-fn number(message: &Value, field: &str) -> Result<i64> {
-    let found = message.find_all(field).into_iter().find_map(Value::as_int);
-    found.with_context(|| format!("the message has no {field}"))
-}
-
-/// `tea, jam and rye`
-fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
-    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
-    match items.split_last() {
-        None => "nothing".to_owned(),
-        Some((only, [])) => only.clone(),
-        Some((last, others)) => format!("{} and {last}", others.join(", ")),
-    }
-}
-
-/// `once`, `twice`, `3 times`
-fn times(count: usize) -> String {
-    match count {
-        1 => "once".to_owned(),
-        2 => "twice".to_owned(),
-        _ => format!("{count} times"),
-    }
-}
-
-fn copies(values: &[String], wanted: &str) -> usize {
-    values.iter().filter(|value| *value == wanted).count()
-}

@@ -3,7 +3,7 @@
 use klamm::{Isolation, Offset, Record};
 use serde_json::json;
 
-use super::{Answer, Result, Stage, copies, listed, times, values};
+use super::common::{Conclusion, Result, Stage, copies, listed, times, values};
 
 pub(super) const QUESTION: &str = "Does exactly-once mean that my code runs once?";
 pub(super) const SOURCE: &str = "client/src/processor/step.rs";
@@ -11,7 +11,7 @@ pub(super) const SOURCE: &str = "client/src/processor/step.rs";
 const WORDS: [&str; 2] = ["alpha", "beta"];
 const UNLUCKY: &str = "beta";
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let input = stage.cluster.topic("words", 1).await?;
     let output = stage.cluster.topic("shouts", 1).await?;
     stage.cluster.write(&input, 0, &WORDS).await?;
@@ -60,5 +60,5 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
         times(stored),
         times(seen),
     );
-    Ok(Answer::new(text, json!({ "runs": runs, "stored": stored, "delivered": seen })))
+    Ok(Conclusion::new(text, json!({ "runs": runs, "stored": stored, "delivered": seen })))
 }

@@ -4,7 +4,7 @@ use klamm::wire::Value;
 use klamm::{GroupIdentity, Offsets, TopicPartition};
 use serde_json::json;
 
-use super::{Answer, Result, Stage, listed, number, write};
+use super::common::{Conclusion, Result, Stage, listed, number, write};
 
 pub(super) const QUESTION: &str = "How do the two transaction protocols differ?";
 pub(super) const SOURCE: &str = "client/src/producer/transaction/machine/mod.rs";
@@ -21,7 +21,7 @@ struct Conduct {
     epochs: Vec<i64>,
 }
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("orders", 1).await?;
     stage.watch(STEPS)?;
 
@@ -63,7 +63,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
     };
     let observed =
         json!({ "requests": [old.requests, new.requests], "epochs": [old.epochs, new.epochs] });
-    Ok(Answer::new(text, observed))
+    Ok(Conclusion::new(text, observed))
 }
 
 async fn transact(stage: &mut Stage, client: &str, topic: &str) -> Result<Conduct> {

@@ -6,7 +6,7 @@ use anyhow::Context;
 use klamm::{Consumer, TopicPartition};
 use serde_json::json;
 
-use super::{Answer, Result, Stage, listed, next, until, values};
+use super::common::{Conclusion, Result, Stage, listed, next, until, values};
 
 pub(super) const QUESTION: &str = "Which records come again when a partition changes hands?";
 pub(super) const SOURCE: &str = "client/src/consumer/group/handover.rs";
@@ -18,7 +18,7 @@ const HEARTBEAT: Duration = Duration::from_millis(100);
 const DELAY: Duration = Duration::from_millis(200);
 
 /// A group after its second member has joined.
-struct Handover {
+struct Rebalanced {
     ann: Consumer,
     bob: Consumer,
     moved: TopicPartition,
@@ -26,7 +26,7 @@ struct Handover {
     repeated: usize,
 }
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("orders", PARTITIONS).await?;
     for partition in 0..PARTITIONS {
         stage.cluster.write(&topic, partition, &ORDERS).await?;
@@ -38,13 +38,13 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
         ORDERS.len(),
     ))?;
     let apis = &["JoinGroup", "SyncGroup", "Heartbeat", "OffsetCommit", "OffsetFetch"];
-    let Handover { ann, mut bob, moved, repeated: with } =
-        hand_over(stage, &topic, true, apis).await?;
+    let Rebalanced { ann, mut bob, moved, repeated: with } =
+        rebalance(stage, &topic, true, apis).await?;
 
     stage.say(
         "The same in another group with `commit_on_revoke(false)`, showing only the offsets:",
     )?;
-    let careless = hand_over(stage, &topic, false, &["OffsetCommit", "OffsetFetch"]).await?;
+    let careless = rebalance(stage, &topic, false, &["OffsetCommit", "OffsetFetch"]).await?;
     let without = careless.repeated;
     stage.watch(&[])?;
     tokio::try_join!(careless.ann.close(), careless.bob.close())?;
@@ -77,16 +77,16 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
         listed(&again),
     );
     let observed = json!({ "with": with, "without": without, "again": again, "waited_ms": waited });
-    Ok(Answer::new(text, observed))
+    Ok(Conclusion::new(text, observed))
 }
 
 /// Shows the exchanges of these APIs from the moment that Bob starts.
-async fn hand_over(
+async fn rebalance(
     stage: &mut Stage,
     topic: &str,
     commit_on_revoke: bool,
     apis: &'static [&'static str],
-) -> Result<Handover> {
+) -> Result<Rebalanced> {
     let group = stage.cluster.group(if commit_on_revoke { "audit" } else { "careless" });
     let join = async |stage: &Stage, name: &str| -> Result<Consumer> {
         let builder =
@@ -111,5 +111,5 @@ async fn hand_over(
     let moved = bob.assignment().pop().context("Bob has lost his partition")?;
     let start = bob.position(&moved).await?;
     let ahead = finished.iter().filter(|(at, offset)| *at == moved.partition() && *offset >= start);
-    Ok(Handover { repeated: ahead.count(), ann, bob, moved })
+    Ok(Rebalanced { repeated: ahead.count(), ann, bob, moved })
 }

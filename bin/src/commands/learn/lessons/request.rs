@@ -4,13 +4,13 @@ use anyhow::Context;
 use klamm::{Isolation, Offset};
 use serde_json::json;
 
-use super::{Answer, Result, Stage, number};
+use super::common::{Conclusion, Result, Stage, number};
 use crate::traffic::bytes::Labels;
 
 pub(super) const QUESTION: &str = "What does a request look like on the wire?";
 pub(super) const SOURCE: &str = "client/src/wire/frame.rs";
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("orders", 1).await?;
     stage.cluster.write(&topic, 0, &["tea", "jam", "rye"]).await?;
     stage.show_log(&topic).await?;
@@ -44,5 +44,5 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
          asked in order to read that the partition ends at offset {end}.",
         whole - header - body,
     );
-    Ok(Answer::new(text, json!({ "bytes": whole, "api_key": key, "end": end })))
+    Ok(Conclusion::new(text, json!({ "bytes": whole, "api_key": key, "end": end })))
 }

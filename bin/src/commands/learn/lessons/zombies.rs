@@ -4,12 +4,12 @@ use anyhow::bail;
 use klamm::{ErrorKind, Isolation};
 use serde_json::json;
 
-use super::{Answer, Result, Stage, copies, times, write};
+use super::common::{Conclusion, Result, Stage, copies, times, write};
 
 pub(super) const QUESTION: &str = "Why must a transactional id stay the same after a restart?";
 pub(super) const SOURCE: &str = "client/src/producer/transaction/machine/replies.rs";
 
-pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
+pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("invoices", 1).await?;
     stage.watch(&["InitProducerId", "Produce", "EndTxn"])?;
 
@@ -39,7 +39,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Answer> {
     );
     let observed =
         json!({ "stable": tea, "refusal": refusal, "random": jam, "unfenced": unfenced });
-    Ok(Answer::new(text, observed))
+    Ok(Conclusion::new(text, observed))
 }
 
 /// Gives the error code with which the zombie was fenced, if it was.

@@ -4,17 +4,20 @@ use std::collections::VecDeque;
 
 use anyhow::{Context, anyhow};
 use klamm::{Delivery, Record};
+use tokio::io::AsyncRead;
 
-use super::Input;
 use super::shape::Shaper;
 use crate::failure::Result;
 use crate::interrupt::Interrupt;
+use crate::records::Lines;
 use crate::ui::Progress;
 
 /// Bounds the memory for deliveries where records are tiny.
 const MOST_PENDING: usize = 200_000;
 
-pub(super) struct Feed {
+pub(super) type Input = Lines<Box<dyn AsyncRead + Unpin>>;
+
+pub(super) struct LineSender {
     name: String,
     input: Input,
     shaper: Shaper,
@@ -23,7 +26,7 @@ pub(super) struct Feed {
     pub(super) tally: Tally,
 }
 
-impl Feed {
+impl LineSender {
     pub(super) fn new(
         name: String,
         input: Input,
@@ -35,14 +38,14 @@ impl Feed {
     }
 
     /// Enqueues records until there are `limit` or the input ends, and gives their number.
-    pub(super) async fn pour(
+    pub(super) async fn enqueue_lines(
         &mut self,
         limit: u64,
         enqueue: impl AsyncFn(Record<'_>) -> klamm::Result<Delivery>,
     ) -> Result<u64> {
         let Self { name, input, shaper, progress, interrupt, tally } = self;
         let headers = shaper.headers();
-        let pouring = async {
+        let enqueuing = async {
             let mut count = 0;
             loop {
                 let before = count;
@@ -67,8 +70,8 @@ impl Feed {
                 }
             }
         };
-        let poured = interrupt.unless(pouring).await.ok_or_else(|| anyhow!("interrupted"))?;
-        poured.with_context(|| name.clone())
+        let enqueued = interrupt.unless(enqueuing).await.ok_or_else(|| anyhow!("interrupted"))?;
+        enqueued.with_context(|| name.clone())
     }
 
     /// Waits for the outcome of every record, and gives the first failure.
