@@ -54,10 +54,11 @@ impl Passage {
 
     /// Its body, or why that cannot be decoded.
     pub(super) fn body(&self) -> Result<Value, String> {
-        self.frame.decode(&limits::get()).map_err(|error| match self.frame.body().is_empty() {
-            true => format!(
-                "{error}; a body that may hold a secret is left out unless it can be decoded"
-            ),
+        let may_be_withheld = self.frame.api().is_some() && self.frame.body().is_empty();
+        self.frame.decode(&limits::get()).map_err(|error| match may_be_withheld {
+            true => {
+                format!("{error}; a body that may hold a secret is kept only if it can be decoded")
+            }
             false => error.to_string(),
         })
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use klamm::admin::NewTopic;
 use klamm::wire::Value as Wire;
 use klamm::{Record, TopicPartition};
-use klamm_fixtures::{Proxy, Sandbox};
+use klamm_fixtures::Sandbox;
+use klamm_proxy::Proxy;
 use protocol_tests::Kafka;
 use serde_json::Value;
 
@@ -103,7 +104,9 @@ fn the_number_of_requests_does_not_grow_with_the_partitions() {
         let proxy = block_on(Proxy::start(KAFKA.bootstrap())).unwrap();
         let shown = offline(&format!("{command} {topic} -J -b {}", proxy.bootstrap())).run();
         assert_eq!(column(&shown.exited(code).json(), "partition"), partitions, "{command}");
-        assert!(proxy.exchanges().len() < 40, "{command}: {}", proxy.exchanges().len());
+        let requests = proxy.exchanges().into_iter().map(|it| it.request().frame().api_name());
+        let requests = Vec::from_iter(requests);
+        assert!(requests.len() < 40, "{command}: {requests:?}");
     }
     block_on(open.abort()).1.unwrap();
 }
