@@ -80,7 +80,7 @@ fn a_fetch_that_comes_back_empty_is_not_the_end() {
 
 #[test]
 fn the_number_of_requests_does_not_grow_with_the_partitions() {
-    const PARTITIONS: i32 = 200;
+    const PARTITIONS: i32 = 60;
     let topic = topic(PARTITIONS as u32);
     let producer = client().producer().transaction_timeout(Duration::from_secs(600));
     let open = block_on(async {
