@@ -18,6 +18,7 @@ in_groups!(
     a_silent_application_leaves_and_comes_back_with_its_next_call,
     a_member_that_is_cut_off_loses_its_partitions_and_comes_back,
     a_member_that_the_group_has_forgotten_joins_again,
+    a_member_whose_group_was_deleted_starts_it_anew,
     members_that_come_and_go_process_each_record_once,
 );
 in_groups!([cooperative = Cooperative]: a_member_whose_join_is_lost_does_not_keep_its_partitions, a_member_that_missed_a_generation_takes_nothing_back);
@@ -88,6 +89,24 @@ async fn a_member_that_the_group_has_forgotten_joins_again(kind: Kind) {
     };
     scene.proxy.on(scene.heartbeat_api()).refuse(code);
     scene.journal.expect("a", &[(Assigned, 1), (Lost, 1), (Assigned, 1)]).await;
+}
+
+/// A group that expires goes the same way. A KIP-848 member still believes in its session meanwhile.
+async fn a_member_whose_group_was_deleted_starts_it_anew(kind: Kind) {
+    let scene = Scene::new(kind, 1).await;
+    let session = if kind == Kind::Kip848 { NEVER } else { SHORT };
+    let member = scene.proxied("a").instance_id("one").session_timeout(session);
+    let mut member = scene.join_alone(member).await;
+    scene.proxy.outage(Outage::Refuse);
+    let admin = scene.kafka.client().await.admin();
+    eventually("the group is gone", async || admin.delete_group(&scene.group).await.is_ok()).await;
+
+    scene.proxy.heal();
+    scene.journal.expect("a", &[(Assigned, 1), (Lost, 1), (Assigned, 1)]).await;
+    scene.write(1).await;
+    process(&mut member, 1).await;
+    member.close().await.unwrap();
+    assert_eq!(scene.committed(0).await, Some(1));
 }
 
 async fn a_member_whose_join_is_lost_does_not_keep_its_partitions(kind: Kind) {

@@ -22,7 +22,7 @@ in_groups!(
 );
 in_groups!([eager = Eager, cooperative = Cooperative]: a_successor_fences_a_running_member);
 in_groups!([eager = Eager]: a_successor_that_is_not_told_that_it_leads_still_notices_new_partitions);
-in_groups!([kip_848 = Kip848]: a_successor_waits_for_the_instance_id_to_be_released);
+in_groups!([kip_848 = Kip848]: a_successor_waits_for_the_instance_id_to_be_released, a_successor_that_waits_long_says_why);
 
 async fn a_successor_takes_over_without_a_rebalance(kind: Kind) {
     let scene = Scene::new(kind, 2).await;
@@ -157,4 +157,15 @@ async fn a_successor_waits_for_the_instance_id_to_be_released(kind: Kind) {
     first.close().await.unwrap();
     scene.shared_by(&[&successor]).await;
     scene.journal.assert_one_owner_at_a_time();
+}
+
+async fn a_successor_that_waits_long_says_why(kind: Kind) {
+    let scene = Scene::new(kind, 1).await;
+    let first = scene.join_alone(scene.direct("first").instance_id("one")).await;
+    let successor = scene.member("successor", scene.proxied_client().operation_timeout(SHORT));
+    let error = scene.join(successor.instance_id("one")).await.next().await.unwrap_err();
+    assert_eq!((error.kind(), error.recovery()), (ErrorKind::Timeout, Recovery::Retry));
+    assert!(error.to_string().contains("UNRELEASED_INSTANCE_ID"), "{error}");
+    // The leaves between its joins are refused, and do the running member no harm.
+    assert_eq!((owned(&first), scene.journal.events("first")), (vec![0], vec![(Assigned, 1)]));
 }

@@ -16,7 +16,7 @@ use super::messages::{
 };
 use super::subscription::MetadataSnapshot;
 use crate::config::{Assignor, ConsumerConfig};
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Action, Error, ErrorCode, Result};
 use crate::task::earliest;
 use crate::wire::consumer_protocol::MemberSubscription;
 
@@ -245,7 +245,6 @@ impl Classic {
     fn handle_error(&mut self, member: &mut Member, now: Instant, error: Error) -> Result<()> {
         member.back_off(now);
         match error.code() {
-            Some(ErrorCode::MEMBER_ID_REQUIRED | ErrorCode::REBALANCE_IN_PROGRESS) => Ok(()),
             Some(code @ (ErrorCode::UNKNOWN_MEMBER_ID | ErrorCode::ILLEGAL_GENERATION)) => {
                 tracing::warn!(%code, "the group has gone on without this member");
                 if code == ErrorCode::UNKNOWN_MEMBER_ID {
@@ -254,6 +253,7 @@ impl Classic {
                 self.lose_generation(member);
                 Ok(())
             }
+            _ if error.action() == Action::Rejoin => Ok(()),
             Some(ErrorCode::INCONSISTENT_GROUP_PROTOCOL) => Err(error.hint(
                 "partition.assignment.strategy must name an assignor that all other members offer, \
                  and group.protocol must be theirs unless the broker's group.consumer.migration.policy allows both",

@@ -17,7 +17,7 @@ use super::messages::{
 use super::subscription::MetadataSnapshot;
 use crate::cluster::TopicId;
 use crate::config::ConsumerConfig;
-use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::error::{Action, Error, ErrorCode, ErrorKind, Result};
 use crate::record::{GroupIdentity, TopicPartition};
 
 /// The epochs that a member sends in place of its own.
@@ -175,23 +175,22 @@ impl Kip848 {
 
     fn handle_error(&mut self, member: &mut Member, now: Instant, error: Error) -> Result<()> {
         member.back_off(now);
-        // A group that has lost its last member may have been deleted, or have become classic.
-        let is_out = error.is(ErrorCode::FENCED_MEMBER_EPOCH)
-            || error.is(ErrorCode::UNKNOWN_MEMBER_ID)
-            || (error.is(ErrorCode::GROUP_ID_NOT_FOUND) && has_epoch(member));
-        if is_out {
-            tracing::warn!(%error, "the group has gone on without this member");
-            self.lose_epoch(member, now);
-            Ok(())
-        } else if error.is(ErrorCode::UNRELEASED_INSTANCE_ID) {
+        match error.code() {
             // A predecessor that was killed keeps the instance id until its session ends.
-            Err(Error::timeout(format!("{error}; waiting for that member's session to end")))
-        } else if error.kind() == ErrorKind::Unsupported {
-            Err(error.hint(
+            Some(ErrorCode::UNRELEASED_INSTANCE_ID) => {
+                Err(Error::timeout(format!("{error}; waiting for that member's session to end")))
+            }
+            // A join makes the group unless one of another type has its id, which cannot migrate.
+            Some(ErrorCode::GROUP_ID_NOT_FOUND) if !has_epoch(member) => Err(error),
+            _ if error.action() == Action::Rejoin => {
+                tracing::warn!(%error, "the group has gone on without this member");
+                self.lose_epoch(member, now);
+                Ok(())
+            }
+            _ if error.kind() == ErrorKind::Unsupported => Err(error.hint(
                 "group.protocol=consumer needs Kafka 4.0 or later with that protocol enabled",
-            ))
-        } else {
-            Err(error)
+            )),
+            _ => Err(error),
         }
     }
 

@@ -47,10 +47,10 @@ use member::Member;
 pub(in crate::consumer) struct Membership {
     subscription: Subscription,
     member: Member,
-    rules: Rules,
+    rules: GroupRules,
 }
 
-enum Rules {
+enum GroupRules {
     Classic(Classic),
     Kip848(Kip848),
 }
@@ -68,10 +68,10 @@ impl Membership {
     ) -> Self {
         let mut member = Member::new(now, config, backoff, subscription.resolve(matching));
         let rules = match config.group_protocol {
-            GroupProtocol::Classic => Rules::Classic(Classic::new(config)),
+            GroupProtocol::Classic => GroupRules::Classic(Classic::new(config)),
             GroupProtocol::Consumer => {
                 member.identity.member_id = uuid::Uuid::from_u128(random).to_string();
-                Rules::Kip848(Kip848::new(config))
+                GroupRules::Kip848(Kip848::new(config))
             }
         };
         Self { subscription, member, rules }
@@ -100,8 +100,8 @@ impl Membership {
     pub(in crate::consumer) fn handle_metadata(&mut self, metadata: &MetadataSnapshot) {
         self.subscription.update(&mut self.member.topics, metadata);
         match &mut self.rules {
-            Rules::Classic(classic) => classic.handle_metadata(metadata),
-            Rules::Kip848(kip848) => kip848.handle_metadata(metadata),
+            GroupRules::Classic(classic) => classic.handle_metadata(metadata),
+            GroupRules::Kip848(kip848) => kip848.handle_metadata(metadata),
         }
     }
 
@@ -113,16 +113,18 @@ impl Membership {
         reply: GroupReply,
     ) -> Result<()> {
         match &mut self.rules {
-            Rules::Classic(classic) => classic.handle_reply(&mut self.member, now, sent, reply),
-            Rules::Kip848(kip848) => kip848.handle_reply(&mut self.member, now, sent, reply),
+            GroupRules::Classic(classic) => {
+                classic.handle_reply(&mut self.member, now, sent, reply)
+            }
+            GroupRules::Kip848(kip848) => kip848.handle_reply(&mut self.member, now, sent, reply),
         }
     }
 
     /// Acts on the time and on all that was handed in, so it is polled first, until it gives nothing.
     pub(in crate::consumer) fn poll_request(&mut self, now: Instant) -> Option<GroupRequest> {
         match &mut self.rules {
-            Rules::Classic(classic) => classic.poll_request(&mut self.member, now),
-            Rules::Kip848(kip848) => kip848.poll_request(&mut self.member, now),
+            GroupRules::Classic(classic) => classic.poll_request(&mut self.member, now),
+            GroupRules::Kip848(kip848) => kip848.poll_request(&mut self.member, now),
         }
     }
 
@@ -139,8 +141,8 @@ impl Membership {
 
     pub(in crate::consumer) fn wake_at(&self, now: Instant) -> Option<Instant> {
         let next_request = match &self.rules {
-            Rules::Classic(classic) => classic.wake_at(&self.member, now),
-            Rules::Kip848(kip848) => kip848.wake_at(&self.member, now),
+            GroupRules::Classic(classic) => classic.wake_at(&self.member, now),
+            GroupRules::Kip848(kip848) => kip848.wake_at(&self.member, now),
         };
         earliest([next_request, self.member.session_ends()])
     }
@@ -153,7 +155,7 @@ impl Membership {
     /// The topics whose metadata it needs, or `None` for all. A leader watches those of the others too.
     pub(in crate::consumer) fn watched_topics(&self) -> Option<Vec<Arc<str>>> {
         let mut names: BTreeSet<_> = self.subscription.names()?.iter().collect();
-        if let Rules::Classic(classic) = &self.rules {
+        if let GroupRules::Classic(classic) = &self.rules {
             names.extend(classic.partition_counts().keys());
         }
         Some(names.into_iter().cloned().collect())
@@ -162,16 +164,16 @@ impl Membership {
     /// Whether it needs metadata sooner than usual.
     pub(in crate::consumer) fn lacks_metadata(&self) -> bool {
         match &self.rules {
-            Rules::Classic(classic) => classic.partition_counts().values().any(|n| *n == 0),
-            Rules::Kip848(kip848) => kip848.lacks_metadata(),
+            GroupRules::Classic(classic) => classic.partition_counts().values().any(|n| *n == 0),
+            GroupRules::Kip848(kip848) => kip848.lacks_metadata(),
         }
     }
 
     /// Whether it owns its whole assignment, means to stay, and knows of no rebalance.
     pub(in crate::consumer) fn is_stable(&self) -> bool {
         let has_assignment = match &self.rules {
-            Rules::Classic(classic) => classic.is_stable(),
-            Rules::Kip848(kip848) => kip848.is_stable(&self.member),
+            GroupRules::Classic(classic) => classic.is_stable(),
+            GroupRules::Kip848(kip848) => kip848.is_stable(&self.member),
         };
         has_assignment
             && self.member.partitions.is_reconciled()
@@ -181,8 +183,8 @@ impl Membership {
     /// Whether it owns nothing, and has nothing more to tell the coordinator.
     pub(in crate::consumer) fn has_left(&self) -> bool {
         let is_out = match &self.rules {
-            Rules::Classic(classic) => classic.has_left(&self.member),
-            Rules::Kip848(kip848) => kip848.has_left(),
+            GroupRules::Classic(classic) => classic.has_left(&self.member),
+            GroupRules::Kip848(kip848) => kip848.has_left(),
         };
         is_out && self.member.partitions.is_reconciled()
     }
