@@ -82,6 +82,7 @@ const TABLE: &[(&[&str], &[C], Action)] = &[
 
     // Groups.
 
+    // Java's admin client retries the first on a commit. Ours says at once that the group has members.
     (ANY, &[C::REBALANCE_IN_PROGRESS, C::ILLEGAL_GENERATION, C::UNKNOWN_MEMBER_ID], Rejoin),
     (ANY, &[C::MEMBER_ID_REQUIRED, C::FENCED_MEMBER_EPOCH, C::STALE_MEMBER_EPOCH], Rejoin),
     // Java stops on both. The first means that the group was deleted under its member. The second ends

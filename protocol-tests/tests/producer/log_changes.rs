@@ -1,10 +1,10 @@
 //! Logs that are emptied, replaced or widened under a running producer.
 
 use klamm::admin::NewTopic;
-use klamm::{Offset, Record, Recovery, TransactionalProducer};
-use protocol_tests::{Kafka, eventually, on_kafka, under_both_transaction_protocols};
+use klamm::{ErrorCode, Offset, Record, Recovery, TransactionalProducer};
+use protocol_tests::{Kafka, eventually, on_kafka, under_both_transaction_protocols, unique};
 
-use crate::rig::{Rig, numbers};
+use crate::rig::{Rig, SHORT, assert_mentions, numbers};
 
 on_kafka!(
     a_producer_goes_on_after_its_last_batch_was_deleted,
@@ -14,6 +14,7 @@ on_kafka!(
 under_both_transaction_protocols!(
     transactions_go_on_after_their_records_were_deleted_and_their_topic_recreated,
     a_transaction_reaches_a_partition_that_was_added_while_it_was_open,
+    an_offset_is_not_committed_to_a_later_topic_of_the_same_name,
 );
 
 async fn recreate(kafka: &Kafka, topic: &str) {
@@ -54,11 +55,11 @@ async fn a_producer_goes_on_in_a_recreated_topic_with_fewer_partitions(kafka: &K
 
 async fn a_record_for_a_partition_that_is_gone_says_so(kafka: &Kafka) {
     let rig = Rig::new(kafka, 2).await;
-    let producer = rig.client.producer().delivery_timeout(crate::rig::SHORT).build().unwrap();
+    let producer = rig.client.producer().delivery_timeout(SHORT).build().unwrap();
     producer.topic(&rig.topic).await.unwrap();
     recreate(kafka, &rig.topic).await;
     let error = producer.send(rig.record("x").partition(1)).await.unwrap_err();
-    assert_eq!(error.code(), Some(klamm::ErrorCode::UNKNOWN_TOPIC_OR_PARTITION), "{error:?}");
+    assert_eq!(error.code(), Some(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION), "{error:?}");
     assert!(!error.maybe_written());
 }
 
@@ -98,4 +99,28 @@ async fn a_transaction_reaches_a_partition_that_was_added_while_it_was_open(kafk
     tx.enqueue(rig.record("new").partition(1)).await.unwrap();
     tx.commit().await.unwrap();
     assert_eq!(rig.stored().await, ["old", "new"]);
+}
+
+async fn an_offset_is_not_committed_to_a_later_topic_of_the_same_name(kafka: &Kafka) {
+    let (rig, group) = (Rig::new(kafka, 1).await, unique("group"));
+    kafka.write(&rig.topic, 0, ["read"]).await;
+    let mut producer = rig.transactional().await;
+    producer.topic(&rig.topic).await.unwrap();
+    let mut tx = producer.begin().await.unwrap();
+    rig.add_offset(&mut tx, &group, 1);
+
+    let loading = ErrorCode::COORDINATOR_LOAD_IN_PROGRESS;
+    let retried = rig.proxy.on("TxnOffsetCommit").always().refuse(loading);
+    let replace_topic = async {
+        retried.wait().await.unwrap();
+        recreate(kafka, &rig.topic).await;
+        // By name, only an attempt that starts after the change can know of it.
+        let _ = tokio::time::timeout(SHORT, retried.wait_times(retried.fired() + 2)).await;
+        retried.remove();
+    };
+    let (outcome, ()) = tokio::join!(tx.commit(), replace_topic);
+    let error = outcome.unwrap_err();
+    assert_mentions(&error, "deleted and created again");
+    assert_eq!(error.recovery(), Recovery::Retry);
+    assert_eq!(kafka.committed_offset(&group, &rig.topic, 0).await, None);
 }

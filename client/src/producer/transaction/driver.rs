@@ -1,4 +1,4 @@
-//! The transaction machine as the sender runs it: its I/O, and the one caller who waits for it.
+//! The transaction manager as the sender runs it: its I/O, and the one caller who waits for it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -236,7 +236,7 @@ impl TransactionDriver {
         Some(done.map(|()| None))
     }
 
-    /// The answer, if the caller has waited long enough. The machine itself never stops trying.
+    /// The answer, if the caller has waited long enough. The manager itself never stops trying.
     fn give_up(
         &mut self,
         now: Instant,

@@ -1,4 +1,4 @@
-//! The machine's requests on the wire.
+//! The transaction manager's requests on the wire.
 
 use std::ops::RangeInclusive;
 use std::sync::Arc;

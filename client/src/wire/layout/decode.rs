@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Layout;
 use super::place::Place;
-use super::walk::{Event, Visitor};
+use super::walk::{Visitor, WalkEvent};
 use crate::error::Result;
 use crate::wire::{Limits, Value};
 
@@ -50,22 +50,25 @@ struct Tree {
 }
 
 impl Visitor for Tree {
-    fn visit(&mut self, place: &Place, _: Range<usize>, event: Event) {
+    fn visit(&mut self, place: &Place, _: Range<usize>, event: WalkEvent) {
         let value = match event {
-            Event::Bool(flag) => flag.into(),
-            Event::Int(number) => number.into(),
-            Event::Float(number) => number.into(),
-            Event::Uuid(id) => Value::Uuid(id),
-            Event::String(bytes) => {
+            WalkEvent::Bool(flag) => flag.into(),
+            WalkEvent::Int(number) => number.into(),
+            WalkEvent::Float(number) => number.into(),
+            WalkEvent::Uuid(id) => Value::Uuid(id),
+            WalkEvent::String(bytes) => {
                 str::from_utf8(bytes).map_or_else(|_| bytes.into(), Value::from)
             }
-            Event::Bytes(bytes) => bytes.into(),
-            Event::Null => Value::Null,
-            Event::Array { .. } => return self.open.push(Value::Array(Vec::new())),
-            Event::Struct => return self.open.push(Value::empty()),
-            Event::End => self.open.pop().unwrap_or_default(),
-            Event::UnknownTag(tag, data) => return self.keep_unknown(tag, data),
-            Event::Length { .. } | Event::TagCount(_) | Event::Tag(_) | Event::TagSize(_) => return,
+            WalkEvent::Bytes(bytes) => bytes.into(),
+            WalkEvent::Null => Value::Null,
+            WalkEvent::Array { .. } => return self.open.push(Value::Array(Vec::new())),
+            WalkEvent::Struct => return self.open.push(Value::empty()),
+            WalkEvent::End => self.open.pop().unwrap_or_default(),
+            WalkEvent::UnknownTag(tag, data) => return self.keep_unknown(tag, data),
+            WalkEvent::Length { .. }
+            | WalkEvent::TagCount(_)
+            | WalkEvent::Tag(_)
+            | WalkEvent::TagSize(_) => return,
         };
         match (self.open.last_mut(), place) {
             (Some(Value::Array(elements)), _) => elements.push(value),
@@ -93,7 +96,7 @@ struct OneField<'a> {
 }
 
 impl Visitor for OneField<'_> {
-    fn visit(&mut self, place: &Place, range: Range<usize>, event: Event) {
+    fn visit(&mut self, place: &Place, range: Range<usize>, event: WalkEvent) {
         let is_field = matches!(place, Place::Field(Place::Root, name) if *name == self.name);
         if is_field || !self.tree.open.is_empty() {
             self.found = true;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::place::Place;
-use super::walk::{Event, Visitor};
+use super::walk::{Visitor, WalkEvent};
 use super::{Api, Layout};
 use crate::error::{Error, Result};
 use crate::wire::Limits;
@@ -45,8 +45,10 @@ impl Visitor for Guard {
     const SKIPS_NUMBERS: bool = true;
 
     #[inline]
-    fn visit(&mut self, place: &Place, _: Range<usize>, event: Event) {
-        if let (Event::Int(millis), Place::Field(Place::Root, "ThrottleTimeMs")) = (event, place) {
+    fn visit(&mut self, place: &Place, _: Range<usize>, event: WalkEvent) {
+        if let (WalkEvent::Int(millis), Place::Field(Place::Root, "ThrottleTimeMs")) =
+            (event, place)
+        {
             self.throttle = Duration::from_millis(millis.try_into().unwrap_or(0));
         }
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Layout;
 use super::place::Place;
-use super::walk::{Event, Visitor};
+use super::walk::{Visitor, WalkEvent};
 use crate::error::{ErrorCode, Result};
 use crate::wire::Limits;
 
@@ -78,28 +78,29 @@ impl<F: FnMut(Label)> Labeller<F> {
 }
 
 impl<F: FnMut(Label)> Visitor for Labeller<F> {
-    fn visit(&mut self, place: &Place, range: Range<usize>, event: Event) {
+    fn visit(&mut self, place: &Place, range: Range<usize>, event: WalkEvent) {
         let meaning = match event {
-            Event::Bool(flag) => flag.to_string(),
-            Event::Int(number) => match error_name(place, number) {
+            WalkEvent::Bool(flag) => flag.to_string(),
+            WalkEvent::Int(number) => match error_name(place, number) {
                 Some(name) => format!("{number} ({name})"),
                 None => number.to_string(),
             },
-            Event::Float(number) => number.to_string(),
-            Event::Uuid(id) => format!("uuid {:032x}", u128::from_be_bytes(id)),
-            Event::String(bytes) => format!("{:?}", String::from_utf8_lossy(bytes)),
-            Event::Bytes(bytes) => counted(bytes.len(), "byte"),
-            Event::Null => "null".to_owned(),
-            Event::Length { bytes, compact } => length(bytes, compact, "byte"),
-            Event::Array { elements, compact } => length(elements, compact, "element"),
-            Event::Struct => "not null".to_owned(),
-            Event::End => return,
-            Event::TagCount(count) => counted(count, "tagged field"),
-            Event::Tag(tag) => format!("tag {tag}"),
-            Event::TagSize(size) => format!("tagged field of {}", counted(size, "byte")),
-            Event::UnknownTag(tag, _) => format!("data of unknown tag {tag}"),
+            WalkEvent::Float(number) => number.to_string(),
+            WalkEvent::Uuid(id) => format!("uuid {:032x}", u128::from_be_bytes(id)),
+            WalkEvent::String(bytes) => format!("{:?}", String::from_utf8_lossy(bytes)),
+            WalkEvent::Bytes(bytes) => counted(bytes.len(), "byte"),
+            WalkEvent::Null => "null".to_owned(),
+            WalkEvent::Length { bytes, compact } => length(bytes, compact, "byte"),
+            WalkEvent::Array { elements, compact } => length(elements, compact, "element"),
+            WalkEvent::Struct => "not null".to_owned(),
+            WalkEvent::End => return,
+            WalkEvent::TagCount(count) => counted(count, "tagged field"),
+            WalkEvent::Tag(tag) => format!("tag {tag}"),
+            WalkEvent::TagSize(size) => format!("tagged field of {}", counted(size, "byte")),
+            WalkEvent::UnknownTag(tag, _) => format!("data of unknown tag {tag}"),
         };
-        let holds_batches = matches!((place, event), (Place::Field(_, "Records"), Event::Bytes(_)));
+        let holds_batches =
+            matches!((place, event), (Place::Field(_, "Records"), WalkEvent::Bytes(_)));
         self.emit(Label { holds_batches, ..Label::new(range, place.to_string(), meaning) });
     }
 }

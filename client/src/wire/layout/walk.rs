@@ -17,7 +17,7 @@ const NUMBERS_PER_ELEMENT: usize = 8;
 
 /// What a walk meets. Every byte belongs to exactly one event.
 #[derive(Clone, Copy)]
-pub(super) enum Event<'a> {
+pub(super) enum WalkEvent<'a> {
     Bool(bool),
     Int(i64),
     Float(f64),
@@ -47,7 +47,7 @@ pub(super) trait Visitor {
     /// Whether arrays of fixed-width values may be jumped over.
     const SKIPS_NUMBERS: bool = false;
 
-    fn visit(&mut self, place: &Place, range: Range<usize>, event: Event);
+    fn visit(&mut self, place: &Place, range: Range<usize>, event: WalkEvent);
 }
 
 impl Layout {
@@ -113,7 +113,7 @@ struct Walk<'a, V> {
 
 impl<'a, V: Visitor> Walk<'a, V> {
     fn structure(&mut self, fields: &[Field], place: &Place) -> Walked {
-        self.tell(place, Event::Struct);
+        self.tell(place, WalkEvent::Struct);
         for field in fields {
             if field.tag.is_none() && field.versions().contains(&self.version) {
                 self.field(field, &Place::Field(place, field.name))?;
@@ -122,12 +122,12 @@ impl<'a, V: Visitor> Walk<'a, V> {
         if self.flexible {
             let count = self.varint(place)? as usize;
             self.count(place, count, count, "tagged fields")?;
-            self.tell(place, Event::TagCount(count));
+            self.tell(place, WalkEvent::TagCount(count));
             for _ in 0..count {
                 self.tagged_field(fields, place)?;
             }
         }
-        self.tell(place, Event::End);
+        self.tell(place, WalkEvent::End);
         Ok(())
     }
 
@@ -137,12 +137,12 @@ impl<'a, V: Visitor> Walk<'a, V> {
             .iter()
             .find(|field| field.tag == Some(tag) && field.versions().contains(&self.version));
         let place = &known.map_or(*parent, |field| Place::Field(parent, field.name));
-        self.tell(place, Event::Tag(tag));
+        self.tell(place, WalkEvent::Tag(tag));
         let size = self.varint(place)? as usize;
-        self.tell(place, Event::TagSize(size));
+        self.tell(place, WalkEvent::TagSize(size));
         let data = self.take(place, size)?;
         let Some(field) = known else {
-            self.tell(place, Event::UnknownTag(tag, data));
+            self.tell(place, WalkEvent::UnknownTag(tag, data));
             return Ok(());
         };
 
@@ -173,7 +173,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         let width = field.kind.width();
         let weight = if width.is_some() { elements / NUMBERS_PER_ELEMENT } else { elements };
         self.count(place, elements, weight, "elements")?;
-        self.tell(place, Event::Array { elements, compact: self.flexible });
+        self.tell(place, WalkEvent::Array { elements, compact: self.flexible });
         if let Some(width) = width.filter(|_| V::SKIPS_NUMBERS) {
             self.take(place, elements.saturating_mul(width))?;
         } else {
@@ -181,34 +181,34 @@ impl<'a, V: Visitor> Walk<'a, V> {
                 self.one(field, false, &Place::Element(place, index))?;
             }
         }
-        self.tell(place, Event::End);
+        self.tell(place, WalkEvent::End);
         Ok(())
     }
 
     #[inline]
     fn one(&mut self, field: &Field, nullable: bool, place: &Place) -> Walked {
         let event = match field.kind {
-            FieldType::Bool => Event::Bool(self.fixed(place)? != [0]),
-            FieldType::Int8 => Event::Int(i8::from_be_bytes(self.fixed(place)?).into()),
-            FieldType::Int16 => Event::Int(i16::from_be_bytes(self.fixed(place)?).into()),
-            FieldType::Uint16 => Event::Int(u16::from_be_bytes(self.fixed(place)?).into()),
-            FieldType::Int32 => Event::Int(i32::from_be_bytes(self.fixed(place)?).into()),
-            FieldType::Int64 => Event::Int(i64::from_be_bytes(self.fixed(place)?)),
-            FieldType::Float64 => Event::Float(f64::from_be_bytes(self.fixed(place)?)),
-            FieldType::Uuid => Event::Uuid(self.fixed(place)?),
+            FieldType::Bool => WalkEvent::Bool(self.fixed(place)? != [0]),
+            FieldType::Int8 => WalkEvent::Int(i8::from_be_bytes(self.fixed(place)?).into()),
+            FieldType::Int16 => WalkEvent::Int(i16::from_be_bytes(self.fixed(place)?).into()),
+            FieldType::Uint16 => WalkEvent::Int(u16::from_be_bytes(self.fixed(place)?).into()),
+            FieldType::Int32 => WalkEvent::Int(i32::from_be_bytes(self.fixed(place)?).into()),
+            FieldType::Int64 => WalkEvent::Int(i64::from_be_bytes(self.fixed(place)?)),
+            FieldType::Float64 => WalkEvent::Float(f64::from_be_bytes(self.fixed(place)?)),
+            FieldType::Uuid => WalkEvent::Uuid(self.fixed(place)?),
             FieldType::String | FieldType::Bytes | FieldType::Records => {
                 let text = matches!(field.kind, FieldType::String);
                 let compact = self.flexible && !field.never_compact;
                 let length = self.length(place, compact, if text { 2 } else { 4 }, nullable)?;
                 let Some(bytes) = length else { return Ok(()) };
-                self.tell(place, Event::Length { bytes, compact });
+                self.tell(place, WalkEvent::Length { bytes, compact });
                 let data = self.take(place, bytes)?;
-                if text { Event::String(data) } else { Event::Bytes(data) }
+                if text { WalkEvent::String(data) } else { WalkEvent::Bytes(data) }
             }
             FieldType::Struct(fields) if !nullable => return self.structure(fields, place),
             FieldType::Struct(fields) => match self.fixed(place)? {
                 [1] => return self.structure(fields, place),
-                [marker] if marker == field.null_marker() => Event::Null,
+                [marker] if marker == field.null_marker() => WalkEvent::Null,
                 [marker] => return fail(place, format_args!("has the null marker {marker}")),
             },
         };
@@ -232,7 +232,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
         match length {
             0.. => Ok(Some(length as usize)),
             -1 if nullable => {
-                self.tell(place, Event::Null);
+                self.tell(place, WalkEvent::Null);
                 Ok(None)
             }
             -1 => fail(place, "must not be null"),
@@ -285,7 +285,7 @@ impl<'a, V: Visitor> Walk<'a, V> {
     }
 
     #[inline]
-    fn tell(&mut self, place: &Place, event: Event) {
+    fn tell(&mut self, place: &Place, event: WalkEvent) {
         self.visitor.visit(place, self.told..self.at, event);
         self.told = self.at;
     }

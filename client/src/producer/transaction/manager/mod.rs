@@ -157,7 +157,7 @@ impl TransactionManager {
         }
     }
 
-    /// Opens a transaction if the machine is ready for one under the cluster's current protocol.
+    /// Opens a transaction if it is ready for one under the cluster's current protocol.
     pub(crate) fn handle_begin(&mut self, protocol: TransactionProtocol) -> bool {
         if !matches!(self.state, TransactionState::Ready) {
             return false;
