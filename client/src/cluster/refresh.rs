@@ -150,16 +150,6 @@ impl Cluster {
         Ok(())
     }
 
-    /// One attempt to learn who leads a partition now.
-    pub(crate) async fn find_leader(
-        self: &Arc<Self>,
-        partition: &TopicPartition,
-    ) -> Result<Target> {
-        self.refresh(Some(std::slice::from_ref(&partition.topic)), false).await?;
-        let leader = self.metadata().leader(partition).map(|leader| Target::Broker(leader.address));
-        leader.ok_or_else(|| Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, None))
-    }
-
     fn read_answer(
         &self,
         broker: &Address,
