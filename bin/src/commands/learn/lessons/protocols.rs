@@ -7,7 +7,7 @@ use serde_json::json;
 use super::common::{Conclusion, Result, Stage, listed, number, write};
 
 pub(super) const QUESTION: &str = "How do the two transaction protocols differ?";
-pub(super) const SOURCE: &str = "client/src/producer/transaction/machine/mod.rs";
+pub(super) const SOURCE: &str = "client/src/producer/transaction/manager/mod.rs";
 
 const STEPS: &[&str] =
     &["AddPartitionsToTxn", "Produce", "AddOffsetsToTxn", "TxnOffsetCommit", "EndTxn"];

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::common::{Conclusion, Result, Stage, copies, times, write};
 
 pub(super) const QUESTION: &str = "Why must a transactional id stay the same after a restart?";
-pub(super) const SOURCE: &str = "client/src/producer/transaction/machine/replies.rs";
+pub(super) const SOURCE: &str = "client/src/producer/transaction/manager/mod.rs";
 
 pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("invoices", 1).await?;
