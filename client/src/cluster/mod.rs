@@ -13,14 +13,12 @@ mod refresh;
 mod retry;
 mod state;
 mod topic;
-mod watch;
 
 pub(crate) use interest::Interest;
 pub(crate) use lane::{ANY_VERSION, Lane, Target};
 pub(crate) use metadata::{Metadata, Topics};
-pub(crate) use retry::{FailureStreak, FailureStreak as Trouble, Pacer};
+pub(crate) use retry::{FailureStreak, Pacer};
 pub(crate) use state::Cluster;
 #[cfg(test)]
 pub(crate) use topic::Leadership;
 pub(crate) use topic::{Leader, TopicId, TopicMetadata, check_topic_name};
-pub(crate) use watch::MetadataWatch;

@@ -8,11 +8,13 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
-use super::group::{self, Listener, Subscription};
-use super::progress::Stage;
-use super::shared::Shared;
-use super::tap::Tap;
-use super::{Consumer, ConsumerHandle, RebalanceListener, fetch};
+use super::fetch;
+use super::group::{self, RebalanceListener, SharedListener, Subscription};
+use super::handle::ConsumerHandle;
+use super::partition::Stage;
+use super::poll::Poller;
+use super::reader::Consumer;
+use super::state::ConsumerState;
 use crate::cluster::{Cluster, Lane, check_topic_name};
 use crate::config::{
     AckMode, Assignor, ConsumerConfig, FOREVER, GroupProtocol, Isolation, OffsetReset, require,
@@ -22,12 +24,13 @@ use crate::error::{Error, Result};
 use crate::record::{GroupIdentity, Offset, TopicPartition};
 
 /// A consumer's settings, from [`Client::consumer`](crate::Client::consumer). Dropping the future of
-/// a method that starts the consumer leaves nothing running.
+/// a method that starts the consumer leaves nothing running. Clones share one listener.
+#[derive(Clone)]
 #[must_use]
 pub struct ConsumerBuilder {
     cluster: Arc<Cluster>,
     pub(crate) config: ConsumerConfig,
-    listener: Option<Listener>,
+    listener: Option<SharedListener>,
 }
 
 impl ConsumerBuilder {
@@ -148,7 +151,7 @@ impl ConsumerBuilder {
 
     /// Has the application told of every rebalance.
     pub fn listener(mut self, listener: impl RebalanceListener) -> Self {
-        self.listener = Some(Listener::new(listener));
+        self.listener = Some(SharedListener::new(listener));
         self
     }
 
@@ -189,12 +192,12 @@ impl ConsumerBuilder {
         self.cluster.require_partitions(&partitions).await?;
 
         let consumer = self.start(&partitions, None).await?;
-        let shared = &consumer.shared;
-        shared.advance(&shared.acquire(&partitions), Stage::Flowing);
-        shared.state().settled = true;
+        let state = &consumer.state;
+        state.advance(&state.assign(&partitions), Stage::Owned);
+        state.status().is_stable = true;
         // "The end" must mean the end as it is now, not whenever the look-up happens to run.
-        if !matches!(shared.config.start_at, Offset::Committed)
-            || shared.config.offset_reset == OffsetReset::Latest
+        if !matches!(state.config.start_at, Offset::Committed)
+            || state.config.offset_reset == OffsetReset::Latest
         {
             for partition in partitions {
                 consumer.position(partition).await?;
@@ -231,23 +234,23 @@ impl ConsumerBuilder {
         partitions: &[TopicPartition],
         subscription: Option<(Subscription, BTreeSet<Arc<str>>)>,
     ) -> Result<Consumer> {
-        let lookups = self.cluster.lane();
+        let lane = self.cluster.lane();
         let stops = match self.config.stop_at {
-            Some(stop) => Some(locate_stops(&lookups, partitions, stop).await?),
+            Some(stop) => Some(locate_stops(&lane, partitions, stop).await?),
             None => None,
         };
         let span = tracing::info_span!("consumer", group = self.config.group);
-        let shared = Shared::new(lookups, self.config, stops);
+        let state = ConsumerState::new(lane, self.config, stops);
         if subscription.is_none() {
-            shared.state().member = shared.config.group.as_ref().map(GroupIdentity::outside);
+            state.status().member = state.config.group.as_ref().map(GroupIdentity::outside);
         }
         let (commands, receiver) = mpsc::unbounded_channel();
-        let handle = ConsumerHandle { shared: shared.clone(), commands: Arc::new(commands.into()) };
-        tokio::spawn(fetch::run(shared.clone()).instrument(span.clone()));
+        let handle = ConsumerHandle { state: state.clone(), commands: Arc::new(commands.into()) };
+        tokio::spawn(fetch::run(state.clone()).instrument(span.clone()));
         tokio::spawn(
             group::run(handle.clone(), receiver, subscription, self.listener).instrument(span),
         );
-        Ok(Consumer { handle, tap: Tap::new(shared, None) })
+        Ok(Consumer { handle, poller: Poller::new(state, None) })
     }
 }
 

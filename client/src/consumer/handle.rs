@@ -3,56 +3,87 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::Records;
-use super::group::{Command, Commands, Content};
-use super::lease::Lease;
-use super::progress::Stage;
-use super::shared::Shared;
-use crate::error::{Error, ErrorKind, Result};
+use super::commit::{Checkpoint, CommitReply, CommitScope};
+use super::partition::{Lease, Stage};
+use super::records::Records;
+use super::state::ConsumerState;
+use crate::error::{Error, Result};
 use crate::record::{
     CommittedOffset, GroupIdentity, Offset, Offsets, TopicPartition, validate_offsets,
 };
 use crate::task::{lock, until};
 
-/// Commits, seeks, pauses and reports for a [`Consumer`](super::Consumer), which derefs to it. A
+/// What a handle asks of the group's task.
+pub(super) enum GroupCommand {
+    Commit(CommitScope, CommitReply),
+    Close(Duration, Option<CommitReply>),
+}
+
+/// Commits, seeks, pauses and reports for a [`Consumer`](crate::Consumer), which derefs to it. A
 /// clone can go to another task, and does not keep the consumer running.
 #[derive(Clone)]
 pub struct ConsumerHandle {
-    pub(super) shared: Arc<Shared>,
-    pub(super) commands: Commands,
+    pub(super) state: Arc<ConsumerState>,
+    /// Unbounded, as commits merge or expire as soon as the task takes them. The lock lets a caller
+    /// acknowledge records and ask for their commit with no revoke in between.
+    pub(super) commands: Arc<Mutex<mpsc::UnboundedSender<GroupCommand>>>,
 }
 
 impl ConsumerHandle {
     /// The partitions that it owns now.
     pub fn assignment(&self) -> Vec<TopicPartition> {
-        self.shared.leases().iter().map(|lease| lease.name.clone()).collect()
+        self.state.leases().iter().map(|lease| lease.name.clone()).collect()
+    }
+
+    /// Waits until it has its whole assignment and knows of no rebalance, and gives those partitions.
+    /// There may be none, in a group with more members than partitions.
+    ///
+    /// It fails after the client's operation timeout, and can then be called again. A
+    /// [listener](crate::RebalanceListener) must not call it, as the rebalance waits for the listener.
+    /// Dropping the future has no effect.
+    pub async fn wait_for_assignment(&self) -> Result<Vec<TopicPartition>> {
+        self.wait_until(|| {
+            let status = self.state.status();
+            let names = status.leases.iter().map(|lease| lease.name.clone());
+            status.ended.clone().map(Err).or_else(|| status.is_stable.then(|| Ok(names.collect())))
+        })
+        .await
+    }
+
+    async fn wait_until<T>(&self, check: impl FnMut() -> Option<Result<T>>) -> Result<T> {
+        let limit = self.state.cluster.config().operation_timeout;
+        let found = timeout(limit, until(&self.state.signals.changed, check)).await;
+        found.unwrap_or_else(|_| Err(Error::gave_up(limit, None)))
     }
 
     /// Who it is in its group now, for [`Transaction::add_offsets`](crate::Transaction::add_offsets).
     /// Take it when the records are read, not when they are committed: then the coordinator refuses
     /// the commit if their partition may have moved in between.
+    #[doc(alias = "groupMetadata", alias = "group_metadata")]
     pub fn group_identity(&self) -> Option<GroupIdentity> {
-        self.shared.state().member.clone()
+        self.state.status().member.clone()
     }
 
     /// Acknowledges these records, commits all that is acknowledged, and waits for the group to have
     /// it. It fails with [`ErrorKind::Rebalanced`] if one of their partitions has moved on.
     ///
     /// Once polled, the commit carries on if the future is dropped.
+    #[doc(alias = "commitSync")]
     pub async fn commit(&self, records: &Records) -> Result<()> {
-        self.request_after(|| _ = records.ack(), Content::Acknowledged).await?;
-        let mut runs = records.runs().iter();
-        let missed = runs.find(|run| {
-            run.loan.lease.is_gone()
-                && !run.loan.lease.progress().is_committed(run.records.last_offset())
+        self.request_after(|| _ = records.ack(), CommitScope::Acknowledged).await?;
+        let missed = records.runs().iter().find(|run| {
+            let state = run.loan.lease.lock();
+            state.stage() == Stage::Released
+                && !state.offsets().is_committed(run.records.last_offset())
         });
-        missed.map_or(Ok(()), |run| Err(not_owned(&run.loan.lease.name)))
+        missed.map_or(Ok(()), |run| Err(Lease::missing(&run.loan.lease.name)))
     }
 
     /// Commits what is acknowledged, and waits for the group to have it. If that succeeds but an
@@ -66,8 +97,9 @@ impl ConsumerHandle {
     /// Starts a commit of what is acknowledged, and returns at once. Commits land in the order in
     /// which they were asked for. Awaiting the result is optional: a failure that nobody sees is
     /// reported by the next commit that is awaited, or by `close`.
+    #[doc(alias = "commitAsync")]
     pub fn commit_in_background(&self) -> PendingCommit {
-        self.request(Content::Acknowledged)
+        self.request(CommitScope::Acknowledged)
     }
 
     /// Commits exactly these offsets, each that of the next record to read. A member of a group can
@@ -86,21 +118,19 @@ impl ConsumerHandle {
         let offsets: Offsets =
             offsets.into_iter().map(|(name, offset)| (name.into(), offset.into())).collect();
         validate_offsets(&offsets)?;
-        let leases = offsets.keys().filter_map(|name| self.shared.lease(name));
-        let leases = leases.map(|lease| (lease.clone(), lease.progress().moves)).collect();
-        self.request(Content::Chosen(offsets, leases)).await
+        self.request(CommitScope::Chosen(Checkpoint::of_choice(&self.state, offsets))).await
     }
 
-    pub(super) fn request(&self, content: Content) -> PendingCommit {
-        self.request_after(|| {}, content)
+    pub(super) fn request(&self, scope: CommitScope) -> PendingCommit {
+        self.request_after(|| {}, scope)
     }
 
     /// A revoke that `prepare` lets go on gets in line behind this commit.
-    fn request_after(&self, prepare: impl FnOnce(), content: Content) -> PendingCommit {
+    fn request_after(&self, prepare: impl FnOnce(), scope: CommitScope) -> PendingCommit {
         let ((reply, replied), commands) = (oneshot::channel(), lock(&self.commands));
         prepare();
-        let _ = commands.send(Command::Commit(content, reply));
-        PendingCommit { replied, shared: self.shared.clone() }
+        let _ = commands.send(GroupCommand::Commit(scope, reply));
+        PendingCommit { replied, state: self.state.clone() }
     }
 
     /// Asks the group for its committed offset. Dropping the future has no effect.
@@ -108,33 +138,35 @@ impl ConsumerHandle {
         &self,
         partition: impl Into<TopicPartition>,
     ) -> Result<Option<CommittedOffset>> {
-        let (group, names) = (self.shared.group()?, [partition.into()]);
-        let fetch = || self.shared.lookups.fetch_committed(group, Some(&names), true);
-        Ok(self.shared.cluster.retry(fetch).await?.remove(&names[0]))
+        let (group, names) = (self.state.group()?, [partition.into()]);
+        let fetch = || self.state.quick_lane.fetch_committed(group, Some(&names), true);
+        Ok(self.state.cluster.retry(fetch).await?.remove(&names[0]))
     }
 
     /// The offset of the next record to be handed out, once that has been looked up. Dropping the
     /// future has no effect.
     pub async fn position(&self, partition: impl Into<TopicPartition>) -> Result<i64> {
-        let (lease, limit) =
-            (self.owned(&partition.into())?, self.shared.cluster.config().operation_timeout);
-        let known = until(&self.shared.signals.changed, || {
-            let progress = lease.progress();
-            let gone = (progress.stage == Stage::Gone).then(|| not_owned(&lease.name));
-            progress.position().map(Ok).or(gone.or_else(|| progress.fault.clone()).map(Err))
+        let lease = self.owned(&partition.into())?;
+        let known = self.wait_until(|| {
+            let state = lease.lock();
+            let released = (state.stage() == Stage::Released).then(|| Lease::missing(&lease.name));
+            state
+                .offsets()
+                .position()
+                .map(Ok)
+                .or(released.or_else(|| state.error().cloned()).map(Err))
         });
-        let known =
-            timeout(limit, known).await.unwrap_or_else(|_| Err(Error::gave_up(limit, None)));
-        known.map_err(|error| lease.name.blame(error))
+        known.await.map_err(|error| lease.name.blame(error))
     }
 
     /// How many offsets lie between the position and the end, as the latest fetch saw it. Partitions
     /// that have not been fetched yet are left out.
+    #[doc(alias = "currentLag")]
     pub fn lag(&self) -> BTreeMap<TopicPartition, u64> {
-        self.shared
+        self.state
             .leases()
             .iter()
-            .filter_map(|lease| Some((lease.name.clone(), lease.progress().lag()?)))
+            .filter_map(|lease| Some((lease.name.clone(), lease.lock().lag()?)))
             .collect()
     }
 
@@ -143,8 +175,8 @@ impl ConsumerHandle {
     pub fn seek(&self, partition: impl Into<TopicPartition>, offset: Offset) -> Result<()> {
         let lease = self.owned(&partition.into())?;
         offset.validate().map_err(|error| lease.name.blame(error))?;
-        lease.progress().seek(offset);
-        self.shared.signals.wake_all();
+        lease.lock().handle_seek(offset);
+        self.state.signals.wake_all();
         Ok(())
     }
 
@@ -159,34 +191,28 @@ impl ConsumerHandle {
     }
 
     fn set_paused(&self, name: TopicPartition, paused: bool) {
-        let mut state = self.shared.state();
-        state
-            .leases
-            .iter()
-            .filter(|lease| lease.name == name)
-            .for_each(|lease| lease.progress().paused = paused);
-        if paused {
-            state.paused.insert(name);
-        } else {
-            state.paused.remove(&name);
+        let mut status = self.state.status();
+        if let Ok(index) = status.leases.binary_search_by(|lease| lease.name.cmp(&name)) {
+            status.leases[index].lock().paused = paused;
         }
-        drop(state);
-        self.shared.signals.wake_all();
+        if paused {
+            status.paused.insert(name);
+        } else {
+            status.paused.remove(&name);
+        }
+        drop(status);
+        self.state.signals.wake_all();
     }
 
     fn owned(&self, name: &TopicPartition) -> Result<Arc<Lease>> {
-        self.shared.lease(name).ok_or_else(|| not_owned(name))
+        self.state.lease(name).ok_or_else(|| Lease::missing(name))
     }
-}
-
-pub(super) fn not_owned(name: &TopicPartition) -> Error {
-    name.blame(Error::new(ErrorKind::Rebalanced, "the consumer does not own the partition"))
 }
 
 impl fmt::Debug for ConsumerHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Consumer")
-            .field("group", &self.shared.config.group)
+            .field("group", &self.state.config.group)
             .field("assignment", &self.assignment())
             .finish()
     }
@@ -195,7 +221,7 @@ impl fmt::Debug for ConsumerHandle {
 /// A commit that is under way. Dropping it does not stop the commit.
 pub struct PendingCommit {
     replied: oneshot::Receiver<Result<()>>,
-    shared: Arc<Shared>,
+    state: Arc<ConsumerState>,
 }
 
 impl Future for PendingCommit {
@@ -205,14 +231,14 @@ impl Future for PendingCommit {
         let this = self.get_mut();
         Pin::new(&mut this.replied).poll(context).map(|reply| {
             let ended = || {
-                this.shared
-                    .state()
+                this.state
+                    .status()
                     .ended
                     .clone()
                     .unwrap_or_else(|| Error::closed("the consumer is closed"))
             };
             reply.map_err(|_| ended())??;
-            this.shared.take_unreported()
+            this.state.take_unreported()
         })
     }
 }
@@ -222,7 +248,7 @@ impl Drop for PendingCommit {
     fn drop(&mut self) {
         self.replied.close();
         if let Ok(Err(error)) = self.replied.try_recv() {
-            self.shared.keep_unreported(error);
+            self.state.keep_unreported(error);
         }
     }
 }

@@ -9,11 +9,11 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
-use super::lease::Lease;
-use super::progress::Stage;
-use super::reader::Appetite;
-use super::tap::{Found, Tap, Waiter};
-use super::{Consumer, ConsumerHandle, OwnedRecord, Records};
+use super::handle::ConsumerHandle;
+use super::partition::{Lease, PollLimit, Stage};
+use super::poll::{Look, PollWait, Poller};
+use super::reader::Consumer;
+use super::records::{OwnedRecord, Records};
 use crate::error::{Recovery, Result};
 use crate::record::TopicPartition;
 
@@ -52,13 +52,31 @@ macro_rules! stream {
     };
 }
 
+impl Consumer {
+    /// Turns it into a stream of single records.
+    pub fn into_stream(self) -> RecordStream {
+        RecordStream { consumer: self, polled: Records::empty(), has_stopped: false }
+    }
+
+    /// Turns it into a stream for each partition, which follow the rebalances.
+    #[doc(alias = "split_partition_queue")]
+    pub fn into_partitions(self) -> Partitions {
+        Partitions {
+            consumer: self,
+            wait: PollWait::default(),
+            announced: Vec::new(),
+            has_stopped: false,
+        }
+    }
+}
+
 /// A consumer's records one by one, from [`Consumer::into_stream`].
 ///
 /// Under [`AckMode::OnNext`](crate::AckMode::OnNext) asking for a record acknowledges the one before.
 /// Combinators that read ahead, such as `buffer_unordered`, therefore need another mode.
 pub struct RecordStream {
     consumer: Consumer,
-    drawn: Records,
+    polled: Records,
     has_stopped: bool,
 }
 
@@ -68,20 +86,16 @@ stream! {
 }
 
 impl RecordStream {
-    pub(super) fn new(consumer: Consumer) -> Self {
-        Self { consumer, drawn: Records::empty(), has_stopped: false }
-    }
-
     /// See [`Consumer::close`].
     pub async fn close(self) -> Result<()> {
         self.consumer.close().await
     }
 
-    /// Drawing one at a time means that a seek or a revoke finds nothing held back here.
+    /// Polling for one at a time means that a seek or a revoke finds nothing held back here.
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<OwnedRecord>>> {
-        let mut one = Appetite { records: 1, bytes: usize::MAX };
-        let polled = self.consumer.tap.poll_into(context, &mut one, &mut self.drawn);
-        polled.map_ok(|_| self.drawn.pop().map(|run| OwnedRecord { run }))
+        let mut one = PollLimit { records: 1, bytes: usize::MAX };
+        let polled = self.consumer.poller.poll_into(context, &mut one, &mut self.polled);
+        polled.map_ok(|_| self.polled.pop())
     }
 }
 
@@ -96,7 +110,7 @@ impl Deref for RecordStream {
 /// A [`PartitionStream`] for each partition as it is assigned, from [`Consumer::into_partitions`].
 pub struct Partitions {
     consumer: Consumer,
-    waiter: Waiter,
+    wait: PollWait,
     announced: Vec<Weak<Lease>>,
     has_stopped: bool,
 }
@@ -108,23 +122,19 @@ stream! {
 }
 
 impl Partitions {
-    pub(super) fn new(consumer: Consumer) -> Self {
-        Self { consumer, waiter: Waiter::default(), announced: Vec::new(), has_stopped: false }
-    }
-
     /// See [`Consumer::close`].
     pub async fn close(self) -> Result<()> {
         self.consumer.close().await
     }
 
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<PartitionStream>>> {
-        let (shared, announced) = (&self.consumer.tap.shared, &mut self.announced);
-        self.waiter.poll(context, shared, |_, leases, settled| {
+        let (state, announced) = (&self.consumer.handle.state, &mut self.announced);
+        self.wait.poll(context, state, |_, leases, is_stable| {
             let place = |announced: &[Weak<Lease>], lease: &Arc<Lease>| {
                 announced.binary_search_by_key(&Arc::as_ptr(lease), Weak::as_ptr)
             };
             let is_new = |lease: &&Arc<Lease>| {
-                place(announced, lease).is_err() && lease.progress().stage == Stage::Flowing
+                place(announced, lease).is_err() && lease.lock().stage() == Stage::Owned
             };
             match leases.iter().find(is_new) {
                 Some(lease) => {
@@ -133,13 +143,13 @@ impl Partitions {
                         place(announced, lease).unwrap_or_else(|index| index),
                         Arc::downgrade(lease),
                     );
-                    lease.progress().has_own_stream = true;
-                    let tap = Tap::new(shared.clone(), Some(lease.clone()));
+                    lease.lock().has_own_stream = true;
+                    let poller = Poller::new(state.clone(), Some(lease.clone()));
                     let name = lease.name.clone();
-                    Found::Ready(Ok(Some(PartitionStream { name, tap, has_stopped: false })))
+                    Look::Ready(Ok(Some(PartitionStream { name, poller, has_stopped: false })))
                 }
-                None if settled && shared.config.stop_at.is_some() => Found::Ready(Ok(None)),
-                None => Found::Nothing(None),
+                None if is_stable && state.config.stop_at.is_some() => Look::Ready(Ok(None)),
+                None => Look::Nothing(None),
             }
         })
     }
@@ -156,7 +166,7 @@ impl Deref for Partitions {
 /// The records of one partition, for as long as it is assigned. It can move to its own task.
 pub struct PartitionStream {
     name: TopicPartition,
-    tap: Tap,
+    poller: Poller,
     has_stopped: bool,
 }
 
@@ -172,8 +182,8 @@ impl PartitionStream {
     }
 
     fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Records>>> {
-        self.tap.poll_records(context).map(|result| match result {
-            Err(_) if self.tap.shared.state().closing => Ok(None),
+        self.poller.poll_records(context).map(|result| match result {
+            Err(_) if self.poller.state.status().closing => Ok(None),
             result => result,
         })
     }

@@ -2,49 +2,25 @@
 
 use std::time::Duration;
 
-use super::Processor;
+use super::settings::ProcessorSettings;
+use super::step::Processor;
 use crate::config::{AckMode, Backoff, FOREVER, Isolation, require, setters};
 use crate::consumer::{Consumer, ConsumerBuilder};
 use crate::error::Result;
 use crate::producer::ProducerBuilder;
 use crate::record::Offset;
 
-#[derive(Debug, Clone)]
-pub(super) struct Settings {
-    pub(super) records_per_transaction: usize,
-    pub(super) bytes_per_transaction: usize,
-    pub(super) time_per_transaction: Duration,
-    pub(super) step_linger: Duration,
-    pub(super) handler_attempts: u32,
-    pub(super) handler_backoff: Backoff,
-    pub(super) dead_letter_topic: Option<String>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            records_per_transaction: 1_000,
-            bytes_per_transaction: 8 << 20,
-            time_per_transaction: Duration::from_secs(1),
-            step_linger: Duration::ZERO,
-            handler_attempts: 3,
-            handler_backoff: Backoff {
-                first: Duration::from_millis(100),
-                longest: Duration::from_secs(10),
-            },
-            dead_letter_topic: None,
-        }
-    }
-}
+/// Readers of the output wait this long if the process dies and no successor comes.
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A processor's settings, from [`Client::processor`](crate::Client::processor).
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 #[must_use]
 pub struct ProcessorBuilder {
     transactional_id: String,
     producer: ProducerBuilder,
     consumer: ConsumerBuilder,
-    settings: Settings,
+    settings: ProcessorSettings,
 }
 
 impl ProcessorBuilder {
@@ -54,8 +30,7 @@ impl ProcessorBuilder {
         mut producer: ProducerBuilder,
         mut consumer: ConsumerBuilder,
     ) -> Self {
-        // Readers of the output wait this long if the process dies and no successor comes.
-        producer.config.transaction_timeout.get_or_insert(Duration::from_secs(10));
+        producer.config.transaction_timeout.get_or_insert(TRANSACTION_TIMEOUT);
         // A successor takes over the partitions at once, as it takes over the transactional id.
         consumer.config.instance_id.get_or_insert_with(|| transactional_id.clone());
         consumer.config.leave_on_close.get_or_insert(true);
@@ -63,7 +38,7 @@ impl ProcessorBuilder {
             transactional_id,
             producer,
             consumer: consumer.group(group),
-            settings: Settings::default(),
+            settings: ProcessorSettings::default(),
         }
     }
 
@@ -92,9 +67,9 @@ impl ProcessorBuilder {
         self
     }
 
-    /// Where a record goes when a handler's attempts are used up, in the same transaction as its
-    /// offset. It keeps its key, value and headers, and gains the headers `klamm.source` and
-    /// `klamm.error`. Default: none, and the processor stops.
+    /// Where a record goes when a handler's attempts are used up, or its output can never be written,
+    /// in the same transaction as its offset. It keeps its key, value and headers, and gains the
+    /// headers `klamm.source` and `klamm.error`. Default: none, and the processor stops.
     pub fn dead_letter_topic(mut self, topic: impl Into<String>) -> Self {
         self.settings.dead_letter_topic = Some(topic.into());
         self
@@ -149,11 +124,12 @@ impl ProcessorBuilder {
             (true, false, AckMode::OnNext);
         config.validate()?;
 
+        let timeout = self.producer.config.transaction_timeout.unwrap_or(TRANSACTION_TIMEOUT);
         // First the predecessor's open transaction must end, or the offsets read next could still change.
         let producer = self.producer.transactional(&self.transactional_id).await?;
         if let Some(topic) = &settings.dead_letter_topic {
             producer.topic(topic).await?;
         }
-        Ok(Processor::new(subscribe(self.consumer).await?, producer, settings))
+        Ok(Processor::new(subscribe(self.consumer).await?, producer, settings, timeout))
     }
 }

@@ -1,13 +1,15 @@
 //! The form of a processor in which the application sees one record and no transaction.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Processor, Step, StepOutcome};
+use super::machine::StepOutcome;
+use super::step::{Processor, Step, unless_doomed};
 use crate::consumer::ConsumedRecord;
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, ErrorCode, ErrorKind, Result};
+use crate::producer::Delivery;
 use crate::record::{Destination, Record, TopicPartition};
 use crate::wire::batch::{BatchBuilder, SizedRecord};
 
@@ -53,11 +55,11 @@ where
 /// failure costs no abort and does not make the records before it run again.
 pub struct Output {
     contents: BatchBuilder,
-    addresses: Vec<Address>,
+    addresses: Vec<OutputAddress>,
     topics: String,
 }
 
-struct Address {
+struct OutputAddress {
     topic: Range<usize>,
     index_hint: Option<usize>,
     partition: Option<i32>,
@@ -70,7 +72,7 @@ impl Output {
         let start = self.topics.len();
         self.topics.push_str(&record.topic.name);
         let Record { partition, timestamp, topic: Destination { index_hint, .. }, .. } = record;
-        self.addresses.push(Address {
+        self.addresses.push(OutputAddress {
             topic: start..self.topics.len(),
             index_hint,
             partition,
@@ -111,6 +113,30 @@ struct Runner<H> {
     output: Output,
     /// Each partition's latest record to fail, and how often it has.
     failures: HashMap<TopicPartition, (i64, u32)>,
+    /// With a dead-letter topic: the step's output, each with the index of its input.
+    deliveries: Vec<(usize, Delivery)>,
+    /// By partition and offset, until the input is done.
+    refusals: HashMap<(TopicPartition, i64), OutputRefusal>,
+}
+
+/// What an aborted step has shown of one input's output.
+enum OutputRefusal {
+    /// It was in a batch that was refused, with others. Next time it is sent by itself.
+    Suspected,
+    Certain(Error),
+}
+
+/// Whether the fault is in this one record, so that others may well be written.
+fn is_refusal(error: &Error) -> bool {
+    match error.kind() {
+        ErrorKind::RecordTooLarge | ErrorKind::InvalidInput => true,
+        ErrorKind::TransactionAborted => false,
+        _ => error.is(ErrorCode::INVALID_RECORD) || error.is(ErrorCode::INVALID_TIMESTAMP),
+    }
+}
+
+fn place_of(record: &ConsumedRecord<'_>) -> (TopicPartition, i64) {
+    (record.topic_partition().clone(), record.offset())
 }
 
 impl Processor {
@@ -120,7 +146,8 @@ impl Processor {
     /// A failing record is tried again after a back-off, as often as
     /// [`handler_attempts`](super::ProcessorBuilder::handler_attempts) says. Then it goes to the
     /// [`dead_letter_topic`](super::ProcessorBuilder::dead_letter_topic); without one, the records
-    /// before it are committed and this returns its error.
+    /// before it are committed and this returns its error. A record also goes there if its output can
+    /// never be written, as when that is too large.
     ///
     /// Dropping the future aborts the open step.
     pub async fn run(mut self, handler: impl Handler) -> Result<()> {
@@ -129,7 +156,8 @@ impl Processor {
             addresses: Vec::new(),
             topics: String::new(),
         };
-        let mut runner = Runner { handler, output, failures: HashMap::new() };
+        let (failures, deliveries, refusals) = Default::default();
+        let mut runner = Runner { handler, output, failures, deliveries, refusals };
         let result = runner.run(&mut self).await;
         result.and(self.close().await)
     }
@@ -138,9 +166,21 @@ impl Processor {
 impl<H: Handler> Runner<H> {
     async fn run(&mut self, processor: &mut Processor) -> Result<()> {
         while let Some(mut step) = processor.next().await? {
-            let final_failure = self.handle_all(&mut step).await?;
+            let (final_failure, is_refused) = self.handle_all(&mut step).await?;
+            if is_refused || self.find_refusals(&step).await? {
+                self.deliveries.clear();
+                step.abort().await?;
+                continue;
+            }
+            let mut done = Vec::new();
+            if !self.refusals.is_empty() {
+                done.extend(step.records().map(|record| place_of(&record)));
+            }
             match (step.commit().await, final_failure) {
                 (Ok(StepOutcome::Committed), Some(error)) => return Err(error),
+                (Ok(StepOutcome::Committed), None) => {
+                    done.iter().for_each(|it| _ = self.refusals.remove(it))
+                }
                 (Err(error), _) if !error.maybe_written() => return Err(error),
                 _ => {}
             }
@@ -148,10 +188,12 @@ impl<H: Handler> Runner<H> {
         Ok(())
     }
 
-    /// Handles records until one is put off. Gives the error that the processor must stop with, if any.
-    async fn handle_all(&mut self, step: &mut Step<'_>) -> Result<Option<Error>> {
+    /// Handles records until one is put off. Gives the error that the processor must stop with, if any,
+    /// and whether the producer refused some output.
+    async fn handle_all(&mut self, step: &mut Step<'_>) -> Result<(Option<Error>, bool)> {
         step.answered = 0;
         let (settings, stopper) = (&step.processor.settings, &step.processor.stopper);
+        let (dead_letters, mut is_refused) = (settings.dead_letter_topic.as_deref(), false);
         for (index, record) in step.processor.records.iter().enumerate() {
             if index > 0
                 && (stopper.is_stopped() || step.started.elapsed() >= settings.time_per_transaction)
@@ -160,34 +202,100 @@ impl<H: Handler> Runner<H> {
                 break;
             }
             self.output.clear();
-            let handled = self.handler.handle(record, &mut self.output).await;
-            if index >= step.record_count() {
-                break; // The handler has put it off itself, which counts as no attempt.
-            }
-            if let Err(cause) = handled {
-                let failures = self.count_failure(&record);
-                tracing::warn!(record = record.id(), failures, %cause, "the handler failed");
-                if failures < settings.handler_attempts {
-                    record.nack(settings.handler_backoff.after(failures));
-                    break;
+            let refusal = Some(&self.refusals).filter(|all| !all.is_empty());
+            let refusal = refusal.and_then(|all| all.get(&place_of(&record)));
+            let goes_alone = matches!(refusal, Some(OutputRefusal::Suspected));
+            if let (Some(OutputRefusal::Certain(error)), Some(topic)) = (refusal, dead_letters) {
+                self.output.push(dead_letter(topic, &record, error));
+            } else {
+                let handled = self.handler.handle(record, &mut self.output).await;
+                if index >= step.record_count() {
+                    break; // The handler has put it off itself, which counts as no attempt.
                 }
-                let Some(topic) = &settings.dead_letter_topic else {
-                    record.nack(Duration::ZERO);
-                    let error =
-                        Error::application(format!("the handler failed {failures} times"), cause);
-                    return Ok(Some(
-                        record.topic_partition().blame(error).with_offset(record.offset()),
-                    ));
-                };
-                self.output.clear();
-                self.output.push(dead_letter(topic, &record, &cause));
+                if let Err(cause) = handled {
+                    let failures = self.count_failure(&record);
+                    tracing::warn!(record = record.id(), failures, %cause, "the handler failed");
+                    if failures < settings.handler_attempts {
+                        record.nack(settings.handler_backoff.after(failures));
+                        break;
+                    }
+                    let Some(topic) = dead_letters else {
+                        record.nack(Duration::ZERO);
+                        let error = Error::application(
+                            format!("the handler failed {failures} times"),
+                            cause,
+                        );
+                        let error =
+                            record.topic_partition().blame(error).with_offset(record.offset());
+                        return Ok((Some(error), is_refused));
+                    };
+                    self.output.clear();
+                    self.output.push(dead_letter(topic, &record, &cause));
+                }
             }
-            for record in self.output.records() {
-                step.enqueue(record).await?;
+            match self.send(step, index, goes_alone).await {
+                Err(error) if dead_letters.is_some() && is_refusal(&error) => {
+                    self.condemn(&record, error)?;
+                    is_refused = true;
+                }
+                sent => unless_doomed(sent)?,
             }
             step.answered += 1;
         }
-        Ok(None)
+        Ok((None, is_refused))
+    }
+
+    async fn send(&mut self, step: &Step<'_>, index: usize, goes_alone: bool) -> Result<()> {
+        if goes_alone {
+            step.transaction.flush().await?;
+        }
+        for record in self.output.records() {
+            let delivery = step.transaction.enqueue(record).await?;
+            if step.processor.settings.dead_letter_topic.is_some() {
+                self.deliveries.push((index, delivery));
+            }
+        }
+        if goes_alone { step.transaction.flush().await } else { Ok(()) }
+    }
+
+    /// Waits for the step's output, and tells whether a broker refused some for what it holds.
+    async fn find_refusals(&mut self, step: &Step<'_>) -> Result<bool> {
+        if self.deliveries.is_empty() {
+            return Ok(false);
+        }
+        step.flush().await?;
+        let mut refused = BTreeMap::new();
+        for (index, delivery) in self.deliveries.drain(..) {
+            refused.extend(delivery.await.err().filter(is_refusal).map(|error| (index, error)));
+        }
+        let count = refused.len();
+        for (index, record) in step.records().enumerate().take_while(|_| count > 0) {
+            match refused.remove(&index) {
+                Some(error) if count == 1 => self.condemn(&record, error)?,
+                Some(error)
+                    if matches!(
+                        self.refusals.get(&place_of(&record)),
+                        Some(OutputRefusal::Certain(_))
+                    ) =>
+                {
+                    self.condemn(&record, error)?;
+                }
+                Some(_) => _ = self.refusals.insert(place_of(&record), OutputRefusal::Suspected),
+                None => {}
+            }
+        }
+        Ok(count > 0)
+    }
+
+    /// Fails if it was the dead letter that was refused.
+    fn condemn(&mut self, record: &ConsumedRecord<'_>, error: Error) -> Result<()> {
+        tracing::warn!(record = record.id(), %error, "the output is refused");
+        match self.refusals.insert(place_of(record), OutputRefusal::Certain(error.clone())) {
+            Some(OutputRefusal::Certain(_)) => {
+                Err(error.context(format!("the dead letter of {}", record.id())))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn count_failure(&mut self, record: &ConsumedRecord<'_>) -> u32 {
@@ -199,7 +307,11 @@ impl<H: Handler> Runner<H> {
 }
 
 /// It gets a new timestamp, or the topic's retention could delete an old record on arrival.
-fn dead_letter<'a>(topic: &'a str, record: &ConsumedRecord<'a>, cause: &BoxError) -> Record<'a> {
+fn dead_letter<'a>(
+    topic: &'a str,
+    record: &ConsumedRecord<'a>,
+    cause: &dyn fmt::Display,
+) -> Record<'a> {
     let message: String = cause.to_string().chars().take(ERROR_HEADER_BYTES / 4).collect();
     Record { timestamp: None, ..record.forward(topic) }
         .header("klamm.source", record.id())

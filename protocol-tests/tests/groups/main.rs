@@ -47,4 +47,5 @@ mod other_clients;
 mod revoking;
 mod scene;
 mod static_members;
+mod stored_offsets;
 mod subscriptions;

@@ -108,6 +108,44 @@ fn a_slow_reader_of_a_thousand_partitions_stays_within_its_buffer() {
     });
 }
 
+#[test]
+fn the_last_records_of_large_batches_do_not_keep_those_batches_alive() {
+    const WIDTH: i32 = 200;
+    alone(async |kafka| {
+        let client = kafka.client().await;
+        for compression in [Compression::Lz4, Compression::None] {
+            let (topic, value) = (kafka.topic(WIDTH).await, vec![b'x'; 100_000]);
+            let producer = client.producer().compression(compression).batch_bytes(1_000_000);
+            let producer = producer.linger(Duration::from_secs(60)).build().unwrap();
+            for partition in 0..WIDTH {
+                for value in [&value[..]; 5].into_iter().chain([&b"last"[..]]) {
+                    let record = Record::to(&topic).partition(partition).value(value);
+                    producer.enqueue(record).await.unwrap();
+                }
+                producer.flush().await.unwrap();
+            }
+            producer.close().await.unwrap();
+
+            let peak = peak_growth(async {
+                let consumer = kafka.client().await.consumer().buffer_bytes(8 * MIB);
+                let consumer = consumer.start_at(Offset::BeforeEnd(1)).stop_at(Offset::End);
+                let (mut consumer, mut kept) =
+                    (consumer.subscribe([&topic]).await.unwrap(), vec![]);
+                while let Some(records) = consumer.next().await.unwrap() {
+                    kept.extend(records.iter().map(|record| record.into_owned()));
+                }
+                assert_eq!(kept.len(), WIDTH as usize);
+            });
+            let peak = peak.await;
+            println!(
+                "tails of 100 MB, {compression}: the heap grew by {:.1} MiB",
+                peak as f64 / MIB as f64
+            );
+            assert!(peak <= 10 * MIB, "{peak} bytes with {compression}");
+        }
+    });
+}
+
 const RECORDS: usize = 100_000;
 
 #[track_caller]

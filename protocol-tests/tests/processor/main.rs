@@ -2,6 +2,7 @@
 
 mod database;
 mod handler;
+mod hardship;
 mod pipeline;
 mod processes;
 mod rebalance;

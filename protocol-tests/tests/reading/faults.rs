@@ -19,6 +19,8 @@ on_kafka!(
     a_batch_that_cannot_be_decompressed_is_passed_only_by_a_seek,
     a_lasting_outage_is_reported_and_reading_goes_on_after_it,
     a_refusal_is_reported_and_skips_nothing,
+    a_passing_failure_of_the_broker_is_retried_unseen,
+    an_empty_reply_below_the_end_is_not_the_end,
 );
 
 /// With this a fetch is never abandoned, so its late reply reaches the consumer.
@@ -180,4 +182,25 @@ async fn a_refusal_is_reported_and_skips_nothing(kafka: &Kafka) {
     tokio::time::sleep(MOMENT).await;
     assert_eq!(failure(&mut consumer).await.kind(), ErrorKind::Authorization);
     assert_eq!(values(&mut consumer, 2).await, ["0", "1"]);
+}
+
+async fn a_passing_failure_of_the_broker_is_retried_unseen(kafka: &Kafka) {
+    let ((proxy, client), topic) = (proxied(kafka).await, filled(kafka, 1, 2).await);
+    let codes = [
+        ErrorCode::UNKNOWN_SERVER_ERROR,
+        ErrorCode::KAFKA_STORAGE_ERROR,
+        ErrorCode::OFFSET_NOT_AVAILABLE,
+        ErrorCode::UNKNOWN_LEADER_EPOCH,
+    ];
+    let refusals = codes.map(|code| proxy.on("Fetch").refuse(code));
+    assert_eq!(read_to_end(client.consumer(), &topic).await, [0, 1]);
+    assert!(refusals.iter().all(|refusal| refusal.fired() == 1));
+}
+
+/// A broker answers so while a read from tiered storage is slow, and when a quota is used up.
+async fn an_empty_reply_below_the_end_is_not_the_end(kafka: &Kafka) {
+    let ((proxy, client), topic) = (proxied(kafka).await, filled(kafka, 1, 2).await);
+    let emptied = proxy.on("Fetch").times(3).rewrite_reply(|body| edit_batches(body, Vec::clear));
+    assert_eq!(read_to_end(client.consumer(), &topic).await, [0, 1]);
+    assert_eq!(emptied.fired(), 3);
 }

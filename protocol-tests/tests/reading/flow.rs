@@ -12,6 +12,7 @@ on_kafka!(
     nothing_is_fetched_twice,
     partitions_and_topics_take_turns,
     nothing_waits_out_a_long_poll,
+    seeks_and_rewinds_keep_their_connections,
     a_busy_partition_is_not_slowed_by_an_idle_one,
     a_full_buffer_sends_no_fetches,
     a_paused_partition_does_not_starve_the_others,
@@ -108,6 +109,25 @@ async fn nothing_waits_out_a_long_poll(kafka: &Kafka) {
     consumer.resume((&topic, 0));
     tokio::time::sleep(MOMENT).await;
     assert_eq!(values(&mut consumer, 2).await, ["4", "5"]);
+}
+
+async fn seeks_and_rewinds_keep_their_connections(kafka: &Kafka) {
+    let ((proxy, client), topic) = (proxied(kafka).await, filled(kafka, 1, 3).await);
+    let mut consumer = client.consumer().fetch_max_wait(HOUR).subscribe([&topic]).await.unwrap();
+    let mut records = next(&mut consumer).await;
+    let connections = proxy.connections();
+    for round in 0..10 {
+        fetching_from(&proxy, 3).await;
+        proxy.clear();
+        if round % 2 == 0 {
+            consumer.seek((&topic, 0), Offset::At(0)).unwrap();
+        } else {
+            records.nack(0, Duration::ZERO).unwrap();
+        }
+        records = next(&mut consumer).await;
+        assert_eq!(offsets(&records), [0, 1, 2]);
+    }
+    assert_eq!(proxy.connections(), connections);
 }
 
 async fn a_busy_partition_is_not_slowed_by_an_idle_one(kafka: &Kafka) {

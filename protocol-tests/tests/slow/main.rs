@@ -1,4 +1,5 @@
 //! What takes minutes, as it waits out a broker's own timers.
 
+mod offset_expiry;
 mod producing;
 mod rolling_restart;

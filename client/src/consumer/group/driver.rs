@@ -1,46 +1,46 @@
-//! A membership machine's I/O: its requests, its handovers and the metadata that it watches.
+//! The I/O of a member: its requests to the coordinator, its rebalances, and the metadata that it
+//! watches.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use super::handover;
-use super::listener::Listener;
+use super::listener::SharedListener;
 use super::membership::{
     CoordinatorClient, GroupReply, Intent, Membership, MetadataSnapshot, Subscription,
 };
-use crate::cluster::{MetadataWatch, Trouble};
-use crate::consumer::ConsumerHandle;
-use crate::consumer::progress::Stage;
-use crate::consumer::shared::Shared;
+use super::rebalance;
+use crate::cluster::{FailureStreak, Interest};
+use crate::consumer::handle::ConsumerHandle;
+use crate::consumer::partition::Stage;
+use crate::consumer::state::ConsumerState;
 use crate::error::{Error, ErrorKind, Recovery, Result};
 use crate::task::{Underway, earliest};
 
-enum Event {
+enum MemberEvent {
     Reply { sent: Instant, reply: GroupReply },
-    Metadata(Result<MetadataSnapshot>),
-    HandedOver(Result<()>),
+    StepDone(Result<()>),
 }
 
-pub(super) struct Driver {
+pub(super) struct MemberDriver {
     machine: Membership,
     consumer: ConsumerHandle,
-    listener: Option<Listener>,
+    listener: Option<SharedListener>,
     coordinator: Arc<CoordinatorClient>,
-    metadata: MetadataWatch,
-    underway: Underway<Event>,
-    trouble: Trouble,
+    interest: Interest,
+    underway: Underway<MemberEvent>,
+    failures: FailureStreak,
 }
 
-impl Driver {
+impl MemberDriver {
     pub(super) fn new(
         consumer: ConsumerHandle,
         subscription: Subscription,
         existing_topics: BTreeSet<Arc<str>>,
-        listener: Option<Listener>,
+        listener: Option<SharedListener>,
     ) -> Self {
-        let Shared { cluster, config, .. } = &*consumer.shared;
+        let ConsumerState { cluster, config, .. } = &*consumer.state;
         let (now, backoff) = (Instant::now(), cluster.config().backoff);
         Self {
             machine: Membership::new(
@@ -52,11 +52,11 @@ impl Driver {
                 existing_topics,
             ),
             coordinator: CoordinatorClient::new(cluster, config),
-            metadata: MetadataWatch::new(now, cluster.config()),
+            interest: cluster.interest(),
             consumer,
             listener,
             underway: Underway::default(),
-            trouble: Trouble::default(),
+            failures: FailureStreak::default(),
         }
     }
 
@@ -65,37 +65,38 @@ impl Driver {
         let silence_ends = self.choose_intent(now);
         while let Some(request) = self.machine.poll_request(now) {
             let reply = self.coordinator.clone().send(request);
-            self.underway.start(async move { Event::Reply { sent: now, reply: reply.await } });
+            self.underway
+                .start(async move { MemberEvent::Reply { sent: now, reply: reply.await } });
         }
         self.publish(on_loss);
-        if let Some(handover) = self.machine.poll_step() {
-            let rest = handover::start(self.consumer.clone(), self.listener.clone(), handover);
-            self.underway.start(async move { Event::HandedOver(rest.await) });
+        if let Some(step) = self.machine.poll_step() {
+            let rest = rebalance::start(self.consumer.clone(), self.listener.clone(), step);
+            self.underway.start(async move { MemberEvent::StepDone(rest.await) });
         }
-        self.watch_metadata(now);
-        earliest([self.machine.wake_at(now), self.metadata.wake_at(), silence_ends])
+        self.watch_metadata();
+        earliest([self.machine.wake_at(now), silence_ends])
     }
 
     /// Shows the rest of the consumer how the membership stands.
     fn publish(&mut self, on_loss: impl FnOnce()) {
-        let (shared, is_settled) = (&self.consumer.shared, self.machine.is_stable());
+        let (state, is_stable) = (&self.consumer.state, self.machine.is_stable());
         // This comes first, or a reader that found no leases could take that for its end.
-        if !std::mem::replace(&mut shared.state().settled, is_settled) && is_settled {
-            shared.signals.changed.notify_waiters();
+        if !std::mem::replace(&mut state.status().is_stable, is_stable) && is_stable {
+            state.signals.changed.notify_waiters();
         }
         // Leases end before the identity changes, so no commit pairs an old lease with a new generation.
         if self.machine.poll_loss() {
-            shared.advance(&shared.leases(), Stage::Gone);
+            state.advance(&state.leases(), Stage::Released);
             on_loss();
         }
-        shared.state().member = self.machine.identity().cloned();
+        state.status().member = self.machine.identity().cloned();
     }
 
     /// Says when the application's silence would make the member leave.
     fn choose_intent(&mut self, now: Instant) -> Option<Instant> {
-        let config = &self.consumer.shared.config;
-        let state = self.consumer.shared.state();
-        if state.ended.is_some() {
+        let config = &self.consumer.state.config;
+        let status = self.consumer.state.status();
+        if status.ended.is_some() {
             let leaves = config.leave_on_close.unwrap_or(config.instance_id.is_none());
             self.machine.handle_intent(if leaves {
                 Intent::Leave
@@ -104,7 +105,7 @@ impl Driver {
             });
             return None;
         }
-        let silence_ends = state.last_asked + config.max_poll_interval;
+        let silence_ends = status.last_poll + config.max_poll_interval;
         if now < silence_ends {
             self.machine.handle_intent(Intent::Stay);
             return Some(silence_ends);
@@ -116,49 +117,45 @@ impl Driver {
         None
     }
 
-    fn watch_metadata(&mut self, now: Instant) {
-        if self.machine.lacks_metadata() {
-            self.metadata.doubt();
+    fn watch_metadata(&mut self) {
+        match self.machine.watched_topics() {
+            Some(names) => self.interest.set_topics(names),
+            None => self.interest.add_all(),
         }
-        if self.metadata.poll_refresh(now) {
-            let names = self.machine.watched_topics();
-            let cluster = self.consumer.shared.cluster.clone();
-            self.underway.start(async move {
-                let topics = cluster.refresh(names.as_deref(), false).await;
-                Event::Metadata(
-                    topics.map(|topics| MetadataSnapshot { topics, is_complete: names.is_none() }),
-                )
-            });
+        if self.machine.lacks_metadata() {
+            self.interest.doubt();
         }
     }
 
     pub(super) async fn next_event(&mut self) {
-        let (event, now) = (self.underway.next().await, Instant::now());
+        let event = tokio::select! {
+            event = self.underway.next() => event,
+            () = self.interest.changed() => {
+                return self.machine.handle_metadata(&MetadataSnapshot(self.interest.topics()));
+            }
+        };
+        let now = Instant::now();
         match event {
-            Event::Reply { sent, reply } => match self.machine.handle_reply(now, sent, reply) {
-                Ok(()) => self.trouble.clear(),
-                Err(error) if error.is_transient() => self.note_trouble(now, error),
+            MemberEvent::Reply { sent, reply } => match self.machine.handle_reply(now, sent, reply)
+            {
+                Ok(()) => self.failures.clear(),
+                Err(error) if error.is_transient() => self.note_failure(now, error),
                 Err(error) => self.fail(error),
             },
-            Event::Metadata(snapshot) => {
-                self.metadata.handle_reply(now);
-                let Ok(snapshot) = snapshot else { return self.metadata.doubt() };
-                self.machine.handle_metadata(&snapshot);
-            }
-            Event::HandedOver(result) => {
+            MemberEvent::StepDone(result) => {
                 self.machine.handle_step_done();
                 result.unwrap_or_else(|error| self.fail(error));
             }
         }
     }
 
-    fn note_trouble(&mut self, now: Instant, error: Error) {
-        let shared = &self.consumer.shared;
-        shared.cluster.note_retry(&error);
+    fn note_failure(&mut self, now: Instant, error: Error) {
+        let state = &self.consumer.state;
+        state.cluster.note_retry(&error);
         if let Some(error) =
-            self.trouble.note(now, shared.cluster.config().operation_timeout, error)
+            self.failures.note(now, state.cluster.config().operation_timeout, error)
         {
-            shared.notify(self.blame(error));
+            state.notify(self.blame(error));
         }
     }
 
@@ -169,8 +166,8 @@ impl Driver {
         let error = self.blame(error);
         tracing::error!(%error, "the consumer has stopped");
         // An application that asks for no more records must still learn that nothing was committed.
-        self.consumer.shared.keep_unreported(error.clone().with_recovery(Recovery::Rebuild));
-        self.consumer.shared.end(error);
+        self.consumer.state.keep_unreported(error.clone().with_recovery(Recovery::Rebuild));
+        self.consumer.state.end(error);
         self.machine.handle_loss();
     }
 
@@ -178,12 +175,12 @@ impl Driver {
         error
             .context(format!(
                 "group {}",
-                self.consumer.shared.config.group.as_deref().unwrap_or_default()
+                self.consumer.state.config.group.as_deref().unwrap_or_default()
             ))
             .with_maybe_written(false)
     }
 
-    pub(super) fn hasten_heartbeat(&mut self) {
+    pub(super) fn handle_stale_commit(&mut self) {
         self.machine.handle_stale_commit(Instant::now());
     }
 

@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::membership::RebalanceStep;
-use crate::consumer::ConsumerHandle;
+use crate::consumer::handle::ConsumerHandle;
 use crate::error::BoxError;
 use crate::record::TopicPartition;
 use crate::task::BoxFuture;
@@ -16,6 +16,7 @@ use crate::task::BoxFuture;
 ///
 /// The methods run one at a time in a task of their own, while heartbeats go on. They may commit,
 /// seek and pause through the handle, and wait for the result. A panic counts as an error.
+#[doc(alias = "ConsumerRebalanceListener", alias = "ConsumerContext")]
 pub trait RebalanceListener: Send + 'static {
     /// Runs before the first record of these partitions is handed out, so it can seek.
     ///
@@ -54,21 +55,21 @@ pub trait RebalanceListener: Send + 'static {
     }
 }
 
-trait Erased: Send {
+trait ErasedListener: Send {
     fn call<'a>(
         &'a mut self,
         consumer: &'a ConsumerHandle,
-        handover: &'a RebalanceStep,
+        step: &'a RebalanceStep,
     ) -> BoxFuture<'a, Result<(), BoxError>>;
 }
 
-impl<L: RebalanceListener> Erased for L {
+impl<L: RebalanceListener> ErasedListener for L {
     fn call<'a>(
         &'a mut self,
         consumer: &'a ConsumerHandle,
-        handover: &'a RebalanceStep,
+        step: &'a RebalanceStep,
     ) -> BoxFuture<'a, Result<(), BoxError>> {
-        match handover {
+        match step {
             RebalanceStep::Assign(partitions) => Box::pin(self.assigned(consumer, partitions)),
             RebalanceStep::Revoke(partitions) => Box::pin(self.revoked(consumer, partitions)),
             RebalanceStep::Lose(partitions) => Box::pin(self.lost(consumer, partitions)),
@@ -77,9 +78,9 @@ impl<L: RebalanceListener> Erased for L {
 }
 
 #[derive(Clone)]
-pub(in crate::consumer) struct Listener(Arc<Mutex<dyn Erased>>);
+pub(in crate::consumer) struct SharedListener(Arc<Mutex<dyn ErasedListener>>);
 
-impl Listener {
+impl SharedListener {
     pub(in crate::consumer) fn new(listener: impl RebalanceListener) -> Self {
         Self(Arc::new(Mutex::new(listener)))
     }
@@ -88,10 +89,10 @@ impl Listener {
     pub(super) async fn call(
         &self,
         consumer: &ConsumerHandle,
-        handover: &RebalanceStep,
+        step: &RebalanceStep,
     ) -> Result<(), BoxError> {
-        let (listener, consumer, handover) = (self.0.clone(), consumer.clone(), handover.clone());
-        let call = async move { listener.lock().await.call(&consumer, &handover).await };
+        let (listener, consumer, step) = (self.0.clone(), consumer.clone(), step.clone());
+        let call = async move { listener.lock().await.call(&consumer, &step).await };
         let mut task = JoinSet::new();
         task.spawn(call.in_current_span());
         task.join_next().await.transpose()?.unwrap_or(Ok(()))

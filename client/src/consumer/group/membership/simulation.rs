@@ -98,7 +98,7 @@ impl<C: CoordinatorModel> World<C> {
             partitions: Vec::new(),
         };
         let topics = [(topic.name.clone(), Ok(Arc::new(topic)))].into();
-        let metadata = MetadataSnapshot { topics, is_complete: false };
+        let metadata = MetadataSnapshot(topics);
         let node = |_| {
             let (id, topics) = (fastrand::u128(..), Subscription::Topics(vec![TOPIC.into()]));
             let mut machine =

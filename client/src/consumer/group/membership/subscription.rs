@@ -52,24 +52,20 @@ impl Subscription {
     }
 }
 
-/// One answer about topics.
-pub(in crate::consumer) struct MetadataSnapshot {
-    pub(in crate::consumer) topics: Topics,
-    /// Whether all topics were asked for, so that one left out does not exist.
-    pub(in crate::consumer) is_complete: bool,
-}
+/// What the cluster has said of the watched topics.
+pub(in crate::consumer) struct MetadataSnapshot(pub(in crate::consumer) Topics);
 
 impl MetadataSnapshot {
     pub(super) fn existing(&self) -> impl Iterator<Item = &Arc<TopicMetadata>> {
-        self.topics.values().flatten()
+        self.0.values().flatten()
     }
 
     /// Zero for a topic that does not exist, and `None` if the answer does not say.
     pub(super) fn partition_count(&self, name: &str) -> Option<usize> {
-        match self.topics.get(name) {
+        match self.0.get(name) {
             Some(Ok(topic)) => Some(topic.partitions.len()),
             Some(Err(error)) => (error.kind() == ErrorKind::UnknownTopic).then_some(0),
-            None => self.is_complete.then_some(0),
+            None => None,
         }
     }
 }

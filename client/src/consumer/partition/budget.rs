@@ -1,6 +1,6 @@
-//! Counting the memory that prefetched bytes hold.
+//! Counting the memory that fetched batches hold.
 //!
-//! Fetches start while at most half of the buffer is held. The replies on their way add up to a
+//! Fetches start while at most half of `buffer_bytes` is held. The replies on their way add up to a
 //! quarter, and the last quarter is for copying what is left of replies that are mostly read.
 
 use std::sync::Arc;
@@ -10,29 +10,28 @@ use tokio::sync::Notify;
 
 use crate::metrics::Meters;
 
-pub(super) struct Budget {
+pub(crate) struct Budget {
     limit: usize,
     held: AtomicUsize,
     meters: Arc<Meters>,
     /// Wakes the fetcher, for freed memory and for any other change that lets it fetch.
-    pub(super) fetcher: Notify,
+    pub(crate) fetcher: Notify,
 }
 
 impl Budget {
-    pub(super) fn new(limit: usize, meters: Arc<Meters>) -> Arc<Self> {
+    pub(crate) fn new(limit: usize, meters: Arc<Meters>) -> Arc<Self> {
         Arc::new(Self { limit, held: AtomicUsize::new(0), meters, fetcher: Notify::new() })
     }
 
-    pub(super) fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.held.load(SeqCst) > self.limit / 2
     }
 
-    /// An equal part of a quarter of the buffer.
-    pub(super) fn share(&self, among: usize) -> usize {
-        (self.limit / 4 / among.max(1)).max(1)
+    pub(crate) fn quarter(&self) -> usize {
+        (self.limit / 4).max(1)
     }
 
-    pub(super) fn charge(self: &Arc<Self>, bytes: usize) -> Arc<Charge> {
+    pub(crate) fn charge(self: &Arc<Self>, bytes: usize) -> Arc<Charge> {
         self.held.fetch_add(bytes, SeqCst);
         self.meters.consumer_buffer_bytes.add(bytes);
         Arc::new(Charge { bytes, budget: self.clone() })
@@ -40,7 +39,7 @@ impl Budget {
 }
 
 /// One allocation. All partitions of a reply share it, so it counts in full until the last lets go.
-pub(super) struct Charge {
+pub(crate) struct Charge {
     bytes: usize,
     pub(super) budget: Arc<Budget>,
 }

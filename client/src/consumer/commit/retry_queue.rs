@@ -1,4 +1,4 @@
-//! The order of commits.
+//! The order of commits, and their retries.
 //!
 //! A coordinator stores whichever commit reaches it last, so one that is retried behind a newer one
 //! would move the group back. Here commits go one at a time, in the order in which they were asked
@@ -20,32 +20,32 @@ pub(super) trait Mergeable: Sized {
     fn absorb(&mut self, later: Self) -> Option<Self>;
 }
 
-struct Entry<C> {
+struct QueuedCommit<C> {
     commit: C,
     deadline: Instant,
     /// Some attempt may have been stored, whatever the later ones are told.
     in_doubt: bool,
 }
 
-impl<C> Entry<C> {
+impl<C> QueuedCommit<C> {
     fn end(self, result: Result<()>) -> (C, Result<()>) {
         (self.commit, result.map_err(|error| error.with_maybe_written(self.in_doubt)))
     }
 }
 
-pub(super) struct Commits<C> {
+pub(super) struct RetryQueue<C> {
     limit: Duration,
     backoff: Backoff,
-    queue: VecDeque<Entry<C>>,
+    queue: VecDeque<QueuedCommit<C>>,
     /// Nothing more is sent until the reply comes, even if its commit has been given up on.
     awaits_reply: bool,
-    sent: Option<Entry<C>>,
+    sent: Option<QueuedCommit<C>>,
     pacer: Pacer,
     last_error: Option<Error>,
     finished: VecDeque<(C, Result<()>)>,
 }
 
-impl<C: Mergeable> Commits<C> {
+impl<C: Mergeable> RetryQueue<C> {
     pub(super) fn new(limit: Duration, backoff: Backoff) -> Self {
         Self {
             limit,
@@ -59,7 +59,7 @@ impl<C: Mergeable> Commits<C> {
         }
     }
 
-    pub(super) fn push(&mut self, now: Instant, commit: C) {
+    pub(super) fn handle_commit(&mut self, now: Instant, commit: C) {
         let deadline = now + self.limit;
         // Commits that merge share the earlier deadline, which must cost the later one little.
         let recent =
@@ -68,7 +68,11 @@ impl<C: Mergeable> Commits<C> {
             Some(last) => last.commit.absorb(commit),
             None => Some(commit),
         };
-        self.queue.extend(unmerged.map(|commit| Entry { commit, deadline, in_doubt: false }));
+        self.queue.extend(unmerged.map(|commit| QueuedCommit {
+            commit,
+            deadline,
+            in_doubt: false,
+        }));
     }
 
     /// The commit to send now. [`handle_reply`](Self::handle_reply) must follow.
@@ -107,9 +111,10 @@ impl<C: Mergeable> Commits<C> {
         self.give_up(|_| true, reason);
     }
 
-    fn give_up(&mut self, is_due: impl Fn(&Entry<C>) -> bool, reason: &Error) {
+    fn give_up(&mut self, is_due: impl Fn(&QueuedCommit<C>) -> bool, reason: &Error) {
         if let Some(entry) = self.sent.take_if(|entry| is_due(entry)) {
-            self.finished.push_back(Entry { in_doubt: true, ..entry }.end(Err(reason.clone())));
+            self.finished
+                .push_back(QueuedCommit { in_doubt: true, ..entry }.end(Err(reason.clone())));
         }
         let due = self.queue.iter().take_while(|entry| is_due(entry)).count();
         self.finished.extend(self.queue.drain(..due).map(|entry| entry.end(Err(reason.clone()))));
@@ -119,7 +124,7 @@ impl<C: Mergeable> Commits<C> {
         self.finished.pop_front()
     }
 
-    fn oldest(&self) -> Option<&Entry<C>> {
+    fn oldest(&self) -> Option<&QueuedCommit<C>> {
         self.sent.as_ref().or(self.queue.front())
     }
 
@@ -153,9 +158,9 @@ mod tests {
     #[test]
     fn a_commit_does_not_inherit_a_deadline_that_is_nearly_up() {
         let (start, limit) = (Instant::now(), Duration::from_secs(60));
-        let mut commits = Commits::new(limit, Backoff::default());
-        commits.push(start, Merging);
-        commits.push(start + limit / 2, Merging);
+        let mut commits = RetryQueue::new(limit, Backoff::default());
+        commits.handle_commit(start, Merging);
+        commits.handle_commit(start + limit / 2, Merging);
         assert!(commits.poll_send(start + limit).is_some());
         assert!(commits.poll_finished().unwrap().1.is_err());
     }
@@ -163,9 +168,9 @@ mod tests {
     #[test]
     fn only_a_commit_that_once_went_unanswered_is_maybe_written() {
         let (start, second) = (Instant::now(), Duration::from_secs(1));
-        let mut commits = Commits::new(10 * second, Backoff::default());
-        commits.push(start, 1);
-        commits.push(start, 2);
+        let mut commits = RetryQueue::new(10 * second, Backoff::default());
+        commits.handle_commit(start, 1);
+        commits.handle_commit(start, 2);
         for (now, maybe_written) in [(start, true), (start + 5 * second, false)] {
             assert_eq!(commits.poll_send(now), Some(&1));
             let error = Error::timeout("failed").with_maybe_written(maybe_written);
@@ -182,14 +187,14 @@ mod tests {
         let mut timed_out = 0;
         for seed in 0..200 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let mut commits = Commits::new(Duration::from_secs(2), Backoff::default());
+            let mut commits = RetryQueue::new(Duration::from_secs(2), Backoff::default());
             let (mut now, mut asked, mut stored, mut sent, mut outcomes) =
                 (Instant::now(), 0, 0, None, 0);
             while asked < 30 || !commits.is_idle() {
                 now += Duration::from_millis(random.u64(..300));
                 if asked < 30 && random.bool() {
                     asked += 1;
-                    commits.push(now, asked);
+                    commits.handle_commit(now, asked);
                 }
                 if let Some(offset) = sent.take_if(|_| random.bool()) {
                     assert!(offset >= stored, "seed {seed}");

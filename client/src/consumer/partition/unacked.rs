@@ -5,7 +5,7 @@ use std::ops::Range;
 
 /// Counts a partition's rewinds. A record that comes again does so in a later round, so that an
 /// acknowledgment of its first coming cannot pass for one of its second.
-pub(super) type Round = u64;
+pub(crate) type Round = u64;
 
 /// Ranges of offsets, by their starts.
 #[derive(Debug, Default)]

@@ -10,7 +10,7 @@ use crate::wire::Marker;
 
 /// What the filter needs to know of a batch.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Content {
+pub(super) enum BatchKind {
     Plain,
     Transactional {
         producer_id: i64,
@@ -24,29 +24,29 @@ pub(super) enum Content {
 
 /// The filter for one partition in one reply. With no aborted transactions it is `read_uncommitted`.
 #[derive(Debug, Default)]
-pub(super) struct Filter {
+pub(crate) struct AbortFilter {
     /// First offsets and producer ids, the lowest offset last.
     upcoming: Vec<(i64, i64)>,
     aborting: HashSet<i64>,
 }
 
-impl Filter {
-    pub(super) fn new(mut aborted: Vec<(i64, i64)>) -> Self {
+impl AbortFilter {
+    pub(crate) fn new(mut aborted: Vec<(i64, i64)>) -> Self {
         // Brokers list them in the order of their ends.
         aborted.sort_unstable_by(|a, b| b.cmp(a));
         Self { upcoming: aborted, aborting: HashSet::new() }
     }
 
     /// Batches must come in order. Asking about the same one again gives the same answer.
-    pub(super) fn admits(&mut self, last_offset: i64, content: Content) -> bool {
+    pub(super) fn admits(&mut self, last_offset: i64, kind: BatchKind) -> bool {
         while let Some((_, producer_id)) = self.upcoming.pop_if(|(first, _)| *first <= last_offset)
         {
             self.aborting.insert(producer_id);
         }
-        match content {
-            Content::Plain => true,
-            Content::Transactional { producer_id } => !self.aborting.contains(&producer_id),
-            Content::Control { producer_id, marker } => {
+        match kind {
+            BatchKind::Plain => true,
+            BatchKind::Transactional { producer_id } => !self.aborting.contains(&producer_id),
+            BatchKind::Control { producer_id, marker } => {
                 if marker == Some(Marker::Abort) {
                     self.aborting.remove(&producer_id);
                 }
@@ -62,7 +62,7 @@ mod tests {
 
     /// A log of one-offset batches, the offsets that count, and the aborted transactions as first
     /// offset, producer id and marker offset.
-    fn random_log(random: &mut fastrand::Rng) -> (Vec<Content>, Vec<i64>, Vec<[i64; 3]>) {
+    fn random_log(random: &mut fastrand::Rng) -> (Vec<BatchKind>, Vec<i64>, Vec<[i64; 3]>) {
         let (mut log, mut visible, mut aborted) = (Vec::new(), Vec::new(), Vec::new());
         let mut open: [Vec<i64>; 3] = Default::default();
         while log.len() < 60 || open.iter().any(|offsets| !offsets.is_empty()) {
@@ -71,21 +71,21 @@ mod tests {
             log.push(match random.u8(if offset < 60 { 0..6 } else { 4..6 }) {
                 0 => {
                     visible.push(offset);
-                    Content::Plain
+                    BatchKind::Plain
                 }
                 1..4 => {
                     open[producer].push(offset);
-                    Content::Transactional { producer_id }
+                    BatchKind::Transactional { producer_id }
                 }
                 4 => {
                     visible.append(&mut open[producer]);
-                    Content::Control { producer_id, marker: Some(Marker::Commit) }
+                    BatchKind::Control { producer_id, marker: Some(Marker::Commit) }
                 }
                 _ => {
                     aborted.extend(
                         open[producer].drain(..).next().map(|first| [first, producer_id, offset]),
                     );
-                    Content::Control { producer_id, marker: Some(Marker::Abort) }
+                    BatchKind::Control { producer_id, marker: Some(Marker::Abort) }
                 }
             });
         }
@@ -101,7 +101,8 @@ mod tests {
             let start = random.i64(0..log.len() as i64);
             random.shuffle(&mut aborted);
             let overlapping = aborted.iter().filter(|[_, _, marker]| *marker >= start);
-            let mut filter = Filter::new(overlapping.map(|[first, id, _]| (*first, *id)).collect());
+            let mut filter =
+                AbortFilter::new(overlapping.map(|[first, id, _]| (*first, *id)).collect());
 
             let offsets = start..log.len() as i64;
             let passed: Vec<_> =

@@ -1,0 +1,351 @@
+//! Choosing the next Fetch to each broker: its partitions, its size, and how long it may wait.
+//!
+//! A broker has one main fetch at a time, which is a long poll when its partitions are idle. A broker
+//! answers a connection in order, and nothing can recall a request. So a partition that the long poll
+//! lacks, as after a seek, is served by short catch-up fetches on another connection until that ends.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::session::{FetchSession, PartitionFetch, SessionDelta};
+use crate::config::{Address, ConsumerConfig};
+use crate::consumer::partition::{BufferVersion, Need};
+use crate::record::TopicPartition;
+use crate::task::earliest;
+
+/// A wait that holds no partition up for long.
+const SHORT_WAIT: Duration = Duration::from_millis(50);
+
+/// An assigned partition that has a broker to read from.
+pub(super) struct FetchCandidate<'a> {
+    pub(super) name: &'a TopicPartition,
+    pub(super) broker: &'a Address,
+    pub(super) need: Need,
+    /// The end of a delay or a back-off.
+    pub(super) held_until: Option<Instant>,
+    pub(super) asked: AskedPartition,
+    pub(super) avoids_followers: bool,
+    /// The broker is known to have records for it, so a reply will come at once.
+    pub(super) has_backlog: bool,
+    /// It has nothing to hand out.
+    pub(super) is_empty: bool,
+    pub(super) last_served: Option<Instant>,
+}
+
+/// What a fetch asks of one partition. An answer counts only if this still holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct AskedPartition {
+    pub(super) fetch: PartitionFetch,
+    pub(super) version: BufferVersion,
+    pub(super) of_follower: bool,
+}
+
+pub(super) type AskedPartitions = HashMap<TopicPartition, AskedPartition>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum FetchKind {
+    Main,
+    CatchUp,
+}
+
+pub(super) struct PlannedFetch {
+    pub(super) broker: Address,
+    pub(super) kind: FetchKind,
+    pub(super) session: SessionDelta,
+    /// Some topic's id is unknown, so all go by name.
+    pub(super) by_name: bool,
+    pub(super) wait: Duration,
+    pub(super) max_bytes: usize,
+    pub(super) partition_bytes: usize,
+    pub(super) names_rack: bool,
+}
+
+#[derive(Default)]
+pub(super) struct FetchPlan {
+    pub(super) fetches: Vec<PlannedFetch>,
+    /// The budget is spent, and some partition has run dry all the same.
+    pub(super) needs_room: bool,
+    /// When to plan again if nothing happens.
+    pub(super) wake_at: Option<Instant>,
+}
+
+/// What the partitions of one broker want.
+#[derive(Default)]
+struct BrokerDemand<'a> {
+    wanting: Vec<FetchCandidate<'a>>,
+    /// Some partition is left out for having enough, and will soon want more.
+    has_full_partition: bool,
+    /// When the first partition that is held back will want more.
+    grows_at: Option<Instant>,
+}
+
+impl BrokerDemand<'_> {
+    fn has_backlog(&self) -> bool {
+        self.wanting.iter().any(|it| it.has_backlog)
+    }
+
+    /// How long the broker may wait for records without holding up a partition that is left out.
+    fn patience(&self, now: Instant) -> Duration {
+        if self.has_full_partition {
+            return if self.has_backlog() { SHORT_WAIT } else { Duration::ZERO };
+        }
+        // The wire has whole milliseconds, and a reply that came early would only be asked for again.
+        self.grows_at.map_or(Duration::MAX, |time| time - now + Duration::from_millis(1))
+    }
+}
+
+#[derive(Default)]
+struct BrokerFetches {
+    session: FetchSession,
+    last_sent: Option<Instant>,
+    /// With the time until which the broker may keep it for want of records.
+    main: Option<(AskedPartitions, Instant)>,
+    catch_up: Option<AskedPartitions>,
+}
+
+impl BrokerFetches {
+    fn in_flight(&mut self) -> impl Iterator<Item = &mut AskedPartitions> {
+        self.main.iter_mut().map(|(asked, _)| asked).chain(&mut self.catch_up)
+    }
+
+    /// Which fetch goes next and when, unless a reply must come first. It leaves in the demand only
+    /// the partitions for that fetch.
+    fn next(&self, now: Instant, demand: &mut BrokerDemand<'_>) -> Option<(FetchKind, Instant)> {
+        let next = match (&self.main, self.last_sent) {
+            _ if self.catch_up.is_some() => return None,
+            (Some((_, parked_until)), _) if *parked_until <= now + SHORT_WAIT => return None,
+            (Some((asked, _)), _) => {
+                demand.wanting.retain(|it| asked.get(it.name) != Some(&it.asked));
+                (FetchKind::CatchUp, now)
+            }
+            // This only looks for news of idle partitions while a busy one is being read.
+            (None, Some(sent)) if demand.has_full_partition && !demand.has_backlog() => {
+                (FetchKind::Main, sent + SHORT_WAIT)
+            }
+            (None, _) => (FetchKind::Main, now),
+        };
+        (!demand.wanting.is_empty()).then_some(next)
+    }
+}
+
+pub(super) struct FetchPlanner {
+    max_wait: Duration,
+    max_bytes: usize,
+    partition_bytes: usize,
+    /// For the replies of all brokers together.
+    in_flight_bytes: usize,
+    brokers: HashMap<Address, BrokerFetches>,
+}
+
+impl FetchPlanner {
+    pub(super) fn new(config: &ConsumerConfig, in_flight_bytes: usize) -> Self {
+        Self {
+            max_wait: config.fetch_max_wait,
+            max_bytes: config.fetch_max_bytes,
+            // No one partition may take most of a small buffer.
+            partition_bytes: config.partition_fetch_bytes.min(in_flight_bytes.div_ceil(2)),
+            in_flight_bytes,
+            brokers: HashMap::new(),
+        }
+    }
+
+    /// Each fetch in the plan must be followed by [`handle_reply`](Self::handle_reply).
+    pub(super) fn poll_plan<'a>(
+        &mut self,
+        now: Instant,
+        candidates: impl Iterator<Item = FetchCandidate<'a>>,
+        is_budget_spent: bool,
+    ) -> FetchPlan {
+        let (mut plan, mut demands) = (FetchPlan::default(), HashMap::<_, BrokerDemand>::new());
+        for candidate in candidates {
+            let demand = demands.entry(candidate.broker).or_default();
+            demand.grows_at = earliest([demand.grows_at, candidate.held_until]);
+            plan.wake_at = earliest([plan.wake_at, candidate.held_until]);
+            demand.has_full_partition |= candidate.need == Need::RecordsSoon;
+            if candidate.need == Need::Records && candidate.held_until.is_none() {
+                plan.needs_room |= is_budget_spent && candidate.is_empty;
+                demand.wanting.push(candidate);
+            }
+        }
+        self.brokers
+            .retain(|address, it| demands.contains_key(address) || it.in_flight().count() > 0);
+        if is_budget_spent {
+            return plan;
+        }
+        let max_bytes = (self.in_flight_bytes / demands.len().max(1)).clamp(1, self.max_bytes);
+        for (address, mut demand) in demands {
+            let broker = self.brokers.entry(address.clone()).or_default();
+            let Some((kind, due)) = broker.next(now, &mut demand) else { continue };
+            if due > now {
+                plan.wake_at = earliest([plan.wake_at, Some(due)]);
+                continue;
+            }
+            // Those that have waited longest go first, as a full reply has nothing for the last ones.
+            demand.wanting.sort_by_key(|it| it.last_served);
+            let fetches = demand.wanting.iter().map(|it| (it.name.clone(), it.asked.fetch));
+            let asked = demand.wanting.iter().map(|it| (it.name.clone(), it.asked)).collect();
+            let mut wait = demand.patience(now).min(self.max_wait);
+            let session = match kind {
+                FetchKind::Main => {
+                    let parked_until = if demand.has_backlog() { now } else { now + wait };
+                    (broker.main, broker.last_sent) = (Some((asked, parked_until)), Some(now));
+                    broker.session.poll_delta(fetches.collect())
+                }
+                FetchKind::CatchUp => {
+                    (broker.catch_up, wait) = (Some(asked), SHORT_WAIT);
+                    SessionDelta::without_session(fetches.collect())
+                }
+            };
+            plan.fetches.push(PlannedFetch {
+                broker: address.clone(),
+                kind,
+                session,
+                by_name: demand.wanting.iter().any(|it| it.asked.fetch.topic_id == 0),
+                wait,
+                max_bytes,
+                partition_bytes: self.partition_bytes,
+                names_rack: !demand.wanting.iter().any(|it| it.avoids_followers),
+            });
+        }
+        plan
+    }
+
+    /// Ends a fetch, and gives what it asked. One that failed has no session id.
+    pub(super) fn handle_reply(
+        &mut self,
+        address: &Address,
+        kind: FetchKind,
+        session_id: Option<i32>,
+    ) -> AskedPartitions {
+        let Some(broker) = self.brokers.get_mut(address) else { return AskedPartitions::new() };
+        if kind == FetchKind::CatchUp {
+            return broker.catch_up.take().unwrap_or_default();
+        }
+        match session_id {
+            Some(id) => broker.session.handle_reply(id),
+            None => broker.session.restart(),
+        }
+        broker.main.take().map(|(asked, _)| asked).unwrap_or_default()
+    }
+
+    /// The broker will not repeat within its session what it said in an answer that was dropped.
+    pub(super) fn handle_late_answer(&mut self, address: &Address) {
+        self.brokers.get_mut(address).into_iter().for_each(|broker| broker.session.restart());
+    }
+
+    /// Disowns what was asked for the partitions that are not kept, which may come back as new ones.
+    pub(super) fn handle_assignment(&mut self, is_kept: impl Fn(&TopicPartition) -> bool) {
+        for broker in self.brokers.values_mut() {
+            broker.session.restart();
+            broker.in_flight().for_each(|asked| asked.retain(|name, _| is_kept(name)));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::consumer::partition::FetchPosition;
+
+    const IN_FLIGHT_BYTES: usize = 1 << 20;
+
+    struct Partition {
+        name: TopicPartition,
+        broker: Address,
+        need: Need,
+        version: BufferVersion,
+        has_backlog: bool,
+    }
+
+    impl Partition {
+        fn candidate(&self) -> FetchCandidate<'_> {
+            let from = FetchPosition::new(self.version as i64, 0);
+            let fetch = PartitionFetch { topic_id: 1, leader_epoch: 0, from };
+            FetchCandidate {
+                name: &self.name,
+                broker: &self.broker,
+                need: self.need,
+                held_until: None,
+                asked: AskedPartition { fetch, version: self.version, of_follower: false },
+                avoids_followers: false,
+                has_backlog: self.has_backlog,
+                is_empty: true,
+                last_served: None,
+            }
+        }
+    }
+
+    #[test]
+    fn no_partition_waits_out_a_long_poll_and_no_broker_is_asked_too_much() {
+        let mut catch_ups = 0;
+        for seed in 0..300 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let brokers = Address::parse_list("a:1,b:1").unwrap();
+            let mut partitions = Vec::from_iter((0..5).map(|index| Partition {
+                name: ("t", index).into(),
+                broker: brokers[index as usize % 2].clone(),
+                need: Need::Records,
+                version: 0,
+                has_backlog: false,
+            }));
+            let mut planner = FetchPlanner::new(&ConsumerConfig::default(), IN_FLIGHT_BYTES);
+            // Each fetch at a broker, with what it asks and the latest time of its reply.
+            let (mut now, mut at_brokers) = (Instant::now(), Vec::new());
+            for _ in 0..100 {
+                now += Duration::from_millis(random.u64(..40));
+                let changed = &mut partitions[random.usize(..5)];
+                match random.u8(..6) {
+                    0 => changed.version += 1,
+                    1 => changed.has_backlog = random.bool(),
+                    2 => changed.need = [Need::RecordsSoon, Need::Nothing][random.usize(..2)],
+                    3 => changed.broker = brokers[random.usize(..2)].clone(),
+                    _ => changed.need = Need::Records,
+                }
+                at_brokers.retain(|(fetch, _, due): &(PlannedFetch, AskedPartitions, Instant)| {
+                    *due > now
+                        || planner.handle_reply(&fetch.broker, fetch.kind, Some(0)).is_empty()
+                });
+
+                let is_spent = random.u8(..8) == 0;
+                let plan =
+                    planner.poll_plan(now, partitions.iter().map(Partition::candidate), is_spent);
+                assert!(!is_spent || plan.fetches.is_empty(), "seed {seed}");
+                let bytes: usize = plan.fetches.iter().map(|fetch| fetch.max_bytes).sum();
+                assert!(bytes <= IN_FLIGHT_BYTES, "seed {seed}");
+                for fetch in plan.fetches {
+                    let named = fetch.session.changed.iter();
+                    let named =
+                        Vec::from_iter(named.map(|it| &partitions[it.0.partition as usize]));
+                    let is_due =
+                        |it: &&Partition| it.need == Need::Records && it.broker == fetch.broker;
+                    assert!(!named.is_empty() && named.iter().all(is_due), "seed {seed}");
+                    let is_twin =
+                        |it: &PlannedFetch| it.broker == fetch.broker && it.kind == fetch.kind;
+                    assert!(!at_brokers.iter().any(|it| is_twin(&it.0)), "seed {seed}");
+                    catch_ups += usize::from(fetch.kind == FetchKind::CatchUp);
+                    let due = now
+                        + if named.iter().any(|it| it.has_backlog) {
+                            Duration::ZERO
+                        } else {
+                            fetch.wait
+                        };
+                    let asked = named.iter().map(|it| (it.name.clone(), it.candidate().asked));
+                    at_brokers.push((fetch, asked.collect(), due));
+                }
+
+                let soon = now + SHORT_WAIT;
+                for waiting in partitions.iter().filter(|it| it.need == Need::Records && !is_spent)
+                {
+                    let is_served = at_brokers.iter().any(|(fetch, asked, due)| {
+                        let is_asked = asked.get(&waiting.name) == Some(&waiting.candidate().asked);
+                        fetch.broker == waiting.broker && (is_asked || *due <= soon)
+                    });
+                    assert!(is_served || plan.wake_at.is_some_and(|at| at <= soon), "seed {seed}");
+                }
+            }
+        }
+        assert!(catch_ups > 0);
+    }
+}

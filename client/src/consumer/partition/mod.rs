@@ -1,0 +1,24 @@
+//! One assigned partition.
+//!
+//! Its `state` joins two machines: `offsets` for what has been handed out, acknowledged and committed,
+//! and `buffer` for what has been fetched ahead. A `lease` is the lock around that state.
+
+mod batches;
+mod budget;
+mod buffer;
+mod filter;
+mod lease;
+mod offsets;
+mod state;
+mod unacked;
+
+pub(super) use batches::{BatchReader, Span};
+pub(super) use budget::{Budget, Charge};
+pub(crate) use buffer::PollLimit;
+pub(super) use buffer::{BufferVersion, EndOffsets, Polled, SPAN_OVERHEAD, Undecoded};
+pub(super) use filter::AbortFilter;
+pub(super) use lease::{Lease, Loan, Signals};
+pub(crate) use offsets::RENEWAL_INTERVAL;
+pub(super) use offsets::{CommitBasis, FetchPosition, PartitionOffsets};
+pub(super) use state::{Need, PartitionState, Stage};
+pub(super) use unacked::Round;
