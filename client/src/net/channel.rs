@@ -64,7 +64,7 @@ impl Channel {
         let sent = Sent { api_key, version, correlation_id, flexible_reply };
         let head = call.head(correlation_id, &self.network.config.client_id);
         self.show(Direction::Request, sent, || {
-            hook::shown_request(&call, correlation_id, &self.network.config.client_id)
+            hook::shown_request(&call, &head, &self.network.config.limits)
         });
         for piece in std::iter::once(head).chain(call.body).filter(|piece| !piece.is_empty()) {
             self.network.meters.bytes_sent.add(piece.len());

@@ -3,15 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kafka_protocol::messages::{ApiKey, SaslAuthenticateRequest, SaslAuthenticateResponse};
-use kafka_protocol::protocol::Encodable;
 
-use crate::config::HIDDEN;
 use crate::error::Result;
-use crate::wire::call::{Call, Sent, decode_checked, reply_body};
-use crate::wire::{Frame, Limits, layout};
-
-const SASL_AUTHENTICATE: i16 = ApiKey::SaslAuthenticate as i16;
+use crate::wire::call::{Call, Sent};
+use crate::wire::{Frame, Limits};
 
 pub(crate) type FrameHook = Arc<dyn Fn(&FrameEvent<'_>) + Send + Sync>;
 
@@ -40,8 +35,8 @@ pub struct FrameEvent<'a> {
     pub version: i16,
     /// What pairs a reply with its request on this connection.
     pub correlation_id: i32,
-    /// The header and the body, without the length in front. In SaslAuthenticate, `[hidden]` stands
-    /// in for the mechanism's bytes.
+    /// The header and the body, without the length in front. `[hidden]` stands in for
+    /// credentials, as in [`Frame::masked`].
     pub frame: Bytes,
 }
 
@@ -56,35 +51,25 @@ impl FrameEvent<'_> {
     }
 }
 
-pub(super) fn shown_request(call: &Call, correlation_id: i32, client_id: &str) -> Bytes {
-    let head = call.head(correlation_id, client_id);
+pub(super) fn shown_request(call: &Call, head: &[u8], limits: &Limits) -> Bytes {
     let mut frame = head[4..].to_vec();
-    if call.api_key == SASL_AUTHENTICATE {
-        let masked = SaslAuthenticateRequest::default().with_auth_bytes(HIDDEN.into());
-        // In a version that cannot be written, the header alone is shown.
-        let _ = masked.encode(&mut frame, call.version);
-    } else {
-        call.body.iter().for_each(|piece| frame.extend_from_slice(piece));
-    }
-    frame.into()
+    call.body.iter().for_each(|piece| frame.extend_from_slice(piece));
+    let frame = Bytes::from(frame);
+    masked(Frame::parse_request(frame.clone()), &frame, limits)
 }
 
-/// SCRAM's replies are enough to guess the password from.
 pub(super) fn shown_reply(sent: Sent, frame: &Bytes, limits: &Limits) -> Bytes {
-    if sent.api_key != SASL_AUTHENTICATE {
-        return frame.clone();
+    masked(Frame::parse_response(frame.clone(), sent.api_key, sent.version), frame, limits)
+}
+
+/// Of a frame whose header cannot be read, only the first four bytes are shown.
+fn masked(parsed: Result<Frame>, bytes: &Bytes, limits: &Limits) -> Bytes {
+    let Ok(frame) = parsed else { return bytes.slice(..bytes.len().min(4)) };
+    let masked = frame.masked(limits);
+    // A frame with nothing to hide keeps its body, so a large Fetch is not copied.
+    if std::ptr::eq(&**masked.body(), &**frame.body()) {
+        bytes.clone()
+    } else {
+        Bytes::from(masked.encode()).slice(4..)
     }
-    let masked = || {
-        let flexible = sent.flexible_reply == Some(true);
-        let body = reply_body(frame.clone(), sent.correlation_id, flexible).ok()?;
-        layout::check_response(sent.api_key, sent.version, &body, limits).ok()?;
-        let mut shown = frame[..frame.len() - body.len()].to_vec();
-        let mut reply: SaslAuthenticateResponse = decode_checked(body, sent.version).ok()?;
-        if !reply.auth_bytes.is_empty() {
-            reply.auth_bytes = HIDDEN.into();
-        }
-        reply.encode(&mut shown, sent.version).ok()?;
-        Some(shown.into())
-    };
-    masked().unwrap_or_else(|| frame.slice(..frame.len().min(4)))
 }
