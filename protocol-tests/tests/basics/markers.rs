@@ -95,6 +95,15 @@ async fn the_requests_are_those_of_the_finalized_protocol(kafka: &Kafka) {
     });
     match kafka.transaction_protocol {
         Some(1) => assert_eq!(versions, [Some(3), Some(11), Some(4), Some(4), Some(4)]),
-        _ => assert_eq!(versions, [None, Some(12), None, Some(5), Some(5)]),
+        _ => {
+            // Version 6 of TxnOffsetCommit names topics by id, and not every release has it.
+            let exchanges = proxy.exchanges_of("ApiVersions");
+            let offered = &exchanges[0].reply().unwrap().body()["ApiKeys"];
+            let key = klamm::wire::Api::from_name("TxnOffsetCommit").unwrap().key();
+            let mut offered = offered.as_array().unwrap().iter();
+            let offered = offered.find(|api| api["ApiKey"].as_int() == Some(key.into())).unwrap();
+            let newest = offered["MaxVersion"].as_int().unwrap().min(6) as i16;
+            assert_eq!(versions, [None, Some(12), None, Some(newest), Some(5)]);
+        }
     }
 }
