@@ -1,5 +1,6 @@
 //! How a client logs in.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +22,10 @@ pub struct Sasl {
     pub(crate) credentials: Credentials,
     pub(crate) extensions: Vec<(String, String)>,
 }
+
+// The `dyn` of a custom mechanism would take these away. A `Sasl` only hands that mechanism on.
+impl UnwindSafe for Sasl {}
+impl RefUnwindSafe for Sasl {}
 
 #[derive(Debug, Clone)]
 pub(crate) enum Credentials {
