@@ -159,7 +159,7 @@ impl Admin {
         validate_offsets(&offsets)?;
         self.check_existence(&Vec::from_iter(offsets.keys().cloned())).await?;
         let outsider = GroupIdentity::outside(group);
-        let commit = |_| self.lane.commit_offsets(&outsider, &offsets);
+        let commit = |_| self.lane.commit_offsets(&outsider, &offsets, false);
         self.change(coordinator(group), commit).await.map_err(|error| blame_group(group, error))
     }
 

@@ -73,8 +73,9 @@ impl Lane {
         &self,
         member: &GroupIdentity,
         offsets: &Offsets,
+        is_retry: bool,
     ) -> Result<()> {
-        self.commit(CommitRequest { member, offsets, producer: None }, 2..=10).await
+        self.commit(CommitRequest { member, offsets, producer: None }, 2..=10, is_retry).await
     }
 
     /// `producer` is the transactional id, and the identity that it has now.
@@ -84,9 +85,10 @@ impl Lane {
         versions: RangeInclusive<i16>,
         member: &GroupIdentity,
         offsets: &Offsets,
+        is_retry: bool,
     ) -> Result<()> {
         let request = CommitRequest { member, offsets, producer: Some(producer) };
-        self.commit(request, versions).await.map_err(|error| {
+        self.commit(request, versions, is_retry).await.map_err(|error| {
             // Older versions say ILLEGAL_GENERATION to the member of a group that is gone.
             match error.is(ErrorCode::GROUP_ID_NOT_FOUND) && member.generation >= 0 {
                 true => error.with_kind(ErrorKind::Rebalanced).with_recovery(Recovery::Retry),
@@ -100,21 +102,27 @@ impl Lane {
         &self,
         request: CommitRequest<'_>,
         versions: RangeInclusive<i16>,
+        is_retry: bool,
     ) -> Result<()> {
         let bound = request.offsets.iter().filter(|(_, offset)| offset.topic_id != 0);
         let topics = BTreeSet::from_iter(bound.map(|(name, _)| name.topic.clone()));
         let coordinator = Coordinator::Group(request.member.group.as_str().into());
-        let (cluster, mut is_by_id) = (&self.cluster, false);
+        let cluster = &self.cluster;
         let attempt = async {
             let connection = self.connection(&cluster.coordinator(&coordinator).await?);
             let version = request.choose_version(&*connection.ready().await?, versions)?;
-            is_by_id = request.is_by_id(version);
+            let is_by_id = request.is_by_id(version);
+            // The wait for a retry is the likeliest time for a topic to be replaced.
             let is_unsure = |name: &Arc<str>| {
-                !cluster.metadata().is_confirmed(Instant::now(), name, CONFIRMATION_LASTS)
+                is_retry
+                    || !cluster.metadata().is_confirmed(Instant::now(), name, CONFIRMATION_LASTS)
             };
             let unsure =
                 Vec::from_iter(topics.iter().filter(|it| !is_by_id && is_unsure(it)).cloned());
             self.check_topic_ids(request.offsets, &unsure).await?;
+            // A topic that is gone could be back, as another, by the time that the commit arrives.
+            let gone = unsure.iter().find_map(|name| cluster.metadata().error(name).cloned());
+            gone.filter(|error| error.kind() == ErrorKind::UnknownTopic).map_or(Ok(()), Err)?;
             let body = connection.submit(request.call(version)?, self.timeout).await?;
             let result = request.read(&body, version, &cluster.config().limits);
             result.map_err(|error| error.with_broker(connection.address()))
@@ -126,10 +134,6 @@ impl Lane {
         if error.is(ErrorCode::UNKNOWN_TOPIC_ID) {
             let checked = self.check_topic_ids(request.offsets, &Vec::from_iter(topics)).await;
             checked.map_err(|cause| cause.with_maybe_written(error.maybe_written()))?;
-        } else if !is_by_id && error.is_transient() && !error.is(ErrorCode::CONCURRENT_TRANSACTIONS)
-        {
-            // The wait for the next attempt is the likeliest time for a topic to be replaced.
-            topics.iter().for_each(|name| cluster.doubt(name));
         }
         Err(error)
     }

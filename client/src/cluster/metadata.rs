@@ -178,8 +178,9 @@ impl Metadata {
 
     /// Whether an answer has confirmed the topic within that time, and nobody has doubted it since.
     pub(super) fn is_confirmed(&self, now: Instant, name: &str, within: Duration) -> bool {
-        let freshness = self.topics.get(name).map(|entry| &entry.freshness);
-        freshness.is_some_and(|it| it.doubted.is_none() && now < it.answered + within)
+        self.topics.get(name).is_some_and(|TopicEntry { freshness, error, .. }| {
+            error.is_none() && freshness.doubted.is_none() && now < freshness.answered + within
+        })
     }
 
     /// The topic's id if someone keeps it fresh or it was just asked about, and otherwise 0.

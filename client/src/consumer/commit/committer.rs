@@ -52,7 +52,7 @@ pub(in crate::consumer) struct Committer {
     is_member: bool,
     queue: RetryQueue<Commit>,
     /// The attempt, with its commit's scope and start.
-    underway: Underway<(CommitScope, Instant, Result<()>)>,
+    underway: Underway<(CommitScope, Instant, Result<bool>)>,
     next_automatic: Option<Instant>,
     next_renewal: Instant,
     /// An application that has asked for no commit may only be looking, or may commit in transactions
@@ -123,12 +123,13 @@ impl Committer {
             self.next_renewal = now + RENEWAL_INTERVAL;
             self.push(CommitScope::Renewal, None);
         }
+        let is_retry = self.queue.is_retrying();
         if let Some(commit) = self.queue.poll_send(now) {
             let (consumer, lane, is_member) =
                 (self.consumer.clone(), self.lane.clone(), self.is_member);
             let (scope, since) = (commit.scope.clone(), commit.since);
             self.underway.start(async move {
-                let result = attempt(&consumer, &lane, is_member, &scope, since).await;
+                let result = attempt(&consumer, &lane, is_member, &scope, is_retry).await;
                 (scope, since, result)
             });
         }
@@ -144,6 +145,9 @@ impl Committer {
         let (scope, since, result) = self.underway.next().await;
         let (now, cluster) = (Instant::now(), &self.consumer.cluster);
         let Err(mut error) = result else {
+            if result.is_ok_and(|was_sent| was_sent) {
+                self.consumer.signals.meters.commit_latency.record(now - since);
+            }
             self.queue.handle_reply(now, Ok(()), false);
             return false;
         };
@@ -199,13 +203,14 @@ impl Committer {
     }
 }
 
+/// Tells whether there was anything to send.
 async fn attempt(
     consumer: &ConsumerState,
     lane: &Lane,
     is_member: bool,
     scope: &CommitScope,
-    since: Instant,
-) -> Result<()> {
+    is_retry: bool,
+) -> Result<bool> {
     consumer.group()?;
     // The identity is read before the leases, so that it is one under which they were held.
     let member = consumer.status().member.clone();
@@ -218,10 +223,8 @@ async fn attempt(
         CommitScope::Chosen(chosen) => chosen.clone(),
         CommitScope::Renewal => Checkpoint::of_renewal(consumer).await?,
     };
-    if let Some(member) = member.filter(|_| !checkpoint.offsets.is_empty()) {
-        lane.commit_offsets(&member, &checkpoint.offsets).await?;
-        checkpoint.confirm(consumer);
-        consumer.signals.meters.commit_latency.record(since.elapsed());
-    }
-    Ok(())
+    let Some(member) = member.filter(|_| !checkpoint.offsets.is_empty()) else { return Ok(false) };
+    lane.commit_offsets(&member, &checkpoint.offsets, is_retry).await?;
+    checkpoint.confirm(consumer);
+    Ok(true)
 }

@@ -128,6 +128,10 @@ impl<C: Mergeable> RetryQueue<C> {
         self.sent.as_ref().or(self.queue.front())
     }
 
+    pub(super) fn is_retrying(&self) -> bool {
+        self.last_error.is_some()
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.oldest().is_none()
     }

@@ -124,7 +124,10 @@ impl Dispatcher {
                     }
                     _ => continue,
                 };
-            if transactions.as_mut().is_some_and(|driver| !driver.admits(now, &queue.name)) {
+            // A transaction that began during a broker's pause would spend its timeout on it.
+            let is_paused =
+                || self.brokers.get(&leader.address).is_some_and(|it| it.throttled_until.is_some());
+            if transactions.as_mut().is_some_and(|it| is_paused() || !it.admits(now, &queue.name)) {
                 continue;
             }
             let ready = by_broker.entry(leader.address.clone()).or_default();

@@ -215,6 +215,7 @@ impl TransactionDriver {
             timeout: self.shared.config.transaction_timeout(),
             protocol: self.manager.protocol(),
             identity: self.manager.identity().unwrap_or(Identity::NONE),
+            is_retry: self.manager.has_backed_off(),
         }
     }
 

@@ -35,6 +35,7 @@ pub(super) struct Requester {
     pub(super) timeout: Duration,
     pub(super) protocol: TransactionProtocol,
     pub(super) identity: Identity,
+    pub(super) is_retry: bool,
 }
 
 impl Requester {
@@ -57,7 +58,9 @@ impl Requester {
                     TransactionProtocol::V2 => 5..=6,
                 };
                 let producer = (&*self.id, self.identity);
-                self.lane.commit_in_transaction(producer, versions, &member, &offsets).await?;
+                self.lane
+                    .commit_in_transaction(producer, versions, &member, &offsets, self.is_retry)
+                    .await?;
                 Ok(None)
             }
             TransactionRequest::End { commit } => self.end(commit).await,

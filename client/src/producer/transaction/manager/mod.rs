@@ -131,6 +131,11 @@ impl TransactionManager {
         self.in_flight.is_some()
     }
 
+    /// Whether the last request failed, other than for the moment that markers take.
+    pub(crate) fn has_backed_off(&self) -> bool {
+        self.last_error.as_ref().is_some_and(|error| !error.is(ErrorCode::CONCURRENT_TRANSACTIONS))
+    }
+
     /// `Ok` when a transaction can begin, an error when none ever will, and `None` in between.
     pub(crate) fn readiness(&self) -> Option<Result<()>> {
         match &self.state {
@@ -266,7 +271,7 @@ impl TransactionManager {
     }
 
     pub(crate) fn wake_at(&self, now: Instant) -> Option<Instant> {
-        let expiry = self.current.expires.filter(|_| self.is_open());
+        let expiry = self.current.expires.filter(|expiry| self.is_open() || *expiry > now);
         [expiry, self.pacer.wake_at(now)].into_iter().flatten().min()
     }
 
@@ -304,7 +309,9 @@ impl TransactionManager {
                 }
             },
             TransactionState::Committing => TransactionRequest::End { commit: true },
-            TransactionState::Aborting(_) if drained && attempted => {
+            // A quota can hold a Produce up until the coordinator's own abort would fence us.
+            TransactionState::Aborting(_) if attempted && (drained || self.has_expired(now)) => {
+                self.current.needs_new_epoch |= !drained;
                 TransactionRequest::End { commit: false }
             }
             TransactionState::Aborting(reason) if drained => {
