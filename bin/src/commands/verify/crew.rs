@@ -13,14 +13,14 @@ use serde::Serialize;
 use tokio::time::{Instant, sleep};
 
 use super::history::{Event, Group};
-use super::job::{Job, Orders, PARTITIONS, Role};
+use super::job::{Job, Orders, PARTITIONS, Workload};
 use super::journal::Journal;
 use super::patience::PATIENCE;
 
 /// A place in the workload, which one process after another fills.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Seat {
-    pub(super) role: Role,
+    pub(super) workload: Workload,
     pub(super) number: u8,
 }
 
@@ -32,14 +32,14 @@ impl Seat {
     pub(super) const SPARE: u8 = 3;
 
     fn name(self) -> String {
-        let role = match self.role {
-            Role::Producer => "producer",
-            Role::Transactor => "transactor",
-            Role::Member(Group::Readers) => "reader",
-            Role::Member(Group::First) => "first",
-            Role::Member(Group::Second) => "second",
+        let workload = match self.workload {
+            Workload::Producer => "producer",
+            Workload::Transactor => "transactor",
+            Workload::Member(Group::Readers) => "reader",
+            Workload::Member(Group::First) => "first",
+            Workload::Member(Group::Second) => "second",
         };
-        format!("{role}-{}", self.number)
+        format!("{workload}-{}", self.number)
     }
 }
 
@@ -107,9 +107,9 @@ impl Crew {
         let orders = RefCell::new(Orders { partitions: PARTITIONS, ..Orders::default() });
         let (seated, started) = Default::default();
         let crew = Self { template, journal, pipe, seated, started, orders };
-        for role in Role::ALL {
-            crew.fill(Seat { role, number: Seat::STEADY })?;
-            crew.fill(Seat { role, number: Seat::RESTLESS })?;
+        for workload in Workload::ALL {
+            crew.fill(Seat { workload, number: Seat::STEADY })?;
+            crew.fill(Seat { workload, number: Seat::RESTLESS })?;
         }
         Ok(crew)
     }
@@ -119,7 +119,7 @@ impl Crew {
         self.started.set(self.started.get() + 1);
         let name = format!("{}.{}", seat.name(), self.started.get());
         let job = Job {
-            role: seat.role,
+            workload: seat.workload,
             seat: seat.name(),
             is_steady: seat.number == Seat::STEADY,
             name: name.clone(),
@@ -159,9 +159,9 @@ impl Crew {
         self.seated.borrow_mut().values_mut().for_each(|process| process.tell(&self.orders()));
     }
 
-    pub(super) fn names(&self, roles: &[Role]) -> Vec<String> {
+    pub(super) fn names(&self, workloads: &[Workload]) -> Vec<String> {
         let seated = self.seated.borrow();
-        let wanted = seated.iter().filter(|(seat, _)| roles.contains(&seat.role));
+        let wanted = seated.iter().filter(|(seat, _)| workloads.contains(&seat.workload));
         wanted.map(|(_, process)| process.name.clone()).collect()
     }
 
@@ -169,10 +169,10 @@ impl Crew {
         self.seated.borrow_mut().remove(&seat)
     }
 
-    /// Has these roles finish side by side.
-    pub(super) async fn finish(&self, roles: &[Role]) {
+    /// Has these workloads finish side by side.
+    pub(super) async fn finish(&self, workloads: &[Workload]) {
         let mut seats = Vec::from_iter(self.seated.borrow().keys().copied());
-        seats.retain(|seat| roles.contains(&seat.role));
+        seats.retain(|seat| workloads.contains(&seat.workload));
         let processes = seats.into_iter().filter_map(|seat| self.take(seat));
         for ending in Vec::from_iter(processes.map(|process| process.finish(self.orders()))) {
             ending.await;

@@ -10,7 +10,7 @@ use klamm::{Offsets, TopicPartition};
 use super::check::Logs;
 use super::crew::Crew;
 use super::history::{Entry, Event, Group, Topic};
-use super::job::{Prefix, Role};
+use super::job::{Prefix, Workload};
 use super::journal::Journal;
 use super::logs;
 use super::patience::watch;
@@ -24,7 +24,7 @@ pub(super) struct Drain<'a> {
 
 impl Drain<'_> {
     pub(super) async fn run(&self) -> Result<()> {
-        self.crew.finish(&Role::WRITERS).await;
+        self.crew.finish(&Workload::WRITERS).await;
         for topic in Topic::ALL {
             let entries = self.read_settled(topic).await?;
             let ends = Logs::new(&entries).readable_ends(topic);
@@ -64,7 +64,7 @@ impl Drain<'_> {
             let (partition, offset) = (name.partition(), committed.offset());
             self.journal.record(Event::FinalOffset { group, partition, offset });
         }
-        self.crew.finish(&[Role::Member(group)]).await;
+        self.crew.finish(&[Workload::Member(group)]).await;
         Ok(())
     }
 }

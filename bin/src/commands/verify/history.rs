@@ -14,7 +14,7 @@ const VERSION: u64 = 2;
 
 /// The first line. It says how the run was set up.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Header {
+pub(super) struct RunHeader {
     pub(super) seed: u64,
     /// The start of the names of its topics, groups and transactional ids.
     pub(super) prefix: String,
@@ -34,7 +34,7 @@ pub(super) enum GroupProtocol {
     Consumer,
 }
 
-impl fmt::Display for Header {
+impl fmt::Display for RunHeader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { seed, seconds, transaction_version, group_protocol, .. } = self;
         let brokers = crate::ui::counted(self.brokers as u64, "broker");
@@ -47,7 +47,7 @@ impl fmt::Display for Header {
     }
 }
 
-impl Header {
+impl RunHeader {
     pub(super) fn to_line(&self) -> String {
         format!("{}\n", serde_json::json!({ "format": FORMAT, "version": VERSION, "run": self }))
     }
@@ -261,7 +261,7 @@ impl fmt::Display for Entry {
 
 #[derive(Debug)]
 pub(super) struct History {
-    pub(super) header: Header,
+    pub(super) header: RunHeader,
     pub(super) entries: Vec<Entry>,
 }
 
@@ -273,7 +273,7 @@ impl History {
 
     fn read(source: impl BufRead) -> Result<Self> {
         let mut lines = source.lines();
-        let header = Header::parse(&lines.next().transpose()?.unwrap_or_default())?;
+        let header = RunHeader::parse(&lines.next().transpose()?.unwrap_or_default())?;
         let mut entries: Vec<Entry> = Vec::new();
         for line in lines {
             let place = || format!("line {}", line_number(entries.len()));
@@ -310,7 +310,7 @@ mod tests {
 
     #[test]
     fn what_is_no_whole_history_is_refused_with_the_reason() {
-        let header = Header::default().to_line();
+        let header = RunHeader::default().to_line();
         let abort = r#"{"at":1,"client":"a","event":"abort","transaction":1}"#;
         for (text, reason) in [
             (String::new(), "not a history"),

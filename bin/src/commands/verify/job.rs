@@ -17,13 +17,13 @@ pub(super) const OPERATION_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) const SESSION_TIMEOUT: Duration = Duration::from_secs(6);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Role {
+pub(super) enum Workload {
     Producer,
     Transactor,
     Member(Group),
 }
 
-impl Role {
+impl Workload {
     pub(super) const WRITERS: [Self; 2] = [Self::Producer, Self::Transactor];
     pub(super) const MEMBERS: [Self; 3] =
         [Self::Member(Group::Readers), Self::Member(Group::First), Self::Member(Group::Second)];
@@ -50,7 +50,7 @@ impl Prefix {
 pub(super) struct Job {
     pub(super) bootstrap: String,
     pub(super) prefix: Prefix,
-    pub(super) role: Role,
+    pub(super) workload: Workload,
     /// The same for a process and its successors, which thus fence it.
     pub(super) seat: String,
     pub(super) is_steady: bool,

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use tokio::sync::broadcast;
 
-use super::history::{Entry, Event, Header};
+use super::history::{Entry, Event, RunHeader};
 
 /// A write to a pipe of up to this size is never torn, not even by SIGKILL.
 const ATOMIC_BYTES: usize = if cfg!(target_os = "linux") { 4_096 } else { 512 };
@@ -34,7 +34,7 @@ impl Journal {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let entry = Entry { at: now.as_millis() as u64, client: self.client.to_string(), event };
         let mut pipe = self.pipe.lock().unwrap_or_else(PoisonError::into_inner);
-        // It fails only once the recorder has stopped, and that tells why.
+        // It fails only once the writer has stopped, and that tells why.
         let _ = pipe.write_all(format!("{entry}\n").as_bytes());
     }
 
@@ -46,14 +46,14 @@ impl Journal {
 }
 
 /// Copies the pipe into the file.
-pub(super) struct Recorder {
+pub(super) struct HistoryWriter {
     pipe: PipeWriter,
     lines: broadcast::Sender<String>,
     copying: JoinHandle<io::Result<()>>,
 }
 
-impl Recorder {
-    pub(super) fn start(mut file: File, header: &Header) -> io::Result<Self> {
+impl HistoryWriter {
+    pub(super) fn start(mut file: File, header: &RunHeader) -> io::Result<Self> {
         let (events, pipe) = io::pipe()?;
         file.write_all(header.to_line().as_bytes())?;
         let lines = broadcast::Sender::new(1 << 16);
@@ -82,6 +82,6 @@ impl Recorder {
     /// Waits until every other end of the pipe is closed and the file is whole.
     pub(super) fn finish(self) -> io::Result<()> {
         drop(self.pipe);
-        self.copying.join().unwrap_or_else(|_| Err(io::Error::other("the recorder panicked")))
+        self.copying.join().unwrap_or_else(|_| Err(io::Error::other("the writer panicked")))
     }
 }

@@ -29,9 +29,9 @@ use crate::interrupt::Interrupt;
 use crate::local_kafka;
 use crate::{parse, ui};
 use faults::Connections;
-use history::{GroupProtocol, Header, History};
-use job::{Job, Prefix, Role};
-use run::Run;
+use history::{GroupProtocol, History, RunHeader};
+use job::{Job, Prefix, Workload};
+use run::Verification;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -114,7 +114,7 @@ impl Args {
         verdict
     }
 
-    async fn prepare(&self, prefix: Prefix, globals: &Globals) -> Result<Run> {
+    async fn prepare(&self, prefix: Prefix, globals: &Globals) -> Result<Verification> {
         // The lowest bits choose the protocols, so that any eight seeds in a row cover them all.
         let seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
         let bit = |index: u8| seed >> index & 1 == 1;
@@ -135,7 +135,7 @@ impl Args {
             (None, true) if bit(1) => GroupProtocol::Consumer,
             (wanted, _) => wanted.unwrap_or(GroupProtocol::Classic),
         };
-        let header = Header {
+        let header = RunHeader {
             seed,
             prefix: prefix.0.clone(),
             seconds: self.duration.as_secs(),
@@ -160,7 +160,7 @@ impl Args {
         let job = Job {
             bootstrap: proxy.bootstrap().to_owned(),
             prefix,
-            role: Role::Producer,
+            workload: Workload::Producer,
             seat: String::new(),
             is_steady: false,
             name: String::new(),
@@ -170,7 +170,7 @@ impl Args {
             seed,
         };
         let brokers = brokers.iter().map(|broker| broker.id).collect();
-        Ok(Run {
+        Ok(Verification {
             header,
             duration: self.duration,
             job,

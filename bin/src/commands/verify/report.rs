@@ -7,14 +7,14 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::check::{Anomaly, Kind, recoveries};
-use super::history::{Event, Header, History, Outcome, Usage, line_number};
+use super::history::{Event, History, Outcome, RunHeader, Usage, line_number};
 use crate::ui::{Stdout, Table, counted, safe, thousands};
 
 /// One fault can spoil thousands of records. In JSON all are given.
 const SHOWN_PER_KIND: u64 = 3;
 
 #[derive(Default, Serialize)]
-struct Summary<'a> {
+struct RunSummary<'a> {
     transactions: u64,
     faults: u64,
     anomalies: u64,
@@ -30,7 +30,7 @@ struct Summary<'a> {
     /// For each round of faults, how long it took until every client worked again, if all did.
     recoveries_ms: Vec<Option<u64>>,
     usage: Option<Growth>,
-    run: Option<&'a Header>,
+    run: Option<&'a RunHeader>,
 }
 
 /// The first and the last sample, summed over the clients that are never killed.
@@ -42,7 +42,7 @@ struct Growth {
 }
 
 pub(super) fn print(history: &History, anomalies: &[Anomaly], json: bool) -> Result<()> {
-    let (mut out, mut summary) = (Stdout::new(), Summary::of(history));
+    let (mut out, mut summary) = (Stdout::new(), RunSummary::of(history));
     for Anomaly { kind, what, evidence } in anomalies {
         summary.anomalies += 1;
         let count = summary.anomalies_by_kind.entry(*kind).or_default();
@@ -72,7 +72,7 @@ fn name(kind: Kind) -> String {
     json!(kind).as_str().unwrap_or_default().to_owned()
 }
 
-impl<'a> Summary<'a> {
+impl<'a> RunSummary<'a> {
     fn of(History { header, entries }: &'a History) -> Self {
         let (mut summary, mut outcomes) = (Self::default(), HashMap::new());
         let mut samples = HashMap::new();

@@ -16,9 +16,9 @@ use super::check::Recovery;
 use super::crew::Crew;
 use super::drain::Drain;
 use super::faults::{self, Connections, Round};
-use super::history::{Entry, Event, Group, Header, RecoveryDeadline, Topic};
-use super::job::{Job, PARTITIONS, Role};
-use super::journal::{Journal, Recorder};
+use super::history::{Entry, Event, Group, RecoveryDeadline, RunHeader, Topic};
+use super::job::{Job, PARTITIONS, Workload};
+use super::journal::{HistoryWriter, Journal};
 use super::patience::{PATIENCE, watch};
 use crate::ending::for_each;
 use crate::interrupt::Interrupt;
@@ -35,8 +35,8 @@ const ROUND: Duration = Duration::from_secs(100);
 /// pass both stages, and for a busy machine.
 const RECOVERY: Duration = Duration::from_secs(35);
 
-pub(super) struct Run {
-    pub(super) header: Header,
+pub(super) struct Verification {
+    pub(super) header: RunHeader,
     pub(super) duration: Duration,
     pub(super) job: Job,
     pub(super) admin: Admin,
@@ -46,17 +46,17 @@ pub(super) struct Run {
     pub(super) connections: Connections,
 }
 
-impl Run {
+impl Verification {
     pub(super) async fn record(&self, file: File, interrupt: &Interrupt) -> Result<()> {
-        let recorder = Recorder::start(file, &self.header)?;
-        let ended = interrupt.unless(self.work(&recorder)).await;
-        let written = recorder.finish().context("cannot write the history");
+        let writer = HistoryWriter::start(file, &self.header)?;
+        let ended = interrupt.unless(self.work(&writer)).await;
+        let written = writer.finish().context("cannot write the history");
         let removed = if self.sandbox.is_some() { Ok(()) } else { self.remove_traces().await };
         let Some(ended) = ended else { bail!("interrupted, so nothing was checked") };
         ended.and(written).and(removed)
     }
 
-    async fn work(&self, recorder: &Recorder) -> Result<()> {
+    async fn work(&self, writer: &HistoryWriter) -> Result<()> {
         let (admin, prefix) = (&self.admin, &self.job.prefix);
         let replicas = self.header.brokers.min(3) as i16;
         for topic in Topic::ALL {
@@ -64,8 +64,8 @@ impl Run {
                 NewTopic::new(prefix.name(topic)).partitions(PARTITIONS.into()).replicas(replicas);
             admin.create_topic(topic.config("cleanup.policy", "delete")).await?;
         }
-        let journal = &Journal::new("verify", recorder.pipe()?);
-        let crew = &Crew::start(self.job.clone(), journal.clone(), recorder.pipe()?)?;
+        let journal = &Journal::new("verify", writer.pipe()?);
+        let crew = &Crew::start(self.job.clone(), journal.clone(), writer.pipe()?)?;
 
         let spinner = Progress::spinner("Running the workloads under faults");
         // The clock starts when records flow, however long a cold cluster takes to get there.
@@ -80,7 +80,7 @@ impl Run {
             let round =
                 Round { sandbox, proxy, connections, admin, brokers, crew, prefix, journal, end };
             faults::run(&round, &mut rng).await?;
-            self.await_recovery(crew, journal, recorder).await;
+            self.await_recovery(crew, journal, writer).await;
             connections.take_uses_of_dropped().into_iter().for_each(|event| journal.record(event));
             if Instant::now() >= last_end {
                 break;
@@ -93,16 +93,16 @@ impl Run {
     }
 
     /// It waits beyond the deadline, so that the history tells a slow client from one that is stuck.
-    async fn await_recovery(&self, crew: &Crew, journal: &Journal, recorder: &Recorder) {
+    async fn await_recovery(&self, crew: &Crew, journal: &Journal, writer: &HistoryWriter) {
         // Another cluster has its own timers, such as the session of a KIP-848 member.
         let within = if self.sandbox.is_some() { RECOVERY } else { PATIENCE };
         let deadline = Some(RecoveryDeadline {
-            members: crew.names(&Role::MEMBERS),
+            members: crew.names(&Workload::MEMBERS),
             partitions: crew.orders().partitions,
             within_ms: within.as_millis() as u64,
         });
-        let mut lines = recorder.follow();
-        journal.record(Event::Healed { writers: crew.names(&Role::WRITERS), deadline });
+        let mut lines = writer.follow();
+        journal.record(Event::Healed { writers: crew.names(&Workload::WRITERS), deadline });
         let recovered = async {
             let mut recovery: Option<Recovery> = None;
             while recovery.as_ref().and_then(Recovery::took_ms).is_none() {

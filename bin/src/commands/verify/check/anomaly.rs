@@ -22,13 +22,13 @@ pub(in crate::commands::verify) enum Kind {
 }
 
 /// The index of an entry in the history.
-pub(super) type Line = usize;
+pub(super) type EntryIndex = usize;
 
 #[derive(Debug)]
 pub(in crate::commands::verify) struct Anomaly {
     pub(in crate::commands::verify) kind: Kind,
     pub(in crate::commands::verify) what: String,
-    pub(in crate::commands::verify) evidence: Vec<Line>,
+    pub(in crate::commands::verify) evidence: Vec<EntryIndex>,
 }
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl Findings {
         &mut self,
         kind: Kind,
         what: String,
-        evidence: impl IntoIterator<Item = Line>,
+        evidence: impl IntoIterator<Item = EntryIndex>,
     ) {
         let mut evidence = Vec::from_iter(evidence);
         evidence.sort_unstable();

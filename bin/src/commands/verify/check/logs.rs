@@ -5,11 +5,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::anomaly::Line;
+use super::anomaly::EntryIndex;
 use crate::commands::verify::history::{Entry, Event, Topic};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum Visibility {
     /// Committed, or in no transaction.
     Readable,
     Aborted,
@@ -18,21 +18,21 @@ pub(super) enum Fate {
 
 #[derive(Debug)]
 pub(super) struct Stored<'a> {
-    pub(super) line: Line,
+    pub(super) line: EntryIndex,
     pub(super) topic: Topic,
     pub(super) partition: i32,
     pub(super) offset: i64,
     pub(super) value: &'a str,
-    pub(super) fate: Fate,
-    marker: Option<Line>,
+    pub(super) visibility: Visibility,
+    marker: Option<EntryIndex>,
 }
 
 impl Stored<'_> {
     pub(super) fn is_readable(&self) -> bool {
-        self.fate == Fate::Readable
+        self.visibility == Visibility::Readable
     }
 
-    pub(super) fn evidence(&self) -> impl Iterator<Item = Line> + use<> {
+    pub(super) fn evidence(&self) -> impl Iterator<Item = EntryIndex> + use<> {
         [self.line].into_iter().chain(self.marker)
     }
 
@@ -46,7 +46,7 @@ impl Stored<'_> {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Log<'a> {
+pub(super) struct PartitionLog<'a> {
     records: Vec<Stored<'a>>,
     /// The indexes of the readable records.
     readable: Vec<usize>,
@@ -61,7 +61,7 @@ struct Position {
     readable: usize,
 }
 
-impl<'a> Log<'a> {
+impl<'a> PartitionLog<'a> {
     pub(super) fn readable(&self) -> impl DoubleEndedIterator<Item = &Stored<'a>> {
         self.readable.iter().map(|index| &self.records[*index])
     }
@@ -87,13 +87,13 @@ impl<'a> Log<'a> {
 
 #[derive(Debug, Default)]
 pub(in crate::commands::verify) struct Logs<'a> {
-    logs: BTreeMap<(Topic, i32), Log<'a>>,
-    empty: Log<'a>,
+    logs: BTreeMap<(Topic, i32), PartitionLog<'a>>,
+    empty: PartitionLog<'a>,
 }
 
 impl<'a> Logs<'a> {
     pub(in crate::commands::verify) fn new(entries: &'a [Entry]) -> Self {
-        let (mut logs, markers) = (BTreeMap::<_, Log<'_>>::new(), ending_markers(entries));
+        let (mut logs, markers) = (BTreeMap::<_, PartitionLog<'_>>::new(), ending_markers(entries));
         for (line, entry) in entries.iter().enumerate() {
             match entry.event {
                 Event::Marker { topic, partition, offset, .. } => {
@@ -101,29 +101,31 @@ impl<'a> Logs<'a> {
                 }
                 Event::Stored { topic, partition, offset, ref value, producer } => {
                     let marker = markers.get(&line);
-                    let fate = match (producer, marker) {
-                        (None, _) | (_, Some((_, true))) => Fate::Readable,
-                        (_, Some((_, false))) => Fate::Aborted,
-                        (_, None) => Fate::Open,
+                    let visibility = match (producer, marker) {
+                        (None, _) | (_, Some((_, true))) => Visibility::Readable,
+                        (_, Some((_, false))) => Visibility::Aborted,
+                        (_, None) => Visibility::Open,
                     };
                     let log = logs.entry((topic, partition)).or_default();
                     log.note_position(offset);
-                    log.readable.extend((fate == Fate::Readable).then_some(log.records.len()));
+                    log.readable
+                        .extend((visibility == Visibility::Readable).then_some(log.records.len()));
                     let marker = marker.map(|(line, _)| *line);
-                    let record = Stored { line, topic, partition, offset, value, fate, marker };
+                    let record =
+                        Stored { line, topic, partition, offset, value, visibility, marker };
                     log.records.push(record);
                 }
                 _ => {}
             }
         }
-        Self { logs, empty: Log::default() }
+        Self { logs, empty: PartitionLog::default() }
     }
 
-    pub(super) fn get(&self, topic: Topic, partition: i32) -> &Log<'a> {
+    pub(super) fn get(&self, topic: Topic, partition: i32) -> &PartitionLog<'a> {
         self.logs.get(&(topic, partition)).unwrap_or(&self.empty)
     }
 
-    pub(super) fn of(&self, topic: Topic) -> impl Iterator<Item = (i32, &Log<'a>)> {
+    pub(super) fn of(&self, topic: Topic) -> impl Iterator<Item = (i32, &PartitionLog<'a>)> {
         self.logs.range((topic, i32::MIN)..=(topic, i32::MAX)).map(|(name, log)| (name.1, log))
     }
 
@@ -134,13 +136,15 @@ impl<'a> Logs<'a> {
 
     /// For each partition, the offset that a group has committed once it has done everything.
     pub(in crate::commands::verify) fn readable_ends(&self, topic: Topic) -> Vec<(i32, i64)> {
-        let end = |log: &Log<'_>| log.readable().next_back().map_or(0, |last| last.next_offset());
+        let end = |log: &PartitionLog<'_>| {
+            log.readable().next_back().map_or(0, |last| last.next_offset())
+        };
         self.of(topic).map(|(partition, log)| (partition, end(log))).collect()
     }
 }
 
 /// For each record of a transaction, the marker that ends it, and whether that commits.
-fn ending_markers(entries: &[Entry]) -> HashMap<Line, (Line, bool)> {
+fn ending_markers(entries: &[Entry]) -> HashMap<EntryIndex, (EntryIndex, bool)> {
     let (mut next, mut endings) = (HashMap::new(), HashMap::new());
     for (line, entry) in entries.iter().enumerate().rev() {
         match entry.event {

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use super::anomaly::{Findings, Kind, Line};
+use super::anomaly::{EntryIndex, Findings, Kind};
 use super::writes::Writes;
 use crate::commands::verify::history::{Entry, Event, Group, Outcome};
 
@@ -14,7 +14,7 @@ use crate::commands::verify::history::{Entry, Event, Group, Outcome};
 #[derive(Clone, Copy, Default)]
 struct Floor {
     offset: i64,
-    proof: Line,
+    proof: EntryIndex,
     /// How often a late commit has lowered it. What was sent before that says nothing of it now.
     lowerings: u32,
 }
@@ -29,7 +29,7 @@ impl Floors {
 }
 
 impl Floor {
-    fn raise(&mut self, seen: Self, offset: i64, proof: Line) {
+    fn raise(&mut self, seen: Self, offset: i64, proof: EntryIndex) {
         if self.lowerings == seen.lowerings && offset > self.offset {
             (self.offset, self.proof) = (offset, proof);
         }

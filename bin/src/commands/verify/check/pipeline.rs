@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::anomaly::{Findings, Kind};
-use super::logs::{Log, Logs, Stored};
+use super::logs::{Logs, PartitionLog, Stored};
 use super::progress::final_offsets;
 use super::writes::Writes;
 use crate::commands::verify::history::{Entry, Group};
@@ -32,8 +32,8 @@ pub(super) fn check(
 }
 
 fn outputs_by_input<'l>(
-    outputs: &'l Log<'l>,
-    inputs: &Log<'_>,
+    outputs: &'l PartitionLog<'l>,
+    inputs: &PartitionLog<'_>,
     writes: &Writes<'_>,
     findings: &mut Findings,
 ) -> HashMap<i64, (usize, &'l Stored<'l>)> {

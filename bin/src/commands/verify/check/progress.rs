@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::anomaly::{Findings, Kind, Line};
-use super::logs::{Fate, Logs};
+use super::anomaly::{EntryIndex, Findings, Kind};
+use super::logs::{Logs, Visibility};
 use super::writes::Writes;
 use crate::commands::verify::history::{Entry, Event, Group};
 
@@ -58,7 +58,7 @@ pub(super) fn check(
     }
 
     let mut blocked = HashSet::new();
-    for record in logs.records().filter(|record| record.fate == Fate::Open) {
+    for record in logs.records().filter(|record| record.visibility == Visibility::Open) {
         if blocked.insert((record.topic, record.partition)) {
             let what = format!("the transaction of {} never ended", record.place());
             findings.add(Kind::NoProgress, what, [record.line]);
@@ -66,7 +66,7 @@ pub(super) fn check(
     }
 }
 
-pub(super) fn final_offsets(entries: &[Entry]) -> HashMap<(Group, i32), (Line, i64)> {
+pub(super) fn final_offsets(entries: &[Entry]) -> HashMap<(Group, i32), (EntryIndex, i64)> {
     let offsets = entries.iter().enumerate().filter_map(|(line, entry)| match entry.event {
         Event::FinalOffset { group, partition, offset } => {
             Some(((group, partition), (line, offset)))

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::anomaly::{Findings, Kind, Line};
-use super::logs::{Fate, Logs, Stored};
+use super::anomaly::{EntryIndex, Findings, Kind};
+use super::logs::{Logs, Stored, Visibility};
 use crate::commands::verify::history::{Entry, Event, Group, Topic};
 
 pub(super) fn check(entries: &[Entry], logs: &Logs<'_>, findings: &mut Findings) {
@@ -24,7 +24,7 @@ pub(super) fn check(entries: &[Entry], logs: &Logs<'_>, findings: &mut Findings)
                         let what = format!("{}, which holds {}", read(), stored.value);
                         findings.add(Kind::OffsetConflict, what, [line, stored.line]);
                     }
-                    Some(stored) if stored.fate != Fate::Readable => {
+                    Some(stored) if stored.visibility != Visibility::Readable => {
                         let what = format!("{}, whose transaction did not commit", read());
                         findings.add(Kind::AbortedRead, what, stored.evidence().chain([line]));
                     }
@@ -53,9 +53,9 @@ pub(super) fn check(entries: &[Entry], logs: &Logs<'_>, findings: &mut Findings)
 #[derive(Default)]
 struct Readers<'a> {
     /// Each client's latest read of each partition, and the offset behind it.
-    positions: HashMap<(&'a str, i32), (Line, i64)>,
+    positions: HashMap<(&'a str, i32), (EntryIndex, i64)>,
     /// The records at which a client may start anew, as the group told it so.
-    starts: HashSet<(&'a str, Line)>,
+    starts: HashSet<(&'a str, EntryIndex)>,
     processed: HashSet<(i32, i64)>,
     /// How far each partition's commits have been checked.
     checked: HashMap<i32, i64>,
@@ -65,7 +65,7 @@ impl<'a> Readers<'a> {
     fn check_order(
         &mut self,
         client: &'a str,
-        line: Line,
+        line: EntryIndex,
         read: &Stored<'_>,
         logs: &Logs<'_>,
         findings: &mut Findings,
@@ -91,7 +91,7 @@ impl<'a> Readers<'a> {
     fn check_commit(
         &mut self,
         client: &str,
-        line: Line,
+        line: EntryIndex,
         (partition, offset): (i32, i64),
         logs: &Logs<'_>,
         findings: &mut Findings,

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::anomaly::{Findings, Kind, Line};
+use super::anomaly::{EntryIndex, Findings, Kind};
 use crate::commands::verify::history::{Entry, Event, Group, Outcome};
 
 /// A client or a group, and the partition if any one will not do.
@@ -20,7 +20,7 @@ enum Operation {
 }
 
 pub(in crate::commands::verify) struct Recovery {
-    healed: Line,
+    healed: EntryIndex,
     healed_at: u64,
     within_ms: u64,
     /// After how many milliseconds each was done.
@@ -46,7 +46,7 @@ pub(in crate::commands::verify) fn recoveries(entries: &[Entry]) -> impl Iterato
 
 impl Recovery {
     /// None unless the entry ends a round of faults.
-    pub(in crate::commands::verify) fn begin(line: Line, entry: &Entry) -> Option<Self> {
+    pub(in crate::commands::verify) fn begin(line: EntryIndex, entry: &Entry) -> Option<Self> {
         let Event::Healed { writers, deadline: Some(deadline) } = &entry.event else { return None };
         let everywhere = writers.iter().cloned().chain(Group::ALL.map(name_of)).flat_map(|who| {
             (0..deadline.partitions).map(move |partition| (who.clone(), Some(partition.into())))

@@ -2,32 +2,32 @@
 
 use std::collections::HashMap;
 
-use super::anomaly::{Findings, Kind, Line};
+use super::anomaly::{EntryIndex, Findings, Kind};
 use super::logs::{Logs, Stored};
 use crate::commands::verify::history::{Entry, Event, Outcome, Topic};
 
 pub(super) struct Write<'a> {
-    pub(super) line: Line,
+    pub(super) line: EntryIndex,
     pub(super) client: &'a str,
     value: &'a str,
     pub(super) topic: Topic,
     pub(super) partition: i32,
     pub(super) input: Option<i64>,
     transaction: Option<usize>,
-    answer: Answer,
+    answer: Reported,
     offset: Option<i64>,
 }
 
 #[derive(Clone, Copy)]
-struct Answer {
+struct Reported {
     outcome: Outcome,
-    line: Option<Line>,
+    line: Option<EntryIndex>,
 }
 
 struct Transaction<'a> {
     name: (&'a str, u64),
     writes: Vec<usize>,
-    answer: Answer,
+    answer: Reported,
 }
 
 #[derive(Default)]
@@ -45,7 +45,7 @@ impl<'a> Writes<'a> {
     pub(super) fn new(entries: &'a [Entry]) -> Self {
         let mut all = Self::default();
         for (line, Entry { client, event, .. }) in entries.iter().enumerate() {
-            let answer = |outcome| Answer { outcome, line: Some(line) };
+            let answer = |outcome| Reported { outcome, line: Some(line) };
             match *event {
                 Event::Send { ref value, topic, partition, transaction, input } => {
                     let index = all.writes.len();
@@ -60,7 +60,7 @@ impl<'a> Writes<'a> {
                         partition,
                         input,
                         transaction,
-                        answer: Answer { outcome: Outcome::Unknown, line: None },
+                        answer: Reported { outcome: Outcome::Unknown, line: None },
                         offset: None,
                     });
                 }
@@ -89,13 +89,13 @@ impl<'a> Writes<'a> {
     fn transaction(&mut self, client: &'a str, number: u64) -> usize {
         let name = (client, number);
         *self.by_name.entry(name).or_insert_with(|| {
-            let answer = Answer { outcome: Outcome::Failed, line: None };
+            let answer = Reported { outcome: Outcome::Failed, line: None };
             self.transactions.push(Transaction { name, writes: Vec::new(), answer });
             self.transactions.len() - 1
         })
     }
 
-    fn answer(&mut self, client: &'a str, number: u64, answer: Answer) {
+    fn answer(&mut self, client: &'a str, number: u64, answer: Reported) {
         let index = self.transaction(client, number);
         self.transactions[index].answer = answer;
     }

@@ -31,6 +31,9 @@ pub(super) async fn strike(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
     let (broker, time) = (&sandbox.brokers()[index], seconds(rng, 1.0, 7.0));
     let detail = format!("broker {} for {time:.1?}", broker.id());
     match choice {
+        // A partition whose only replica in sync goes down has no leader, and Kafka 4.4 then loses
+        // the markers of its transactions.
+        0..4 if !await_in_sync(round, 2).await? => {}
         0..2 => {
             round.record("broker_killed", detail);
             broker.kill()?;
@@ -63,15 +66,22 @@ async fn call(
     Ok(tokio::task::spawn_blocking(move || method(&sandbox.brokers()[index])).await??)
 }
 
-/// As an operator does it: a controlled shutdown of each broker, once every replica is in sync.
-async fn roll(round: &Round<'_>, sandbox: &Arc<Sandbox>) -> Result<()> {
+/// Waits until each partition has this many replicas in sync, or all. Tells if the round goes on.
+async fn await_in_sync(round: &Round<'_>, wanted: usize) -> Result<bool> {
     let lagging = async || {
         let topics = round.admin.list_topics().await?;
         let partitions = topics.iter().flat_map(|topic| &topic.partitions);
-        Ok(partitions.filter(|it| it.in_sync_replicas.len() < it.replicas.len()).count())
+        Ok(partitions
+            .filter(|it| it.in_sync_replicas.len() < it.replicas.len().min(wanted))
+            .count())
     };
+    Ok(watch(lagging, |count| *count == 0).await? == 0 && !round.time_left().is_zero())
+}
+
+/// As an operator does it: a controlled shutdown of each broker, once every replica is in sync.
+async fn roll(round: &Round<'_>, sandbox: &Arc<Sandbox>) -> Result<()> {
     for (index, broker) in sandbox.brokers().iter().enumerate() {
-        if watch(lagging, |count| *count == 0).await? > 0 || round.time_left().is_zero() {
+        if !await_in_sync(round, usize::MAX).await? {
             break;
         }
         round.record("rolling_restart", format_args!("broker {}", broker.id()));

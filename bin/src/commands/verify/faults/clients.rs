@@ -10,15 +10,19 @@ use super::network;
 use super::round::{Round, one_of, seconds};
 use crate::commands::verify::crew::Seat;
 use crate::commands::verify::history::Group;
-use crate::commands::verify::job::{Role, SESSION_TIMEOUT};
+use crate::commands::verify::job::{SESSION_TIMEOUT, Workload};
 
 pub(super) async fn strike(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
-    let role = one_of(rng, &Role::ALL);
-    let restless = Seat { role, number: Seat::RESTLESS };
+    let workload = one_of(rng, &Workload::ALL);
+    let restless = Seat { workload, number: Seat::RESTLESS };
     match rng.u8(..9) {
         0..2 => {
-            freeze(round, Seat { role, number: one_of(rng, &[Seat::STEADY, Seat::RESTLESS]) }, rng)
-                .await
+            freeze(
+                round,
+                Seat { workload, number: one_of(rng, &[Seat::STEADY, Seat::RESTLESS]) },
+                rng,
+            )
+            .await
         }
         2 => make_zombie(round, restless, rng).await?,
         3..5 => come_or_go(round, one_of(rng, &Group::ALL)).await?,
@@ -59,7 +63,7 @@ async fn make_zombie(round: &Round<'_>, seat: Seat, rng: &mut Rng) -> Result<()>
 }
 
 async fn come_or_go(round: &Round<'_>, group: Group) -> Result<()> {
-    let seat = Seat { role: Role::Member(group), number: Seat::SPARE };
+    let seat = Seat { workload: Workload::Member(group), number: Seat::SPARE };
     match round.crew.take(seat) {
         Some(member) => {
             round.record("member_left", &member.name);
@@ -72,8 +76,8 @@ async fn come_or_go(round: &Round<'_>, group: Group) -> Result<()> {
 
 /// A stage dies with its commit on the way, which arrives only after its partitions have moved.
 async fn strand_commit(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
-    let role = Role::Member(one_of(rng, &[Group::First, Group::Second]));
-    let seat = Seat { role, number: Seat::RESTLESS };
+    let workload = Workload::Member(one_of(rng, &[Group::First, Group::Second]));
+    let seat = Seat { workload, number: Seat::RESTLESS };
     let Some(process) = round.crew.take(seat) else { return Ok(()) };
     let commit =
         round.proxy.on("EndTxn").client(&process.name).with("Committed", true).hold_request();

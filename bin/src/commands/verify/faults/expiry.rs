@@ -14,11 +14,11 @@ use super::round::{Round, one_of};
 use crate::commands::verify::history::Group;
 use crate::commands::verify::job::SESSION_TIMEOUT;
 
-/// The ids must outlast any request that the faults delay, or the broker itself stores duplicates.
+/// A producer id must outlast any resend that the faults delay, or the broker doubles it.
 pub(super) const SETTINGS: [(&str, &str); 6] = [
     ("offsets.retention.minutes", "1"),
     ("offsets.retention.check.interval.ms", "500"),
-    ("producer.id.expiration.ms", "30000"),
+    ("producer.id.expiration.ms", "60000"),
     ("producer.id.expiration.check.interval.ms", "1000"),
     ("transactional.id.expiration.ms", "30000"),
     ("transaction.remove.expired.transaction.cleanup.interval.ms", "1000"),

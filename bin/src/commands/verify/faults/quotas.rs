@@ -10,7 +10,7 @@ use tokio::time::{sleep, sleep_until};
 
 use super::round::{Round, one_of, seconds};
 use crate::commands::verify::history::Group;
-use crate::commands::verify::job::Role;
+use crate::commands::verify::job::Workload;
 use crate::commands::verify::logs::ask;
 use crate::commands::verify::patience::watch;
 
@@ -20,14 +20,16 @@ pub(super) const SETTINGS: [(&str, &str); 2] =
     [("quota.window.num", "2"), ("quota.window.size.seconds", "3")];
 
 pub(super) async fn throttle(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
-    let role = one_of(rng, &Role::ALL);
-    let (Some(_), Some(client)) = (round.sandbox, rng.choice(round.crew.names(&[role]))) else {
+    let workload = one_of(rng, &Workload::ALL);
+    let (Some(_), Some(client)) = (round.sandbox, rng.choice(round.crew.names(&[workload]))) else {
         return Ok(());
     };
     let bytes = f64::from(rng.u16(300..900));
-    let (key, limit) = match (role, rng.u8(..3)) {
+    let (key, limit) = match (workload, rng.u8(..3)) {
         (_, 0) => ("request_percentage", 0.02),
-        (Role::Member(Group::Readers), _) | (Role::Member(_), 1) => ("consumer_byte_rate", bytes),
+        (Workload::Member(Group::Readers), _) | (Workload::Member(_), 1) => {
+            ("consumer_byte_rate", bytes)
+        }
         _ => ("producer_byte_rate", bytes),
     };
     round.connections.watch_throttles_of(Some(&client));

@@ -18,7 +18,7 @@ use klamm::{Client, Recovery};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use super::job::{Job, OPERATION_TIMEOUT, Orders, REQUEST_TIMEOUT, Role};
+use super::job::{Job, OPERATION_TIMEOUT, Orders, REQUEST_TIMEOUT, Workload};
 use super::journal::Journal;
 use worker::{Worker, pause};
 
@@ -38,7 +38,7 @@ pub(super) async fn run() -> Result<()> {
         .connect_timeout(2 * REQUEST_TIMEOUT)
         .request_timeout(REQUEST_TIMEOUT)
         .operation_timeout(OPERATION_TIMEOUT);
-    if let Role::Member(group) = job.role {
+    if let Workload::Member(group) = job.workload {
         client = client.on_frame(offsets::watcher(group, journal.clone()));
     }
     let (orders, mut rng) = (listen_to_parent()?, Rng::with_seed(job.seed));
@@ -47,10 +47,10 @@ pub(super) async fn run() -> Result<()> {
     }
     let worker = Worker { job, client: client.build()?, journal, orders, numbers: 0.into() };
     loop {
-        let ended = match worker.job.role {
-            Role::Producer => writers::produce(&worker, &mut rng).await,
-            Role::Transactor => writers::transact(&worker, &mut rng).await,
-            Role::Member(group) => {
+        let ended = match worker.job.workload {
+            Workload::Producer => writers::produce(&worker, &mut rng).await,
+            Workload::Transactor => writers::transact(&worker, &mut rng).await,
+            Workload::Member(group) => {
                 worker.until(|orders| orders.stopped_group != Some(group)).await;
                 match group.output() {
                     None => reader::run(&worker, &mut rng).await,

@@ -1,4 +1,4 @@
-//! What the clients of all roles have in common.
+//! What the clients of all workloads have in common.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
