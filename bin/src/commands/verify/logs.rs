@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use klamm::admin::{Admin, RawRequest, Recipient};
-use klamm::wire::{Api, Batch, Batches, Limits, Marker, Value};
+use klamm::wire::{Api, Batch, Batches, Marker, Value};
 use klamm::{ErrorCode, TopicPartition};
 
 use super::history::{Event, Topic};
@@ -44,7 +44,7 @@ pub(super) async fn read(admin: &Admin, topic: Topic, name: &TopicPartition) -> 
 }
 
 fn add_events(batch: &Batch, topic: Topic, partition: i32, events: &mut Vec<Event>) -> Result<()> {
-    let (limits, producer) = (Limits::default(), batch.producer_id());
+    let (limits, producer) = (crate::limits::get(), batch.producer_id());
     batch.verify_crc()?;
     if let Some(marker) = batch.marker(&limits)? {
         let (offset, commit) = (batch.base_offset(), marker == Marker::Commit);
