@@ -9,7 +9,7 @@ use super::common::{Conclusion, Result, Stage, next, until};
 use crate::ui;
 
 pub(super) const QUESTION: &str = "Where does a consumer go on after a restart?";
-pub(super) const SOURCE: &str = "client/src/consumer/progress/mod.rs";
+pub(super) const SOURCE: &str = "client/src/consumer/partition/offsets.rs";
 
 const ORDERS: [&str; 10] = ["tea", "jam", "rye", "oil", "fig", "gin", "rum", "ale", "egg", "ham"];
 const PER_CALL: usize = 2;

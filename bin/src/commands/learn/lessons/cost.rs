@@ -10,7 +10,7 @@ use super::common::{Conclusion, Result, Stage, write};
 use crate::ui::{counted, thousands};
 
 pub(super) const QUESTION: &str = "What does a commit cost?";
-pub(super) const SOURCE: &str = "client/src/processor/sizing.rs";
+pub(super) const SOURCE: &str = "client/src/processor/machine.rs";
 
 const SIZES: [usize; 4] = [1, 10, 100, 1000];
 const ROUNDS: usize = 15;

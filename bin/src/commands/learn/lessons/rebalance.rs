@@ -9,7 +9,7 @@ use serde_json::json;
 use super::common::{Conclusion, Result, Stage, listed, next, until, values};
 
 pub(super) const QUESTION: &str = "Which records come again when a partition changes hands?";
-pub(super) const SOURCE: &str = "client/src/consumer/group/handover.rs";
+pub(super) const SOURCE: &str = "client/src/consumer/group/rebalance.rs";
 
 const PARTITIONS: i32 = 2;
 const ORDERS: [&str; 3] = ["tea", "jam", "rye"];
