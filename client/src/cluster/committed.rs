@@ -11,9 +11,8 @@ use tokio::time::Instant;
 
 use super::lane::{Lane, Target};
 use super::state::Coordinator;
-use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
-use crate::record::{CommittedOffset, GroupIdentity, Offsets, TopicPartition, by_topic};
-use crate::wire::batch::Identity;
+use crate::error::{Error, ErrorCode, ErrorKind, Result};
+use crate::record::{CommittedOffset, GroupIdentity, Offsets, TopicPartition, numbers_by_topic};
 use crate::wire::call::{text, topic_name};
 use crate::wire::commit::CommitRequest;
 
@@ -30,13 +29,12 @@ impl Lane {
         stable: bool,
     ) -> Result<Offsets> {
         let topics = partitions.map(|partitions| {
-            let topics = by_topic(partitions.iter().map(|name| (name, name.partition)));
             let topic = |(name, indexes)| {
                 OffsetFetchRequestTopic::default()
                     .with_name(topic_name(name))
                     .with_partition_indexes(indexes)
             };
-            topics.map(topic).collect()
+            numbers_by_topic(partitions).map(topic).collect()
         });
         let build = |version| {
             OffsetFetchRequest::default()
@@ -78,27 +76,8 @@ impl Lane {
         self.commit(CommitRequest { member, offsets, producer: None }, 2..=10, is_retry).await
     }
 
-    /// `producer` is the transactional id, and the identity that it has now.
-    pub(crate) async fn commit_in_transaction(
-        &self,
-        producer: (&str, Identity),
-        versions: RangeInclusive<i16>,
-        member: &GroupIdentity,
-        offsets: &Offsets,
-        is_retry: bool,
-    ) -> Result<()> {
-        let request = CommitRequest { member, offsets, producer: Some(producer) };
-        self.commit(request, versions, is_retry).await.map_err(|error| {
-            // Older versions say ILLEGAL_GENERATION to the member of a group that is gone.
-            match error.is(ErrorCode::GROUP_ID_NOT_FOUND) && member.generation >= 0 {
-                true => error.with_kind(ErrorKind::Rebalanced).with_recovery(Recovery::Retry),
-                false => error,
-            }
-        })
-    }
-
     /// An offset belongs to the topic that it was read from, and never to a later one of that name.
-    async fn commit(
+    pub(crate) async fn commit(
         &self,
         request: CommitRequest<'_>,
         versions: RangeInclusive<i16>,

@@ -50,9 +50,7 @@ impl ErrorCode {
 
     /// Whether the same request may succeed later.
     pub fn is_retriable(self) -> bool {
-        // Older releases of Kafka leave this one unmarked, yet every client has to retry it.
-        self == Self::CONCURRENT_TRANSACTIONS
-            || KNOWN.iter().any(|known| known.0 == self && known.2)
+        KNOWN.iter().any(|known| known.0 == self && known.2)
     }
 }
 

@@ -10,7 +10,7 @@ use bytes::{Buf, Bytes};
 use kafka_protocol::protocol::Request;
 use tokio::io::{AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
 
-use super::hook::{self, Direction, FrameEvent};
+use super::hook::{Direction, FrameEvent};
 use super::network::Network;
 use super::reader::{FrameReader, lost};
 use super::socket::Socket;
@@ -64,7 +64,7 @@ impl Channel {
         let sent = Sent { api_key, version, correlation_id, flexible_reply };
         let head = call.head(correlation_id, &self.network.config.client_id);
         self.show(Direction::Request, sent, || {
-            hook::shown_request(&call, &head, &self.network.config.limits)
+            [&[head.slice(4..)], &call.body[..]].concat().concat().into()
         });
         for piece in std::iter::once(head).chain(call.body).filter(|piece| !piece.is_empty()) {
             self.network.meters.bytes_sent.add(piece.len());
@@ -91,9 +91,7 @@ impl Channel {
     /// The body of a reply, not yet checked.
     pub(super) fn open_reply(&self, sent: Sent, frame: Bytes) -> Result<Bytes> {
         self.network.meters.bytes_received.add(4 + frame.len());
-        self.show(Direction::Response, sent, || {
-            hook::shown_reply(sent, &frame, &self.network.config.limits)
-        });
+        self.show(Direction::Response, sent, || frame.clone());
         reply_body(frame, sent.correlation_id, sent.flexible_reply == Some(true))
     }
 
@@ -137,7 +135,7 @@ impl Channel {
 
     fn show(&self, direction: Direction, sent: Sent, frame: impl FnOnce() -> Bytes) {
         if let Some(hook) = &self.network.hook {
-            hook(&FrameEvent {
+            let event = FrameEvent {
                 broker: &self.address.to_string(),
                 connection: self.number,
                 direction,
@@ -145,7 +143,8 @@ impl Channel {
                 version: sent.version,
                 correlation_id: sent.correlation_id,
                 frame: frame(),
-            });
+            };
+            hook(&event.masked(&self.network.config.limits));
         }
     }
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::error::Result;
-use crate::wire::call::{Call, Sent};
 use crate::wire::{Frame, Limits};
 
 pub(crate) type FrameHook = Arc<dyn Fn(&FrameEvent<'_>) + Send + Sync>;
@@ -49,27 +48,17 @@ impl FrameEvent<'_> {
             Direction::Response => Frame::parse_response(bytes, self.api_key, self.version),
         }
     }
-}
 
-pub(super) fn shown_request(call: &Call, head: &[u8], limits: &Limits) -> Bytes {
-    let mut frame = head[4..].to_vec();
-    call.body.iter().for_each(|piece| frame.extend_from_slice(piece));
-    let frame = Bytes::from(frame);
-    masked(Frame::parse_request(frame.clone()), &frame, limits)
-}
-
-pub(super) fn shown_reply(sent: Sent, frame: &Bytes, limits: &Limits) -> Bytes {
-    masked(Frame::parse_response(frame.clone(), sent.api_key, sent.version), frame, limits)
-}
-
-/// Of a frame whose header cannot be read, only the first four bytes are shown.
-fn masked(parsed: Result<Frame>, bytes: &Bytes, limits: &Limits) -> Bytes {
-    let Ok(frame) = parsed else { return bytes.slice(..bytes.len().min(4)) };
-    let masked = frame.masked(limits);
-    // A frame with nothing to hide keeps its body, so a large Fetch is not copied.
-    if std::ptr::eq(&**masked.body(), &**frame.body()) {
-        bytes.clone()
-    } else {
-        Bytes::from(masked.encode()).slice(4..)
+    /// Of a frame whose header cannot be read, only the first four bytes are shown.
+    pub(super) fn masked(self, limits: &Limits) -> Self {
+        let Ok(frame) = self.parse() else {
+            return Self { frame: self.frame.slice(..self.frame.len().min(4)), ..self };
+        };
+        let masked = frame.masked(limits);
+        // A frame with nothing to hide keeps its body, so a large Fetch is not copied.
+        if std::ptr::eq(&**masked.body(), &**frame.body()) {
+            return self;
+        }
+        Self { frame: Bytes::from(masked.encode()).slice(4..), ..self }
     }
 }

@@ -15,4 +15,4 @@ pub use partition::TopicPartition;
 pub use payload::Payload;
 
 pub(crate) use offset::validate_offsets;
-pub(crate) use partition::by_topic;
+pub(crate) use partition::{by_topic, numbers_by_topic, partitions_of};

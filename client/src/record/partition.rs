@@ -73,3 +73,16 @@ pub(crate) fn by_topic<'a, T>(
     }
     topics.into_iter()
 }
+
+/// [`by_topic`] for a request that says nothing of a partition but its number.
+pub(crate) fn numbers_by_topic<'a>(
+    partitions: impl IntoIterator<Item = &'a TopicPartition>,
+) -> impl Iterator<Item = (&'a str, Vec<i32>)> {
+    by_topic(partitions.into_iter().map(|name| (name, name.partition)))
+}
+
+/// The way back, from one topic of a reply.
+pub(crate) fn partitions_of(topic: &str, numbers: &[i32]) -> impl Iterator<Item = TopicPartition> {
+    let topic = Arc::from(topic);
+    numbers.iter().map(move |number| TopicPartition::of(&topic, *number))
+}

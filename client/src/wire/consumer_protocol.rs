@@ -17,7 +17,7 @@ use super::layout::check_data;
 use super::limits::Limits;
 use crate::error::{Error, Result};
 use crate::primitive::{take, take_array};
-use crate::record::{TopicPartition, by_topic};
+use crate::record::{TopicPartition, numbers_by_topic, partitions_of};
 
 /// What a group of consumers calls itself, as against one of Kafka Connect's workers.
 pub(crate) const PROTOCOL_TYPE: &str = "consumer";
@@ -44,7 +44,7 @@ impl MemberSubscription {
         if !is_sticky && rack.is_none() {
             return encode(&subscription, 0);
         }
-        subscription.owned_partitions = nest(&self.owned)
+        subscription.owned_partitions = numbers_by_topic(&self.owned)
             .map(|(name, all)| Owned::default().with_topic(topic_name(name)).with_partitions(all))
             .collect();
         encode(&subscription.with_generation_id(self.generation).with_rack_id(rack.map(text)), 3)
@@ -56,7 +56,7 @@ impl MemberSubscription {
         let owned = read.owned_partitions.iter();
         Ok(Self {
             topics: read.topics.iter().map(|topic| topic.as_str().into()).collect(),
-            owned: flatten(owned.map(|owned| (owned.topic.as_str(), &owned.partitions))),
+            owned: owned.flat_map(|owned| partitions_of(&owned.topic, &owned.partitions)).collect(),
             generation: match read.generation_id {
                 ..0 => read.user_data.as_deref().and_then(sticky_generation).unwrap_or(-1),
                 generation => generation,
@@ -80,7 +80,7 @@ fn sticky_generation(mut data: &[u8]) -> Option<i32> {
 }
 
 pub(crate) fn encode_assignment(partitions: &BTreeSet<TopicPartition>) -> Result<Bytes> {
-    let topics = nest(partitions)
+    let topics = numbers_by_topic(partitions)
         .map(|(name, all)| Assigned::default().with_topic(topic_name(name)).with_partitions(all));
     encode(&ConsumerProtocolAssignment::default().with_assigned_partitions(topics.collect()), 0)
 }
@@ -95,19 +95,7 @@ pub(crate) fn decode_assignment(
     }
     let read: ConsumerProtocolAssignment = decode("ConsumerProtocolAssignment", bytes, limits)?;
     let assigned = read.assigned_partitions.iter();
-    Ok(flatten(assigned.map(|assigned| (assigned.topic.as_str(), &assigned.partitions))))
-}
-
-fn nest(partitions: &BTreeSet<TopicPartition>) -> impl Iterator<Item = (&str, Vec<i32>)> {
-    by_topic(partitions.iter().map(|name| (name, name.partition)))
-}
-
-fn flatten<'a>(topics: impl Iterator<Item = (&'a str, &'a Vec<i32>)>) -> BTreeSet<TopicPartition> {
-    let names = topics.flat_map(|(topic, partitions)| {
-        let topic = Arc::from(topic);
-        partitions.iter().map(move |partition| TopicPartition::of(&topic, *partition))
-    });
-    names.collect()
+    Ok(assigned.flat_map(|assigned| partitions_of(&assigned.topic, &assigned.partitions)).collect())
 }
 
 fn encode(message: &impl Encodable, version: i16) -> Result<Bytes> {

@@ -74,10 +74,9 @@ impl PartitionQueues {
     /// Takes notice of the partitions that have got a batch.
     pub(super) fn activate(&mut self) {
         for (slot, name) in self.shared.accumulator().take_woken() {
-            let sequencer = || Sequencer::new(self.rules);
             let new = || PartitionQueue {
                 name,
-                sequencer: sequencer(),
+                sequencer: Sequencer::new(self.rules),
                 leader: None,
                 last_error: None,
                 throttled_until: None,

@@ -275,17 +275,14 @@ impl<B: Divisible> Sequencer<B> {
 
     /// Gives up the batches whose deadline has passed, also those in flight.
     pub(super) fn handle_time(&mut self, now: Instant, error: impl Fn() -> Error) {
-        self.give_up(|entry| entry.deadline <= now, error);
+        self.fail_where(|entry| entry.deadline <= now, error);
+        self.tidy();
     }
 
     pub(super) fn handle_cancel(&mut self, error: &Error) {
-        self.give_up(|_| true, || error.clone());
-        self.pacer.reset();
-    }
-
-    fn give_up(&mut self, wanted: impl Fn(&QueuedBatch<B>) -> bool, error: impl Fn() -> Error) {
-        self.fail_where(wanted, error);
+        self.fail_where(|_| true, || error.clone());
         self.tidy();
+        self.pacer.reset();
     }
 
     fn fail_where(&mut self, wanted: impl Fn(&QueuedBatch<B>) -> bool, error: impl Fn() -> Error) {

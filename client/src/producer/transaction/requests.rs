@@ -1,5 +1,6 @@
 //! The transaction manager's requests on the wire.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +13,11 @@ use kafka_protocol::messages::{
 
 use super::manager::{TransactionProtocol, TransactionRequest};
 use crate::cluster::{ANY_VERSION, Lane, Target};
-use crate::error::{Error, Result};
-use crate::record::{TopicPartition, by_topic};
+use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
+use crate::record::{GroupIdentity, Offsets, TopicPartition, numbers_by_topic};
 use crate::wire::batch::Identity;
 use crate::wire::call::{check_partitions, text, topic_name};
+use crate::wire::commit::CommitRequest;
 use crate::wire::produce::NEWEST_PRODUCE_VERSION;
 
 impl TransactionProtocol {
@@ -48,20 +50,11 @@ impl Requester {
                 .await
                 .map(Some),
             TransactionRequest::AddPartitions(partitions) => {
-                self.add_partitions(partitions.iter()).await.map(|()| None)
+                self.add_partitions(&partitions).await.map(|()| None)
             }
             TransactionRequest::AddGroup(group) => self.add_group(&group).await.map(|()| None),
             TransactionRequest::CommitOffsets(member, offsets) => {
-                // Versions above 5 mean protocol 2 as well, and name their topics by id.
-                let versions = match self.protocol {
-                    TransactionProtocol::V1 => 3..=4,
-                    TransactionProtocol::V2 => 5..=6,
-                };
-                let producer = (&*self.id, self.identity);
-                self.lane
-                    .commit_in_transaction(producer, versions, &member, &offsets, self.is_retry)
-                    .await?;
-                Ok(None)
+                self.commit_offsets(&member, &offsets).await.map(|()| None)
             }
             TransactionRequest::End { commit } => self.end(commit).await,
         }
@@ -81,16 +74,12 @@ impl Requester {
         self.lane.call(&target, ANY_VERSION, |_| request, read).await.unwrap_or(false)
     }
 
-    async fn add_partitions(
-        &self,
-        partitions: impl Iterator<Item = &TopicPartition>,
-    ) -> Result<()> {
-        let topics =
-            by_topic(partitions.map(|name| (name, name.partition))).map(|(name, partitions)| {
-                AddPartitionsToTxnTopic::default()
-                    .with_name(topic_name(name))
-                    .with_partitions(partitions)
-            });
+    async fn add_partitions(&self, partitions: &BTreeSet<TopicPartition>) -> Result<()> {
+        let topics = numbers_by_topic(partitions).map(|(name, partitions)| {
+            AddPartitionsToTxnTopic::default()
+                .with_name(topic_name(name))
+                .with_partitions(partitions)
+        });
         let request = AddPartitionsToTxnRequest::default()
             .with_v3_and_below_transactional_id(text(&self.id))
             .with_v3_and_below_producer_id(self.identity.producer_id.into())
@@ -118,6 +107,19 @@ impl Requester {
         self.lane
             .call(&target, ANY_VERSION, |_| request, |reply| Error::check(reply.error_code))
             .await
+    }
+
+    async fn commit_offsets(&self, member: &GroupIdentity, offsets: &Offsets) -> Result<()> {
+        // Versions above 5 mean protocol 2 as well, and name their topics by id.
+        let versions = if self.protocol == TransactionProtocol::V1 { 3..=4 } else { 5..=6 };
+        let request = CommitRequest { member, offsets, producer: Some((&self.id, self.identity)) };
+        self.lane.commit(request, versions, self.is_retry).await.map_err(|error| {
+            // Older versions say ILLEGAL_GENERATION to the member of a group that is gone.
+            match error.is(ErrorCode::GROUP_ID_NOT_FOUND) && member.generation >= 0 {
+                true => error.with_kind(ErrorKind::Rebalanced).with_recovery(Recovery::Retry),
+                false => error,
+            }
+        })
     }
 
     async fn end(&self, commit: bool) -> Result<Option<Identity>> {
