@@ -66,6 +66,8 @@ struct TopicEntry {
     cached: Option<CachedTopic>,
     error: Option<Error>,
     freshness: Freshness,
+    /// When an answer last said that it exists. A failure puts the next question off too, but not this.
+    confirmed: Option<Instant>,
     wants_creation: bool,
     last_used: Instant,
 }
@@ -178,8 +180,8 @@ impl Metadata {
 
     /// Whether an answer has confirmed the topic within that time, and nobody has doubted it since.
     pub(super) fn is_confirmed(&self, now: Instant, name: &str, within: Duration) -> bool {
-        self.topics.get(name).is_some_and(|TopicEntry { freshness, error, .. }| {
-            error.is_none() && freshness.doubted.is_none() && now < freshness.answered + within
+        self.topics.get(name).is_some_and(|TopicEntry { freshness, confirmed, .. }| {
+            freshness.doubted.is_none() && confirmed.is_some_and(|time| now < time + within)
         })
     }
 
@@ -364,6 +366,7 @@ impl Metadata {
         entry.wants_creation &= !query.create && told.is_err();
         entry.freshness.handle_answer(now, sent, backoff);
         entry.error = told.as_ref().err().cloned();
+        entry.confirmed = told.is_ok().then_some(now);
         let (mut is_disputed, mut is_unconfirmed) = (false, false);
         match (told, &mut entry.cached) {
             (Ok(told), Some(cached)) => {
@@ -424,6 +427,7 @@ impl Metadata {
             cached: None,
             error: None,
             freshness: Freshness::new(now),
+            confirmed: None,
             wants_creation: false,
             last_used: now,
         })

@@ -202,3 +202,15 @@ fn only_a_failure_that_may_pass_is_asked_again_soon() {
         assert_eq!(bench.metadata.poll_query(bench.now + SECOND).is_some(), is_soon);
     }
 }
+
+#[test]
+fn a_query_that_fails_confirms_no_topic() {
+    let mut bench = Bench::interested();
+    bench.tell("t", "a", &topic(1, &[(1, 5)]));
+    bench.now += ClientConfig::default().metadata_max_age;
+    let query = bench.metadata.poll_query(bench.now).unwrap();
+    bench.metadata.handle_failure(bench.now, &query, Error::protocol("garbled"));
+    assert!(!bench.metadata.is_confirmed(bench.now, "t", SECOND));
+    bench.tell("t", "a", &topic(1, &[(1, 5)]));
+    assert!(bench.metadata.is_confirmed(bench.now, "t", SECOND));
+}

@@ -319,6 +319,8 @@ impl Accumulator {
         let is_full =
             self.memory > 0 && self.memory + cost > self.config.buffer_bytes.min(allowance);
         if is_full || (turn == Turn::Newcomer && self.waiting > 0) {
+            // The topic must not be forgotten before its caller counts as waiting.
+            self.topics[topic].last_used = Instant::now();
             return Err(AppendError::Full);
         }
         self.memory += cost;
@@ -490,5 +492,26 @@ mod tests {
         let largest =
             batches.iter().flat_map(|batch| batch.pieces()).map(|piece| piece.len()).max();
         assert!((block / 2..=block).contains(&largest.unwrap()), "{largest:?}");
+    }
+
+    /// The sender may look for idle topics before the caller has taken its place in the line.
+    #[test]
+    fn a_topic_whose_record_finds_no_room_is_not_idle() {
+        let config = ProducerConfig { buffer_bytes: 4 << 10, ..ProducerConfig::default() };
+        let mut buffer = Accumulator::new(config.into(), Arc::default());
+        let (now, max_idle) = (Instant::now(), Duration::from_secs(1));
+        for name in ["busy", "quiet"] {
+            let partitions = vec![Leadership { broker: 1, epoch: 0 }];
+            let topic = TopicMetadata { name: name.into(), id: 1, internal: false, partitions };
+            buffer.learn(now - max_idle, topic.into());
+        }
+        let append = |buffer: &mut Accumulator, topic: &str| {
+            let record = Record::to(topic).value([0; 3 << 10]);
+            buffer.append(&SizedRecord::new(&record), None, Turn::Newcomer)
+        };
+        assert!(append(&mut buffer, "busy").is_ok());
+        assert_eq!(buffer.idle_topics(now, max_idle).len(), 1);
+        assert!(matches!(append(&mut buffer, "quiet"), Err(AppendError::Full)));
+        assert_eq!(buffer.idle_topics(now, max_idle), []);
     }
 }
