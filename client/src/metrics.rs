@@ -76,11 +76,15 @@ macro_rules! metrics {
         #[non_exhaustive]
         pub struct Metrics {
             $($(#[$doc])+ pub $name: $value,)+
+            /// Times that a group gave partitions to a consumer, or took some.
+            #[doc(alias = "rebalances")]
+            pub assignment_changes: u64,
         }
 
         impl Meters {
             pub(crate) fn snapshot(&self) -> Metrics {
-                Metrics { $($name: self.$name.read(),)+ }
+                let read = Metrics { $($name: self.$name.read(),)+ assignment_changes: 0 };
+                Metrics { assignment_changes: read.handovers, ..read }
             }
         }
     };
@@ -105,7 +109,7 @@ metrics! {
     transactions_committed: Counter => u64,
     /// Transactions that were aborted.
     transactions_aborted: Counter => u64,
-    /// Times that a group gave partitions to a consumer, or took some.
+    /// The same as [`assignment_changes`](Self::assignment_changes), under its older name.
     handovers: Counter => u64,
     /// The memory that producers' batches hold now.
     producer_buffer_bytes: Counter => u64,
@@ -119,4 +123,17 @@ metrics! {
     commit_latency: Timer => Latency,
     /// The pauses that brokers imposed for a quota.
     throttling: Timer => Latency,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn assignment_changes_are_counted_under_both_names() {
+        let meters = Meters::default();
+        meters.handovers.add(2);
+        let metrics = meters.snapshot();
+        assert_eq!((metrics.assignment_changes, metrics.handovers), (2, 2));
+    }
 }

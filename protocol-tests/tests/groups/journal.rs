@@ -1,4 +1,4 @@
-//! Listeners that note every handover in a group, and one that does what a test says.
+//! Listeners that note every change of assignment in a group, and one that does what a test says.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

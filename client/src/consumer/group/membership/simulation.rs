@@ -23,7 +23,7 @@ const SESSION: Duration = Duration::from_secs(3);
 
 const MEMBERS: usize = 3;
 const STEP: Duration = Duration::from_millis(100);
-const TROUBLED_STEPS: usize = 300;
+const FAULTY_STEPS: usize = 300;
 const CALM_STEPS: usize = 300;
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(8);
 
@@ -52,7 +52,7 @@ struct Call {
 struct World<C: CoordinatorModel> {
     random: Rng,
     now: Instant,
-    is_troubled: bool,
+    has_faults: bool,
     coordinator: C,
     nodes: Vec<Node>,
     tickets: Ticket,
@@ -63,7 +63,7 @@ struct World<C: CoordinatorModel> {
     losses: usize,
 }
 
-/// No partition ever has two owners, no machine spins, and once the trouble is over the group settles.
+/// No partition ever has two owners, no machine spins, and once the faults end the group settles.
 fn check<C: CoordinatorModel>(config: ConsumerConfig, coordinator: impl Fn() -> C) {
     let config = ConsumerConfig { session_timeout: SESSION, ..config };
     let (mut revokes, mut losses) = (0, 0);
@@ -71,8 +71,8 @@ fn check<C: CoordinatorModel>(config: ConsumerConfig, coordinator: impl Fn() -> 
         // Back-offs draw on the thread's generator.
         fastrand::seed(seed);
         let mut world = World::new(seed, &config, coordinator());
-        for step in 0..TROUBLED_STEPS + CALM_STEPS {
-            world.is_troubled = step < TROUBLED_STEPS;
+        for step in 0..FAULTY_STEPS + CALM_STEPS {
+            world.has_faults = step < FAULTY_STEPS;
             world.step(seed);
         }
         for Node { machine, .. } in &world.nodes {
@@ -109,7 +109,7 @@ impl<C: CoordinatorModel> World<C> {
         Self {
             random: Rng::with_seed(seed),
             now,
-            is_troubled: true,
+            has_faults: true,
             coordinator,
             nodes: (0..MEMBERS).map(node).collect(),
             tickets: 0,
@@ -141,7 +141,7 @@ impl<C: CoordinatorModel> World<C> {
     }
 
     fn strikes(&mut self, one_in: u32) -> bool {
-        self.is_troubled && self.random.u32(..one_in) == 0
+        self.has_faults && self.random.u32(..one_in) == 0
     }
 
     /// Mostly short, and now and then longer than a session.
@@ -159,7 +159,7 @@ impl<C: CoordinatorModel> World<C> {
         if self.strikes(200) {
             self.nodes[index].cut_off_until = self.now + STEP * self.random.u32(..60);
         }
-        let (leaves, returns) = (self.strikes(100), !self.is_troubled || self.strikes(20));
+        let (leaves, returns) = (self.strikes(100), !self.has_faults || self.strikes(20));
         if leaves || returns {
             self.nodes[index].machine.handle_intent(if leaves {
                 Intent::Leave
