@@ -223,7 +223,9 @@ impl Admin {
     ) -> Result<Vec<T>> {
         let request = &request;
         let ask = |target, ids: Vec<i32>| async move {
-            Ok(Results::from([(only(ids)?, self.send(target, request, read).await)]))
+            // Brokers that advertise the same address share one answer.
+            let mut answer = self.send(target, request, read).await?;
+            Ok(Results::from_iter(ids.into_iter().map(|id| (id, Ok(std::mem::take(&mut answer))))))
         };
         let attempt = || async {
             self.cluster.refresh(Some(&[]), false).await?;
