@@ -68,6 +68,7 @@ async fn a_dead_join_connection_does_not_stall_the_group(kafka: &Kafka) {
         let consumer = consumer.heartbeat_interval(Duration::from_millis(200));
         let mut consumer = consumer.subscribe([&topic]).await.unwrap();
         tokio::spawn(async move { while consumer.next().await.unwrap().is_some() {} })
+            .abort_handle()
     };
     let admin = kafka.client().await.admin();
     let is_shared_by = async |count: usize| {
