@@ -19,8 +19,13 @@ const LAGS: [(&str, Lag); 3] = [
 
 pub(super) async fn serve_stale(round: &Round<'_>, rng: &mut Rng) {
     let (kind, lag) = one_of(rng, &LAGS);
-    // Mostly one broker lags. With none chosen, all do.
-    let broker = (rng.u8(..3) > 0).then_some(one_of(rng, round.brokers));
+    // Ids have no order, so another id from every broker is a topic that was really created again.
+    let may_all_lag = kind != "stale_topic_id";
+    if !may_all_lag && round.brokers.len() == 1 {
+        return;
+    }
+    let do_all_lag = rng.u8(..3) == 0 && may_all_lag;
+    let broker = (!do_all_lag).then_some(one_of(rng, round.brokers));
     let changes = Arc::new(AtomicUsize::new(0));
     let counter = changes.clone();
     let rule = (round.proxy.on("Metadata"))
