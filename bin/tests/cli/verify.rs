@@ -39,11 +39,14 @@ fn assert_no_trace_of(history: &Path) {
 #[test]
 fn a_short_run_under_faults_finds_no_anomaly() {
     let history = scratch_file();
-    let run = offline("verify --sandbox --brokers 1 --duration 15s --seed 1 -J --history");
+    // This seed adds a partition, and leaves the only broker up: Kafka 4.4 would lose markers.
+    let run = offline("verify --sandbox --brokers 1 --duration 15s --seed 5 -J --history");
     let summary = run.arg(&history).succeeds().json().pop().unwrap();
     assert_eq!(count(&summary, "anomalies"), 0);
     assert!(count(&summary, "committed") > 0 && count(&summary, "faults") > 0, "{summary}");
     assert_eq!(summary["run"]["transaction_version"], 1);
+    assert!(count(&summary["faults_by_kind"], "partition_added") > 0, "{summary}");
+    assert!(summary["recoveries_ms"][0].is_u64(), "{summary}");
     assert_eq!(offline("verify -J --check").arg(&history).succeeds().json(), [summary]);
     fs::remove_file(history).unwrap();
 }
@@ -55,7 +58,8 @@ fn on_a_given_cluster_it_leaves_the_brokers_alone_and_removes_what_it_made() {
     let summary = run.succeeds().json().pop().unwrap();
     assert!(count(&summary, "committed") > 0, "{summary}");
     let mut kinds = summary["faults_by_kind"].as_object().unwrap().keys();
-    assert!(kinds.all(|kind| !kind.starts_with("broker") && !kind.ends_with("moved")));
+    let of_the_cluster = ["broker_", "_moved", "rolling_restart", "quota"];
+    assert!(kinds.all(|kind| !of_the_cluster.iter().any(|part| kind.contains(part))));
     assert_no_trace_of(&history);
 }
 
