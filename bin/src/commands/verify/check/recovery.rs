@@ -12,6 +12,9 @@ use crate::commands::verify::history::{Entry, Event, Group, Outcome};
 /// A client or a group, and the partition if any one will not do.
 type Duty = (String, Option<i32>);
 
+/// The group that it is done for, if any, and the partition.
+type Work = (Option<Group>, i32);
+
 #[derive(PartialEq, Eq, Hash)]
 enum Operation {
     Produce(String),
@@ -26,7 +29,7 @@ pub(in crate::commands::verify) struct Recovery {
     /// After how many milliseconds each was done.
     duties: BTreeMap<Duty, Option<u64>>,
     /// By client: what its operations will have shown if they succeed.
-    underway: HashMap<(String, Operation), Vec<(Option<Group>, i32)>>,
+    underway: HashMap<(String, Operation), Vec<Work>>,
     first_reads: HashMap<(String, i32), i64>,
 }
 
