@@ -73,7 +73,22 @@ impl Lane {
         offsets: &Offsets,
         is_retry: bool,
     ) -> Result<()> {
-        self.commit(CommitRequest { member, offsets, producer: None }, 2..=10, is_retry).await
+        let commit = |offsets| {
+            self.commit(CommitRequest { member, offsets, producer: None }, 2..=10, is_retry)
+        };
+        let error = match commit(offsets).await {
+            Err(error) if error.kind() == ErrorKind::UnknownTopic && error.broker().is_none() => {
+                error
+            }
+            result => return result,
+        };
+        // It was held back for a topic that is gone, which must not keep the others from their commit.
+        let mut others = offsets.clone();
+        others.retain(|name, _| self.cluster.metadata().error(name.topic()).is_none());
+        if !others.is_empty() {
+            commit(&others).await?;
+        }
+        Err(error.with_maybe_written(!others.is_empty()))
     }
 
     /// An offset belongs to the topic that it was read from, and never to a later one of that name.

@@ -8,12 +8,12 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
+use super::consumer::Consumer;
 use super::fetch;
 use super::group::{self, RebalanceListener, SharedListener, Subscription};
 use super::handle::ConsumerHandle;
 use super::partition::Stage;
 use super::poll::Poller;
-use super::reader::Consumer;
 use super::state::ConsumerState;
 use crate::cluster::{Cluster, Lane, check_topic_name};
 use crate::config::{

@@ -6,20 +6,22 @@
 
 mod builder;
 mod commit;
+#[allow(clippy::module_inception, reason = "it is where one looks for `Consumer`")]
+mod consumer;
 mod fetch;
 mod group;
 mod handle;
 mod partition;
 mod poll;
-mod reader;
+
 mod records;
 mod state;
 mod stream;
 
 pub use builder::ConsumerBuilder;
+pub use consumer::Consumer;
 pub use group::RebalanceListener;
 pub use handle::{ConsumerHandle, PendingCommit};
-pub use reader::Consumer;
 pub use records::{Acknowledgment, ConsumedRecord, OwnedRecord, RecordIter, Records};
 pub use stream::{PartitionStream, Partitions, RecordStream};
 

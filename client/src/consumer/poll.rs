@@ -95,6 +95,11 @@ impl Poller {
         self.poll_into(context, &mut limit, &mut records).map_ok(|more| more.then_some(records))
     }
 
+    /// Whether the last poll ended at a batch that another thread is decoding.
+    pub(crate) fn is_decoding(&self) -> bool {
+        self.rotation.is_decoding
+    }
+
     /// Adds at least one record, or gives `false` at the end.
     pub(crate) fn poll_into(
         &mut self,
@@ -130,6 +135,7 @@ struct Rotation {
     turn: usize,
     /// An error met after some records had been taken. It comes with the next poll.
     deferred: Option<Error>,
+    is_decoding: bool,
     told_of_open_transaction: bool,
 }
 
@@ -143,13 +149,14 @@ impl Rotation {
         limit: &mut PollLimit,
         records: &mut Records,
     ) {
+        self.is_decoding = false;
         for _ in 0..leases.len() {
             if limit.is_reached() || self.deferred.is_some() {
                 return;
             }
             let lease = &leases[self.turn % leases.len()];
             match take_from(now, consumer, lease, limit, records) {
-                Ok(true) => return,
+                Ok(true) => return self.is_decoding = !limit.is_reached(),
                 Ok(false) => {}
                 Err(error) => self.deferred = Some(lease.name.blame(error)),
             }

@@ -61,11 +61,6 @@ impl Records {
         self.runs.iter().all(|run| run.loan.continues())
     }
 
-    pub(crate) fn keep_current(&mut self) {
-        self.runs.retain(|run| run.loan.continues());
-        *self.len.get_mut() = self.runs.iter().map(|run| run.records.len()).sum();
-    }
-
     pub(crate) fn clear(&mut self) {
         self.runs.clear();
         *self.len.get_mut() = 0;

@@ -9,10 +9,10 @@ use std::task::{Context, Poll, ready};
 
 use futures_core::Stream;
 
+use super::consumer::Consumer;
 use super::handle::ConsumerHandle;
 use super::partition::{Lease, PollLimit, Stage};
 use super::poll::{Look, PollWait, Poller};
-use super::reader::Consumer;
 use super::records::{OwnedRecord, Records};
 use crate::error::{Recovery, Result};
 use crate::record::TopicPartition;

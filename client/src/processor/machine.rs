@@ -19,6 +19,9 @@ use crate::error::{Error, ErrorKind, Recovery};
 /// Aborts that may pass, and that no smaller step can avoid, are errors only when they keep coming.
 const TOLERATED_ABORTS: u32 = 3;
 
+/// Without this wait, a step would hold one large batch at most.
+const DECODING_WAIT: Duration = Duration::from_millis(100);
+
 /// How a step ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -62,6 +65,8 @@ pub(super) struct StepMachine<C> {
     transaction_timeout: Duration,
 
     phase: StepPhase<C>,
+    /// Until when to wait for a batch that another thread is decoding.
+    decoded_by: Option<Instant>,
     /// When the step was opened, and its number of records.
     step: (Instant, usize),
     /// The records that the application can work through in its time.
@@ -88,6 +93,7 @@ impl<C> StepMachine<C> {
             work_time: settings.time_per_transaction,
             transaction_timeout,
             phase: StepPhase::Gathering { room: most, since: None, is_at_end: false },
+            decoded_by: None,
             step: (now, 0),
             workable: most.records,
             deliverable: most.records,
@@ -110,16 +116,15 @@ impl<C> StepMachine<C> {
     }
 
     pub(super) fn poll_action(&mut self, now: Instant) -> StepAction {
+        let is_due = self.wake_at().is_some_and(|due| due <= now);
         let StepPhase::Gathering { room, since, is_at_end } = &mut self.phase else {
             return StepAction::Settle;
         };
         match *since {
-            Some(since) if *is_at_end || room.is_reached() || since + self.linger <= now => {
-                StepAction::Open
-            }
+            Some(_) if *is_at_end || room.is_reached() || is_due => StepAction::Open,
             // A seek or a rebalance may bring more, so the end is told once and then looked for again.
             None if std::mem::take(is_at_end) => StepAction::End,
-            None if self.next_renewal <= now => {
+            None if is_due => {
                 self.next_renewal = now + RENEWAL_INTERVAL;
                 StepAction::RenewOffsets
             }
@@ -129,11 +134,13 @@ impl<C> StepMachine<C> {
 
     pub(super) fn wake_at(&self) -> Option<Instant> {
         let StepPhase::Gathering { since, .. } = self.phase else { return None };
-        Some(since.map_or(self.next_renewal, |since| since + self.linger))
+        since
+            .map_or(Some(self.next_renewal), |since| self.decoded_by.max(Some(since + self.linger)))
     }
 
     /// A poll has added records, and left this much room.
-    pub(super) fn handle_records(&mut self, now: Instant, left: PollLimit) {
+    pub(super) fn handle_records(&mut self, now: Instant, left: PollLimit, is_decoding: bool) {
+        self.decoded_by = is_decoding.then(|| now + DECODING_WAIT);
         if let StepPhase::Gathering { room, since, .. } = &mut self.phase {
             (*room, *since) = (left, since.or(Some(now)));
         }
@@ -171,7 +178,7 @@ impl<C> StepMachine<C> {
         let is_too_large = may_pass && records > 1 && now - opened >= self.transaction_timeout / 2;
         if is_too_large {
             self.deliverable = self.records_within(now, self.transaction_timeout / 4);
-        } else if !is_rebalance {
+        } else if !is_rebalance && records > 0 {
             self.aborts_in_a_row += 1;
         }
         let is_tolerated = is_too_large || (may_pass && self.aborts_in_a_row <= TOLERATED_ABORTS);
@@ -228,7 +235,7 @@ mod tests {
             match machine.poll_action(now) {
                 StepAction::Poll(room) => {
                     size = room.records;
-                    machine.handle_records(now, PollLimit { records: 0, ..room });
+                    machine.handle_records(now, PollLimit { records: 0, ..room }, false);
                 }
                 StepAction::RenewOffsets => assert_eq!(size, 0, "a renewal would commit the input"),
                 StepAction::Open => break machine.handle_opened(now, size),
@@ -294,6 +301,16 @@ mod tests {
             machine.handle_outcome(now, StepOutcome::Rewound);
         }
         assert_eq!(sizes, [1_000, 250, 62, 15, 3, 1, 1, 1, 1]);
+    }
+
+    #[test]
+    fn a_step_waits_for_the_batch_that_is_being_decoded() {
+        let (now, room) = (Instant::now(), PollLimit { records: 1, bytes: 1 });
+        let mut machine = machine(now);
+        machine.handle_records(now, room, true);
+        assert_eq!(machine.poll_action(now), StepAction::Poll(room));
+        machine.handle_records(now, room, false);
+        assert_eq!(machine.poll_action(now), StepAction::Open);
     }
 
     #[test]

@@ -90,19 +90,14 @@ impl Processor {
                     tokio::select! {
                         biased;
                         more = poll_fn(|it| poller.poll_into(it, &mut limit, records)) => match more? {
-                            true => self.machine.handle_records(Instant::now(), limit),
+                            true => self.machine.handle_records(Instant::now(), limit, poller.is_decoding()),
                             false => self.machine.handle_end_of_input(),
                         },
                         () = alarm(self.machine.wake_at()) => {}
                     }
                 }
-                StepAction::Open => {
-                    self.records.keep_current();
-                    if !self.records.is_empty() {
-                        return Ok(true);
-                    }
-                    self.conclude(StepOutcome::Rewound);
-                }
+                StepAction::Open if self.records.are_current() => return Ok(true),
+                StepAction::Open => self.conclude(StepOutcome::Rewound),
                 StepAction::End => return Ok(false),
             }
         }

@@ -11,6 +11,7 @@ under_both_protocols!(closing_renews_an_offset_that_was_only_read);
 on_kafka!(
     an_offset_that_someone_else_has_changed_is_not_renewed,
     a_consumer_that_never_commits_renews_nothing,
+    a_deleted_topic_does_not_keep_the_others_from_their_commit,
     a_retried_commit_does_not_reach_a_topic_that_was_created_again,
     a_first_commit_does_not_reach_a_topic_that_was_created_again_unnoticed,
 );
@@ -120,4 +121,18 @@ async fn a_first_commit_does_not_reach_a_topic_that_was_created_again_unnoticed(
     let committed = consumer.commit_offsets([(scene.partition(0), 3)]).await;
     assert_eq!(scene.committed(0).await, None);
     assert_eq!(committed.unwrap_err().kind(), ErrorKind::TopicRecreated);
+}
+
+async fn a_deleted_topic_does_not_keep_the_others_from_their_commit(kafka: &Kafka) {
+    let (scene, doomed) = (Scene::new(Kind::Eager, 1).await, kafka.topic(1).await);
+    hide_topic_ids(&scene.proxy);
+    let consumer = scene.proxied_client().build().unwrap().consumer().group(&scene.group);
+    let partitions = [scene.partition(0), (&doomed, 0).into()];
+    let consumer = consumer.auto_commit(false).assign(partitions.clone()).await.unwrap();
+    kafka.client().await.admin().delete_topic(&doomed).await.unwrap();
+    let is_missed = async || consumer.commit_offsets([(&partitions[1], 0)]).await.is_err();
+    eventually("the topic is missed", is_missed).await;
+
+    let error = consumer.commit_offsets(partitions.map(|name| (name, 4))).await.unwrap_err();
+    assert_eq!((error.kind(), scene.committed(0).await), (ErrorKind::UnknownTopic, Some(4)));
 }

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use klamm::admin::{NewTopic, RawRequest};
 use klamm::wire::{Api, Value};
-use klamm::{Client, ErrorCode, ErrorKind, Isolation, Record, StepOutcome, handler_fn};
+use klamm::{
+    BoxError, Client, ConsumerHandle, ErrorCode, ErrorKind, Isolation, RebalanceListener, Record,
+    StepOutcome, TopicPartition, handler_fn,
+};
 use protocol_tests::{
     Kafka, eventually, on_kafka, under_both_transaction_protocols, unique, value_text,
 };
@@ -19,6 +22,7 @@ under_both_transaction_protocols!(
 on_kafka!(
     a_dead_letter_that_is_refused_too_stops_the_processor,
     closing_renews_an_offset_in_a_transaction,
+    a_plain_commit_covers_nothing_of_the_open_step,
     an_offset_that_has_vanished_is_an_error_and_no_fresh_start,
 );
 
@@ -160,4 +164,29 @@ async fn an_offset_that_has_vanished_is_an_error_and_no_fresh_start(kafka: &Kafk
         assert_eq!((error.kind(), error.offset()), (ErrorKind::OffsetOutOfRange, Some(1)));
         assert!(error.to_string().contains("expired"), "{error}");
     }
+}
+
+async fn a_plain_commit_covers_nothing_of_the_open_step(kafka: &Kafka) {
+    struct Lend(tokio::sync::mpsc::UnboundedSender<ConsumerHandle>);
+
+    impl RebalanceListener for Lend {
+        async fn assigned(
+            &mut self,
+            handle: &ConsumerHandle,
+            _: &[TopicPartition],
+        ) -> Result<(), BoxError> {
+            Ok(self.0.send(handle.clone())?)
+        }
+    }
+
+    let (pipeline, (lend, mut lent)) =
+        (Pipeline::with_input(kafka, ["a"]).await, tokio::sync::mpsc::unbounded_channel());
+    let processor =
+        pipeline.processor(&kafka.client().await).consumer(|it| it.listener(Lend(lend)));
+    let mut processor = processor.subscribe([&pipeline.input]).await.unwrap();
+    let step = processor.next().await.unwrap().unwrap();
+    lent.recv().await.unwrap().commit_acknowledged().await.unwrap();
+    assert_eq!(kafka.committed_offset(&pipeline.group, &pipeline.input, 0).await, Some(0));
+    step.abort().await.unwrap();
+    assert_eq!(processor.next().await.unwrap().unwrap().record_count(), 1);
 }

@@ -110,6 +110,7 @@ async fn an_idle_assigned_consumer_keeps_its_own_offsets_and_no_others() {
     consumer.commit_offsets([((&topic, 0), 7), ((&topic, 1), 7)]).await.unwrap();
     client.admin().set_group_offsets(&group, [((&topic, 1), 2)]).await.unwrap();
     outlast_the_retention(kafka).await;
+    let has_expired = async || kafka.committed_offset(&group, &topic, 1).await.is_none();
+    eventually("the other's offset expires", has_expired).await;
     assert_eq!(kafka.committed_offset(&group, &topic, 0).await, Some(7));
-    assert_eq!(kafka.committed_offset(&group, &topic, 1).await, None);
 }

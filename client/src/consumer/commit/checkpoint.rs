@@ -18,12 +18,17 @@ pub(crate) struct Checkpoint {
 
 impl Checkpoint {
     /// How far these partitions are processed, where that is news to the group.
-    pub(in crate::consumer) fn of_progress(leases: &[Arc<Lease>]) -> Self {
+    pub(in crate::consumer) fn of_acknowledged(leases: &[Arc<Lease>]) -> Self {
         let mut checkpoint = Self::default();
         for lease in leases {
-            checkpoint.add(lease, lease.lock_if_held().and_then(|it| it.offsets().committable()));
+            checkpoint.add(lease, lease.lock_if_held().and_then(|it| it.offsets().acknowledged()));
         }
         checkpoint
+    }
+
+    /// Adds what a transaction finishes of a partition: all that is handed out, up to any `limit`.
+    pub(crate) fn add_handed_out(&mut self, lease: &Arc<Lease>, limit: Option<i64>) {
+        self.add(lease, lease.lock_if_held().and_then(|it| it.offsets().handed_out_before(limit)));
     }
 
     pub(in crate::consumer) fn of_choice(consumer: &ConsumerState, offsets: Offsets) -> Self {

@@ -87,7 +87,8 @@ impl Committer {
             scope => scope,
         };
         let is_asked = matches!(scope, CommitScope::Acknowledged | CommitScope::Chosen(_));
-        self.renews |= is_asked && self.consumer.config.group.is_some();
+        let config = &self.consumer.config;
+        self.renews |= is_asked && config.group.is_some() && !config.transactional;
         let (since, waiters) = (Instant::now(), Vec::from_iter(waiter));
         self.queue.handle_commit(since, Commit { scope, since, waiters, abandoned: false });
     }
@@ -215,8 +216,8 @@ async fn attempt(
     // The identity is read before the leases, so that it is one under which they were held.
     let member = consumer.status().member.clone();
     let checkpoint = match scope {
-        CommitScope::Acknowledged => Checkpoint::of_progress(&consumer.leases()),
-        CommitScope::Revoked(leases) => Checkpoint::of_progress(leases),
+        CommitScope::Acknowledged => Checkpoint::of_acknowledged(&consumer.leases()),
+        CommitScope::Revoked(leases) => Checkpoint::of_acknowledged(leases),
         CommitScope::Chosen(chosen) if is_member => {
             chosen.require_ownership().map(|()| chosen.clone())?
         }

@@ -114,7 +114,7 @@ impl BrokerFetches {
     /// the partitions for that fetch.
     fn next(&self, now: Instant, demand: &mut BrokerDemand<'_>) -> Option<(FetchKind, Instant)> {
         let next = match (&self.main, self.last_sent) {
-            _ if self.catch_up.is_some() => return None,
+            (Some(_), _) if self.catch_up.is_some() => return None,
             (Some((_, parked_until)), _) if *parked_until <= now + SHORT_WAIT => return None,
             (Some((asked, _)), _) => {
                 demand.wanting.retain(|it| asked.get(it.name) != Some(&it.asked));

@@ -59,12 +59,6 @@ struct StoredOffset {
     written: Option<Instant>,
 }
 
-impl StoredOffset {
-    fn may_be_older_than(&self, now: Instant, age: Duration) -> bool {
-        self.written.is_none_or(|written| written + age <= now)
-    }
-}
-
 #[derive(Debug)]
 pub(crate) struct PartitionOffsets {
     ack_mode: AckMode,
@@ -323,10 +317,17 @@ impl PartitionOffsets {
 
 /// Commits.
 impl PartitionOffsets {
-    /// The offset before which everything is processed, if that is news to the group. A transaction
-    /// finishes all that has been handed out.
-    pub(crate) fn committable(&self) -> Option<(CommittedOffset, CommitBasis)> {
-        let offset = self.unacked.first().filter(|_| !self.transactional).or(self.position())?;
+    /// The offset before which everything is processed, if that is news to the group.
+    pub(crate) fn acknowledged(&self) -> Option<(CommittedOffset, CommitBasis)> {
+        self.handed_out_before(self.unacked.first())
+    }
+
+    /// The same for a transaction that finishes all that has been handed out, up to any `limit`.
+    pub(crate) fn handed_out_before(
+        &self,
+        limit: Option<i64>,
+    ) -> Option<(CommittedOffset, CommitBasis)> {
+        let offset = limit.or(self.position())?;
         let is_news = self.committed.is_none_or(|committed| offset > committed)
             && self.chosen_at != Some(self.acks_and_seeks);
         is_news.then(|| {
@@ -341,12 +342,12 @@ impl PartitionOffsets {
     }
 
     pub(crate) fn needs_renewal(&self, now: Instant) -> bool {
-        self.wanted != Some(Offset::Committed)
-            && self.stored.as_ref().is_some_and(|it| it.may_be_older_than(now, RENEWAL_INTERVAL))
+        let is_aging = |it: &StoredOffset| it.written.is_none_or(|at| at + RENEWAL_INTERVAL <= now);
+        self.wanted != Some(Offset::Committed) && self.stored.as_ref().is_some_and(is_aging)
     }
 
     /// Takes in what the group has now, and gives the offset to commit again. One that someone else
-    /// has changed or deleted is theirs to look after.
+    /// has changed or deleted is theirs to look after. Only one that went long unrenewed can have expired.
     pub(crate) fn handle_renewal_check(
         &mut self,
         now: Instant,
@@ -356,7 +357,7 @@ impl PartitionOffsets {
             Some(found) => {
                 (found.offset, &found.metadata) == (stored.offset.offset, &stored.offset.metadata)
             }
-            None => stored.may_be_older_than(now, LEAST_RETENTION),
+            None => stored.written.is_some_and(|written| written + LEAST_RETENTION <= now),
         };
         self.stored = self.stored.take().filter(is_ours);
         Some((self.stored()?, CommitBasis::Renewal))
@@ -465,7 +466,7 @@ mod tests {
                             group = CommittedOffset::offset(&offset);
                             offsets.handle_commit(Instant::now(), offset, basis);
                         }
-                        None => in_flight = offsets.committable(),
+                        None => in_flight = offsets.acknowledged(),
                     },
                     _ => {
                         let records = read(&mut offsets, random.i64(1..4));
@@ -474,7 +475,7 @@ mod tests {
                     }
                 }
                 let finished = open.first().map(|it| it.0).or(offsets.position()).unwrap();
-                let next = offsets.committable().map(|(next, _)| next.offset);
+                let next = offsets.acknowledged().map(|(next, _)| next.offset);
                 assert_eq!(next.unwrap_or(group), finished, "seed {seed}");
             }
         }
@@ -488,7 +489,7 @@ mod tests {
             let (mut offsets, mut held, mut done) = (at(0, &config), Vec::new(), Vec::new());
             for _ in 0..20 {
                 let step = read(&mut offsets, random.i64(1..4));
-                let (offset, basis) = offsets.committable().unwrap();
+                let (offset, basis) = offsets.handed_out_before(None).unwrap();
                 held.extend(&step);
                 // The application may say anything of any record while the commit is on its way.
                 let (meddled, round) = random.choice(held.iter().copied()).unwrap();
@@ -525,6 +526,7 @@ mod tests {
     #[test]
     fn an_offset_that_is_gone_too_soon_to_have_expired_stays_gone() {
         let (start, mut offsets) = (Instant::now(), at(5, &ConsumerConfig::default()));
+        assert!(at(5, &ConsumerConfig::default()).handle_renewal_check(start, None).is_none());
         offsets.handle_commit(start, 5.into(), CommitBasis::Renewal);
         assert!(offsets.handle_renewal_check(start + RENEWAL_INTERVAL, None).is_none());
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kafka_protocol::messages::ApiKey;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -94,13 +95,14 @@ fn finalized(versions: &Versions) -> (i64, TransactionProtocol) {
 impl TransactionDriver {
     pub(crate) fn new(id: Arc<str>, shared: Arc<SharedAccumulator>, versions: &Versions) -> Self {
         let (finalized, config) = (finalized(versions), shared.cluster.config());
+        let timeout = shared.config.transaction_timeout();
+        let mut manager = TransactionManager::new(finalized.1, timeout, config.backoff);
+        // With this version a leader asks the coordinator before it appends (KIP-890, Kafka 3.6).
+        manager.late_writes_fail =
+            versions.choose_for(ApiKey::AddPartitionsToTxn as i16, 4..=i16::MAX).is_ok();
         Self {
             id,
-            manager: TransactionManager::new(
-                finalized.1,
-                shared.config.transaction_timeout(),
-                config.backoff,
-            ),
+            manager,
             lane: shared.cluster.lane(),
             underway: Underway::default(),
             waiter: None,

@@ -82,6 +82,9 @@ pub(crate) struct TransactionManager {
     outcome: Option<Result<()>>,
     outcome_is_news: bool,
     wants_new_epoch: bool,
+    /// Whether brokers refuse a Produce that its abort has overtaken. It would otherwise leave the
+    /// partition with a transaction that hangs.
+    pub(super) late_writes_fail: bool,
 }
 
 impl TransactionManager {
@@ -99,6 +102,7 @@ impl TransactionManager {
             outcome: None,
             outcome_is_news: false,
             wants_new_epoch: false,
+            late_writes_fail: false,
         }
     }
 
@@ -310,7 +314,9 @@ impl TransactionManager {
             },
             TransactionState::Committing => TransactionRequest::End { commit: true },
             // A quota can hold a Produce up until the coordinator's own abort would fence us.
-            TransactionState::Aborting(_) if attempted && (drained || self.has_expired(now)) => {
+            TransactionState::Aborting(_)
+                if attempted && (drained || (self.late_writes_fail && self.has_expired(now))) =>
+            {
                 self.current.needs_new_epoch |= !drained;
                 TransactionRequest::End { commit: false }
             }

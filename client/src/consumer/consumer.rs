@@ -102,7 +102,8 @@ impl Consumer {
         renewal: Checkpoint,
     ) -> Option<(GroupIdentity, Checkpoint)> {
         let member = self.group_identity()?;
-        let mut checkpoint = Checkpoint::of_progress(&self.state.leases());
+        let mut checkpoint = Checkpoint::default();
+        self.state.leases().iter().for_each(|lease| checkpoint.add_handed_out(lease, None));
         checkpoint.fill_from(renewal);
         records.are_current().then_some((member, checkpoint))
     }
