@@ -336,9 +336,9 @@ impl Sender {
         if self.rules.mode != ProducerMode::Idempotent || queues.is_drained() {
             return;
         }
-        if let Some(identity) = self.identity().filter(|identity| queues.has_spoiled(*identity)) {
-            tracing::warn!(?identity, "a gap in the sequences needs a new epoch");
+        if self.identity().is_some_and(|identity| queues.has_spoiled(identity)) {
             self.own_identity.handle_spent_epoch();
+            tracing::warn!(identity = ?self.identity(), "a gap in the sequences needs a new epoch");
         }
         if self.own_identity.poll_request(now) {
             let directory = self.shared.cluster.directory();
