@@ -39,9 +39,9 @@ pub(super) async fn run(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
         Ok(())
     };
     tokio::try_join!(
+        lane(round, rng.fork(), 1.0, network),
         lane(round, rng.fork(), 2.0, network),
-        lane(round, rng.fork(), 4.0, network),
-        lane(round, rng.fork(), 4.0, lasting),
+        lane(round, rng.fork(), 2.0, lasting),
         lane(round, rng.fork(), 4.0, clients::strike),
         lane(round, rng.fork(), 12.0, brokers::strike),
         lane(round, rng.fork(), 12.0, quotas::throttle),
