@@ -57,6 +57,19 @@ pub(crate) async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send +
     }
 }
 
+/// Runs the futures side by side, and gives their results in the order in which they finish.
+pub(crate) async fn join_all<T>(futures: Vec<impl Future<Output = T>>) -> Vec<T> {
+    let (mut running, mut results) =
+        (Vec::from_iter(futures.into_iter().map(Box::pin)), Vec::new());
+    poll_fn(|context| {
+        running
+            .retain_mut(|it| it.as_mut().poll(context).map(|one| results.push(one)).is_pending());
+        if running.is_empty() { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+    results
+}
+
 /// The I/O that a task has under way. It is polled in the order in which it was started, and ends
 /// with the task.
 pub(crate) struct Underway<T>(Vec<BoxFuture<'static, T>>);

@@ -52,9 +52,8 @@ pub struct Feature {
 impl Admin {
     /// The cluster's id and its live brokers.
     pub async fn describe_cluster(&self) -> Result<ClusterDescription> {
-        let ask =
-            |target| async move { self.cluster.refresh_from(&target, Some(&[]), false).await };
-        let (_, reply) = self.retry(Recipient::Any, ask).await?;
+        let ask = || self.cluster.refresh_with_reply(Some(&[]), false);
+        let (_, reply) = self.cluster.retry(ask).await?;
         let mut brokers = Vec::new();
         for broker in &reply.brokers {
             brokers.push(BrokerDescription {

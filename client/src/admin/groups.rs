@@ -13,11 +13,11 @@ use kafka_protocol::messages::{
 
 use super::offsets::Watermarks;
 use super::route::{Admin, Recipient, only, unless_done};
-use super::topics::partitions_of;
 use crate::config::GroupProtocol;
 use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
 use crate::record::{
-    CommittedOffset, GroupIdentity, Offsets, TopicPartition, by_topic, validate_offsets,
+    CommittedOffset, GroupIdentity, Offsets, TopicPartition, by_topic, partitions_of,
+    validate_offsets,
 };
 use crate::wire::Limits;
 use crate::wire::call::{check_partitions, text, topic_name};

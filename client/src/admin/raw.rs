@@ -39,17 +39,11 @@ impl RawRequest {
         let Self { api, body, .. } = self;
         let usable = self.version.map_or(api.versions(), |version| version..=version);
         let encode = |version| {
-            let bytes = api.request().encode(body, version)?;
+            let call = Call::of_layout(api, body, version)?;
             offered.choose_for(api.key(), version..=version)?;
             let is_unanswered = api.name() == "Produce"
                 && body.get("Acks").is_none_or(|acks| acks.as_int() == Some(0));
-            Ok(Call {
-                api_key: api.key(),
-                version,
-                flexible: api.request().is_flexible(version),
-                flexible_reply: (!is_unanswered).then(|| api.response_header_version(version) >= 1),
-                body: vec![bytes.into()],
-            })
+            Ok(Call { flexible_reply: call.flexible_reply.filter(|_| !is_unanswered), ..call })
         };
         let newest =
             self.version.map_or_else(|| offered.choose_for(api.key(), usable.clone()), Ok)?;

@@ -3,18 +3,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
 
 use kafka_protocol::protocol::Request;
 use tokio::time::Instant;
 
-use crate::cluster::{ANY_VERSION, Cluster, Lane, Leader, Target, check_topic_name};
+use crate::cluster::{ANY_VERSION, Cluster, Lane, Target};
 use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
 use crate::record::TopicPartition;
-use crate::task::lock;
+use crate::task::{join_all, lock};
 
 /// Looks at a cluster and changes it, from [`Client::admin`](crate::Client::admin).
 ///
@@ -137,7 +135,7 @@ impl Admin {
                 lock(results).insert(item, if is_led { result } else { result.map_err(believe) });
             }
         };
-        side_by_side(Vec::from_iter(by_broker.into_iter().map(ask_one))).await;
+        join_all(Vec::from_iter(by_broker.into_iter().map(ask_one))).await;
     }
 
     /// Where each recipient is. With `anew`, the cached leaders and brokers are not trusted.
@@ -145,7 +143,7 @@ impl Admin {
         let (mut partitions, mut lacks_broker) = (Vec::new(), false);
         for recipient in &recipients {
             match recipient {
-                Recipient::Leader(name) if check_topic_name(name.topic()).is_ok() => {
+                Recipient::Leader(name) => {
                     if anew {
                         self.cluster.doubt(name.topic());
                     }
@@ -165,7 +163,9 @@ impl Admin {
         let target = |recipient: &Recipient| match recipient {
             Recipient::Any => Ok(Target::Any),
             Recipient::Broker(id) => brokers.clone().and_then(|()| self.broker(*id)),
-            Recipient::Leader(name) => self.leader(name, &leaders),
+            Recipient::Leader(name) => {
+                Ok(Target::Broker(only(leaders.get(name))?.clone()?.address))
+            }
             Recipient::GroupCoordinator(id) => Ok(Target::group(id)),
             Recipient::TransactionCoordinator(id) => Ok(Target::transaction(id)),
         };
@@ -178,29 +178,6 @@ impl Admin {
             let known = Vec::from_iter(metadata.brokers().map(|(id, _)| id.to_string())).join(", ");
             Error::invalid_input(format!("no live broker has the id {id}, only {known}"))
         })
-    }
-
-    fn leader(
-        &self,
-        name: &TopicPartition,
-        leaders: &Results<TopicPartition, Leader>,
-    ) -> Result<Target> {
-        let topic = name.topic();
-        check_topic_name(topic)?;
-        match only(leaders.get(name))? {
-            Ok(leader) => Ok(Target::Broker(leader.address.clone())),
-            Err(error) if error.api().is_some() || !error.is(ErrorCode::LEADER_NOT_AVAILABLE) => {
-                Err(error.clone())
-            }
-            Err(_) => match self.cluster.metadata().topic(topic).map(|it| it.partitions.len()) {
-                Some(count) if name.partition as usize >= count => {
-                    Err(Error::invalid_input(format!("topic {topic} has only {count} partitions")))
-                }
-                _ => {
-                    Err(Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, Some("there is no leader")))
-                }
-            },
-        }
     }
 
     /// [`split`](Self::split) for partitions, each of which goes to its leader.
@@ -312,13 +289,4 @@ pub(super) fn all<K: Ord, T>(results: Results<K, T>) -> Result<BTreeMap<K, T>> {
 /// The result in a reply to a request about one thing.
 pub(super) fn only<T>(results: impl IntoIterator<Item = T>) -> Result<T> {
     results.into_iter().next().ok_or_else(|| Error::protocol("the reply has no result"))
-}
-
-async fn side_by_side(futures: Vec<impl Future<Output = ()>>) {
-    let mut running = Vec::from_iter(futures.into_iter().map(Box::pin));
-    poll_fn(|context| {
-        running.retain_mut(|future| future.as_mut().poll(context).is_pending());
-        if running.is_empty() { Poll::Ready(()) } else { Poll::Pending }
-    })
-    .await;
 }

@@ -123,8 +123,8 @@ impl Admin {
     }
 
     async fn describe(&self, names: Option<&[Arc<str>]>) -> Result<Vec<TopicDescription>> {
-        let ask = |target| async move {
-            let (topics, reply) = self.cluster.refresh_from(&target, names, false).await?;
+        let ask = |_| async move {
+            let (topics, reply) = self.cluster.refresh_with_reply(names, false).await?;
             topics.into_values().find_map(Result::err).map_or(Ok(reply), Err)
         };
         let reply = self.retry(Recipient::Any, ask).await?;
@@ -226,9 +226,4 @@ impl Admin {
             served => served.map_err(|error| error.with_maybe_written(true)),
         }
     }
-}
-
-pub(super) fn partitions_of(topic: &str, numbers: &[i32]) -> impl Iterator<Item = TopicPartition> {
-    let topic = Arc::from(topic);
-    numbers.iter().map(move |number| TopicPartition::of(&topic, *number))
 }

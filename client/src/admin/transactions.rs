@@ -10,9 +10,8 @@ use kafka_protocol::messages::{
 };
 
 use super::route::{Admin, Leaderless, Recipient, Results, only};
-use super::topics::partitions_of;
 use crate::error::{Error, ErrorKind, Result};
-use crate::record::{TopicPartition, by_topic};
+use crate::record::{TopicPartition, numbers_by_topic, partitions_of};
 use crate::wire::batch::Identity;
 use crate::wire::call::{text, topic_name};
 
@@ -158,8 +157,7 @@ impl Admin {
 }
 
 fn producers_request(partitions: &[TopicPartition]) -> DescribeProducersRequest {
-    let topics = by_topic(partitions.iter().map(|name| (name, name.partition)));
-    let topics = topics.map(|(name, numbers)| {
+    let topics = numbers_by_topic(partitions).map(|(name, numbers)| {
         TopicRequest::default().with_name(topic_name(name)).with_partition_indexes(numbers)
     });
     DescribeProducersRequest::default().with_topics(topics.collect())

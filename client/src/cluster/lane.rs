@@ -110,7 +110,7 @@ impl Lane {
         }
     }
 
-    async fn any_connection(&self) -> Result<Connection> {
+    pub(super) async fn any_connection(&self) -> Result<Connection> {
         match self.pool.any_ready() {
             Some(connection) => Ok(connection),
             None => self.pool.race(self.cluster.candidates(None)).await,

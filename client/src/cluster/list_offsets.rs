@@ -10,7 +10,7 @@ use super::lane::{Lane, Target};
 use crate::config::{Address, Isolation, millis};
 use crate::error::{Error, ErrorCode, Result};
 use crate::record::{Offset, TopicPartition, by_topic};
-use crate::task::Underway;
+use crate::task::join_all;
 use crate::wire::call::topic_name;
 
 const LATEST: i64 = -1;
@@ -96,22 +96,15 @@ impl Lane {
             let Some(leader) = self.cluster.metadata().leader(name) else { continue };
             by_leader.entry(leader.address).or_default().push((name.clone(), leader.epoch, time));
         }
-        let mut calls = Underway::default();
-        for (address, questions) in by_leader {
-            let lane = self.clone();
-            calls.start(async move {
-                let build = |version| request(&questions, isolation, version, millis(lane.timeout));
-                let reply = lane.call(&Target::Broker(address), 2..=i16::MAX, build, Ok).await;
-                reply.map(read).unwrap_or_else(|error| {
-                    questions.into_iter().map(|(name, ..)| (name, Err(error.clone()))).collect()
-                })
-            });
-        }
-        let mut located = Located::new();
-        while !calls.is_empty() {
-            located.extend(calls.next().await);
-        }
-        located
+        let ask = |(address, questions): (Address, Vec<_>)| async move {
+            let build = |version| request(&questions, isolation, version, millis(self.timeout));
+            let reply = self.call(&Target::Broker(address), 2..=i16::MAX, build, Ok).await;
+            reply.map(read).unwrap_or_else(|error| {
+                questions.into_iter().map(|(name, ..)| (name, Err(error.clone()))).collect()
+            })
+        };
+        let calls = Vec::from_iter(by_leader.into_iter().map(ask));
+        join_all(calls).await.into_iter().flatten().collect()
     }
 }
 

@@ -8,7 +8,6 @@ use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse};
 use tokio::time::Instant;
 
-use super::lane::Target;
 use super::metadata::{MetadataAnswer, MetadataQuery, Topics};
 use super::state::Cluster;
 use super::topic::{Leader, Leadership, REPEATS, TopicMetadata, check_topic_name, unknown_topic};
@@ -26,38 +25,31 @@ impl Cluster {
         names: Option<&[Arc<str>]>,
         create: bool,
     ) -> Result<Topics> {
-        self.refresh_from(&Target::Any, names, create).await.map(|(topics, _)| topics)
+        self.refresh_with_reply(names, create).await.map(|(topics, _)| topics)
     }
 
     /// Also gives the reply as it came.
-    pub(crate) async fn refresh_from(
+    pub(crate) async fn refresh_with_reply(
         self: &Arc<Self>,
-        target: &Target,
         names: Option<&[Arc<str>]>,
         create: bool,
     ) -> Result<(Topics, MetadataResponse)> {
         let query = MetadataQuery { names: names.map(<[_]>::to_vec), create };
         // A new topic id or cluster id is confirmed at once, so that no caller goes on with the old.
         for _ in 1..REPEATS {
-            let result = self.ask(target, &query).await;
+            let result = self.ask(&query).await;
             if !self.metadata().awaits_confirmation() {
                 return result;
             }
         }
-        self.ask(target, &query).await
+        self.ask(&query).await
     }
 
-    async fn ask(
-        self: &Arc<Self>,
-        target: &Target,
-        query: &MetadataQuery,
-    ) -> Result<(Topics, MetadataResponse)> {
+    async fn ask(self: &Arc<Self>, query: &MetadataQuery) -> Result<(Topics, MetadataResponse)> {
         let (directory, suspect) = (self.directory(), self.metadata().suspect().cloned());
-        let connection = match (target, suspect) {
-            (Target::Any, Some(suspect)) => {
-                self.directory.race(self.candidates(Some(&suspect))).await?
-            }
-            _ => directory.connection_for(target).await?,
+        let connection = match suspect {
+            Some(suspect) => self.directory.race(self.candidates(Some(&suspect))).await?,
+            None => directory.any_connection().await?,
         };
         let wanted =
             |name: &Arc<str>| MetadataRequestTopic::default().with_name(Some(topic_name(name)));
@@ -80,7 +72,8 @@ impl Cluster {
         partitions: impl IntoIterator<Item = &'a TopicPartition>,
     ) -> BTreeMap<TopicPartition, Result<Leader>> {
         let (partitions, now) = (Vec::from_iter(partitions), Instant::now());
-        let stale = partitions.iter().filter(|name| self.metadata().is_stale(now, name));
+        let legal = partitions.iter().filter(|name| check_topic_name(name.topic()).is_ok());
+        let stale = legal.filter(|name| self.metadata().is_stale(now, name));
         let stale = Vec::from_iter(BTreeSet::from_iter(stale.map(|name| name.topic.clone())));
         let failure = match stale.is_empty() {
             true => None,
@@ -88,13 +81,15 @@ impl Cluster {
         };
         let metadata = self.metadata();
         let leader = |name: &TopicPartition| {
+            check_topic_name(name.topic())?;
             let failure = failure.as_ref().filter(|_| stale.binary_search(&name.topic).is_ok());
-            match failure.or(metadata.error(name.topic())) {
-                Some(error) => Err(error.clone()),
-                None => metadata
-                    .leader(name)
-                    .ok_or_else(|| Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, None)),
+            if let Some(error) = failure.or(metadata.error(name.topic())) {
+                return Err(error.clone());
             }
+            metadata.topic(name.topic()).map_or(Ok(()), |topic| topic.check_partition(name))?;
+            let none =
+                || Error::refused(ErrorCode::LEADER_NOT_AVAILABLE, Some("there is no leader"));
+            metadata.leader(name).ok_or_else(none)
         };
         let entry = |name: &TopicPartition| (name.clone(), leader(name).map_err(|e| name.blame(e)));
         partitions.into_iter().map(entry).collect()
@@ -136,16 +131,8 @@ impl Cluster {
             partitions.iter().map(|name| name.topic.clone()).collect::<BTreeSet<_>>(),
         );
         for topic in self.require_topics(&names, false).await? {
-            let count = topic.partitions.len();
-            let is_missing = |name: &&TopicPartition| {
-                name.topic == topic.name && name.partition as usize >= count
-            };
-            if let Some(name) = partitions.iter().find(is_missing) {
-                return Err(name.blame(Error::invalid_input(format!(
-                    "topic {} has only {count} partitions",
-                    topic.name
-                ))));
-            }
+            let mut own = partitions.iter().filter(|name| name.topic == topic.name);
+            own.try_for_each(|name| topic.check_partition(name))?;
         }
         Ok(())
     }

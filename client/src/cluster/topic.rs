@@ -47,6 +47,15 @@ impl TopicMetadata {
     pub(crate) fn partition_names(&self) -> impl Iterator<Item = TopicPartition> {
         (0..self.partitions.len() as i32).map(|partition| TopicPartition::of(&self.name, partition))
     }
+
+    pub(super) fn check_partition(&self, name: &TopicPartition) -> Result<()> {
+        let count = self.partitions.len();
+        if (name.partition as usize) < count {
+            return Ok(());
+        }
+        let problem = format!("topic {} has only {count} partitions", self.name);
+        Err(name.blame(Error::invalid_input(problem)))
+    }
 }
 
 /// Refuses what no broker would take as a topic's name.
