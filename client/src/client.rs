@@ -13,6 +13,7 @@ use crate::metrics::Metrics;
 use crate::net::{BrokerStream, DialStep, FrameEvent, FrameHook, Network};
 use crate::processor::ProcessorBuilder;
 use crate::producer::ProducerBuilder;
+use crate::service::ServiceBuilder;
 use crate::task::offload;
 use crate::wire::Limits;
 
@@ -64,6 +65,13 @@ impl Client {
             self.producer(),
             self.consumer(),
         )
+    }
+
+    /// Starts building a [service](crate::service). All instances share the group. Each needs an
+    /// `instance` id of its own, and the same one after a restart. It is the transactional id too, so no
+    /// other service in the cluster may have it.
+    pub fn service(&self, group: impl Into<String>, instance: impl Into<String>) -> ServiceBuilder {
+        ServiceBuilder::new(&self.cluster, &self.defaults, group.into(), instance.into())
     }
 
     /// A handle for looking at the cluster and changing it.

@@ -8,6 +8,7 @@
 //! | write to several partitions atomically | [`TransactionalProducer`] |
 //! | read records, alone or in a group | [`Consumer`] |
 //! | read, transform and write exactly once | [`Processor`] |
+//! | do that with state, retries and many keys at once | [`Service`](service::Service) |
 //! | look at the cluster, or change it | [`Admin`](admin::Admin) |
 //!
 //! ```no_run
@@ -39,6 +40,7 @@ mod processor;
 mod producer;
 mod record;
 mod recycle;
+pub mod service;
 mod task;
 pub mod wire;
 

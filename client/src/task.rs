@@ -103,3 +103,7 @@ impl<T> Underway<T> {
         .await
     }
 }
+
+pub(crate) fn unix_millis() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)
+}

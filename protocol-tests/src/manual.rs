@@ -16,6 +16,7 @@ pages!(
     producing,
     proxy,
     security,
+    services,
     settings,
     testing,
     transactions

@@ -117,6 +117,7 @@ pub(crate) struct ConsumerConfig {
     pub(crate) auto_commit: bool,
     pub(crate) auto_commit_interval: Duration,
     pub(crate) commit_on_revoke: bool,
+    pub(crate) commit_completed: bool,
     /// Set for a processor: only a transaction that has committed finishes a record.
     pub(crate) transactional: bool,
 }
@@ -153,6 +154,7 @@ impl Default for ConsumerConfig {
             auto_commit: true,
             auto_commit_interval: Duration::from_secs(5),
             commit_on_revoke: true,
+            commit_completed: false,
             transactional: false,
         }
     }
@@ -164,6 +166,10 @@ impl ConsumerConfig {
         self.instance_id.iter().try_for_each(|id| require_name("group.instance.id", id))?;
         [self.start_at].iter().chain(&self.stop_at).try_for_each(Offset::validate)?;
         require(!self.auto_commit_interval.is_zero(), "auto.commit.interval.ms must be above 0")?;
+        require(
+            !self.commit_completed || self.ack_mode == AckMode::OutOfOrder,
+            "commit_completed needs AckMode::OutOfOrder, and so no transactions",
+        )?;
         require(self.max_poll_records > 0, "max.poll.records must be above 0")?;
         require(self.max_poll_bytes > 0, "max_poll_bytes must be above 0")?;
         require(self.buffer_bytes > 0, "the consumer's buffer_bytes must be above 0")?;

@@ -93,6 +93,10 @@ impl ConsumerBuilder {
         /// Whether what is acknowledged is committed before a partition moves. Default: yes. If not,
         /// its next owner repeats what came after the last commit.
         commit_on_revoke: bool;
+        /// Whether a commit's metadata also tells which later records are acknowledged, so that the next
+        /// owner passes over them. Default: no. It needs [`AckMode::OutOfOrder`]. As metadata is limited, a
+        /// partition pauses while it has 1,000 separate ranges of unacknowledged records.
+        commit_completed: bool;
     }
 
     /// The group that stores the offsets and, with a subscription, shares out the partitions

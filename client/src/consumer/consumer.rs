@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::commit::{Checkpoint, CommitReply};
+use super::commit::CommitReply;
 use super::handle::{ConsumerHandle, GroupCommand};
 use super::poll::Poller;
 use super::records::Records;
 use crate::config::FOREVER;
 use crate::error::{Error, Result};
-use crate::record::GroupIdentity;
 use crate::task::lock;
 
 /// Reads records. Fetching, heartbeats and commits go on in the background while the application
@@ -80,37 +79,6 @@ impl Consumer {
             self.state.end(Error::closed("the consumer is closed"));
             let _ = lock(&self.commands).send(GroupCommand::Close(limit, reply));
         }
-    }
-}
-
-/// For a processor, which commits in transactions.
-impl Consumer {
-    /// See [`Checkpoint::of_renewal`].
-    pub(crate) async fn renewal(&self) -> Result<Checkpoint> {
-        Checkpoint::of_renewal(&self.state).await
-    }
-
-    /// Everything handed out so far and the `renewal`, or `None` if a partition of `records` has
-    /// changed hands.
-    ///
-    /// The coordinator checks only the generation, and a member that has lost a partition and joined
-    /// again has a current one. So the identity is read first: if the leases hold after that, it is
-    /// one under which they were ours.
-    pub(crate) fn checkpoint(
-        &self,
-        records: &Records,
-        renewal: Checkpoint,
-    ) -> Option<(GroupIdentity, Checkpoint)> {
-        let member = self.group_identity()?;
-        let mut checkpoint = Checkpoint::default();
-        self.state.leases().iter().for_each(|lease| checkpoint.add_handed_out(lease, None));
-        checkpoint.fill_from(renewal);
-        records.are_current().then_some((member, checkpoint))
-    }
-
-    /// Takes note that the checkpoint's transaction committed.
-    pub(crate) fn confirm(&self, checkpoint: Checkpoint) {
-        checkpoint.confirm(&self.state);
     }
 }
 

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use crate::cluster::Cluster;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::commit::{Checkpoint, CommitReply, CommitScope};
 use super::partition::{Lease, Stage};
@@ -206,6 +207,63 @@ impl ConsumerHandle {
 
     fn owned(&self, name: &TopicPartition) -> Result<Arc<Lease>> {
         self.state.lease(name).ok_or_else(|| Lease::missing(name))
+    }
+}
+
+/// For a processor or a service.
+impl ConsumerHandle {
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.state.cluster
+    }
+
+    pub(crate) fn leases(&self) -> Arc<[Arc<Lease>]> {
+        self.state.leases()
+    }
+
+    pub(crate) fn is_stable(&self) -> bool {
+        self.state.status().is_stable
+    }
+
+    /// Whether the coordinator has answered within that time, or within three heartbeats.
+    pub(crate) fn has_heard_within(&self, now: Instant, time: Duration) -> bool {
+        let time = time.max(3 * self.state.config.heartbeat_interval());
+        self.state.status().last_heard.is_some_and(|heard| now < heard + time)
+    }
+
+    /// Ready after the next change to the assignment or to any partition.
+    pub(crate) fn changed(&self) -> impl Future<Output = ()> + use<> {
+        self.state.signals.changed.clone().notified_owned()
+    }
+
+    /// See [`Checkpoint::of_renewal`]. A failure is only logged, as the next renewal is soon enough.
+    pub(crate) async fn renewal(&self) -> Checkpoint {
+        let renewal = Checkpoint::of_renewal(&self.state).await;
+        renewal
+            .inspect_err(|error| tracing::warn!(%error, "unchanged offsets could not be renewed"))
+            .unwrap_or_default()
+    }
+
+    /// Everything handed out so far and the `renewal`, or `None` if a partition of `records` has
+    /// changed hands.
+    ///
+    /// The coordinator checks only the generation, and a member that has lost a partition and joined
+    /// again has a current one. So the identity is read first: if the leases hold after that, it is
+    /// one under which they were ours.
+    pub(crate) fn checkpoint(
+        &self,
+        records: &Records,
+        renewal: Checkpoint,
+    ) -> Option<(GroupIdentity, Checkpoint)> {
+        let member = self.group_identity()?;
+        let mut checkpoint = Checkpoint::default();
+        self.state.leases().iter().for_each(|lease| checkpoint.add_handed_out(lease, None));
+        checkpoint.fill_from(renewal);
+        records.are_current().then_some((member, checkpoint))
+    }
+
+    /// Takes note that the checkpoint's transaction committed.
+    pub(crate) fn confirm(&self, checkpoint: Checkpoint) {
+        checkpoint.confirm(&self.state);
     }
 }
 

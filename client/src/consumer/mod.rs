@@ -26,4 +26,4 @@ pub use records::{Acknowledgment, ConsumedRecord, OwnedRecord, RecordIter, Recor
 pub use stream::{PartitionStream, Partitions, RecordStream};
 
 pub(crate) use commit::Checkpoint;
-pub(crate) use partition::{PollLimit, RENEWAL_INTERVAL};
+pub(crate) use partition::{Lease, Loan, PollLimit, RENEWAL_INTERVAL, Stage};

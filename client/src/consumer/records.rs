@@ -61,6 +61,11 @@ impl Records {
         self.runs.iter().all(|run| run.loan.continues())
     }
 
+    pub(crate) fn drain(&mut self) -> impl Iterator<Item = (BatchRecords, Loan)> {
+        *self.len.get_mut() = 0;
+        self.runs.drain(..).map(|run| (run.records, run.loan))
+    }
+
     pub(crate) fn clear(&mut self) {
         self.runs.clear();
         *self.len.get_mut() = 0;

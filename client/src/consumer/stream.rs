@@ -143,7 +143,7 @@ impl Partitions {
                         place(announced, lease).unwrap_or_else(|index| index),
                         Arc::downgrade(lease),
                     );
-                    lease.lock().has_own_stream = true;
+                    lease.lock().hold(false);
                     let poller = Poller::new(state.clone(), Some(lease.clone()));
                     let name = lease.name.clone();
                     Look::Ready(Ok(Some(PartitionStream { name, poller, has_stopped: false })))

@@ -48,6 +48,8 @@ pub enum ErrorKind {
     Application,
     /// The producer or consumer is closed, or its background task ended.
     Closed,
+    /// A service's store on disk cannot be read or written.
+    Storage,
 }
 
 /// What the caller should do after an error.

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::settings::ProcessorSettings;
 use super::step::Processor;
-use crate::config::{AckMode, Backoff, FOREVER, Isolation, require, setters};
+use crate::config::{AckMode, Backoff, ConsumerConfig, FOREVER, Isolation, require, setters};
 use crate::consumer::{Consumer, ConsumerBuilder};
 use crate::error::Result;
 use crate::producer::ProducerBuilder;
 use crate::record::Offset;
 
 /// Readers of the output wait this long if the process dies and no successor comes.
-const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A processor's settings, from [`Client::processor`](crate::Client::processor).
 #[derive(Debug, Clone)]
@@ -112,17 +112,7 @@ impl ProcessorBuilder {
         require(settings.records_per_transaction > 0, "records_per_transaction must be above 0")?;
         require(settings.bytes_per_transaction > 0, "bytes_per_transaction must be above 0")?;
         require(settings.handler_attempts > 0, "handler_attempts must be above 0")?;
-        require(
-            config.isolation == Isolation::ReadCommitted,
-            "a processor needs isolation.level=read_committed",
-        )?;
-        require(
-            config.start_at == Offset::Committed,
-            "a processor starts at the committed offsets, or it would repeat its work on every start; set the group's offsets instead",
-        )?;
-        (config.transactional, config.auto_commit, config.ack_mode) =
-            (true, false, AckMode::OnNext);
-        config.validate()?;
+        make_transactional(config)?;
 
         let timeout = self.producer.config.transaction_timeout.unwrap_or(TRANSACTION_TIMEOUT);
         // First the predecessor's open transaction must end, or the offsets read next could still change.
@@ -132,4 +122,18 @@ impl ProcessorBuilder {
         }
         Ok(Processor::new(subscribe(self.consumer).await?, producer, settings, timeout))
     }
+}
+
+/// For a consumer whose offsets only transactions commit.
+pub(crate) fn make_transactional(config: &mut ConsumerConfig) -> Result<()> {
+    require(
+        config.isolation == Isolation::ReadCommitted,
+        "a processor needs isolation.level=read_committed",
+    )?;
+    require(
+        config.start_at == Offset::Committed,
+        "a processor starts at the committed offsets, or it would repeat its work on every start; set the group's offsets instead",
+    )?;
+    (config.transactional, config.auto_commit, config.ack_mode) = (true, false, AckMode::OnNext);
+    config.validate()
 }

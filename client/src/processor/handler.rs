@@ -5,16 +5,14 @@ use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
+use super::dead_letters::{dead_letter, is_refusal};
 use super::machine::StepOutcome;
 use super::step::{Processor, Step, unless_doomed};
 use crate::consumer::ConsumedRecord;
-use crate::error::{BoxError, Error, ErrorCode, ErrorKind, Result};
+use crate::error::{BoxError, Error, Result};
 use crate::producer::Delivery;
 use crate::record::{Destination, Record, TopicPartition};
 use crate::wire::batch::{BatchBuilder, SizedRecord};
-
-/// The most bytes of an error's message that go into a dead letter's header.
-const ERROR_HEADER_BYTES: usize = 4_096;
 
 /// Turns one input record into any number of output records.
 ///
@@ -126,15 +124,6 @@ enum OutputRefusal {
     Certain(Error),
 }
 
-/// Whether the fault is in this one record, so that others may well be written.
-fn is_refusal(error: &Error) -> bool {
-    match error.kind() {
-        ErrorKind::RecordTooLarge | ErrorKind::InvalidInput => true,
-        ErrorKind::TransactionAborted => false,
-        _ => error.is(ErrorCode::INVALID_RECORD) || error.is(ErrorCode::INVALID_TIMESTAMP),
-    }
-}
-
 fn place_of(record: &ConsumedRecord<'_>) -> (TopicPartition, i64) {
     (record.topic_partition().clone(), record.offset())
 }
@@ -206,7 +195,7 @@ impl<H: Handler> Runner<H> {
             let refusal = refusal.and_then(|all| all.get(&place_of(&record)));
             let goes_alone = matches!(refusal, Some(OutputRefusal::Suspected));
             if let (Some(OutputRefusal::Certain(error)), Some(topic)) = (refusal, dead_letters) {
-                self.output.push(dead_letter(topic, &record, error));
+                self.output.push(dead_letter(record.forward(topic), record.id(), error));
             } else {
                 let handled = self.handler.handle(record, &mut self.output).await;
                 if index >= step.record_count() {
@@ -230,7 +219,7 @@ impl<H: Handler> Runner<H> {
                         return Ok((Some(error), is_refused));
                     };
                     self.output.clear();
-                    self.output.push(dead_letter(topic, &record, &cause));
+                    self.output.push(dead_letter(record.forward(topic), record.id(), &cause));
                 }
             }
             match self.send(step, index, goes_alone).await {
@@ -304,16 +293,4 @@ impl<H: Handler> Runner<H> {
         *offset = record.offset();
         *count
     }
-}
-
-/// It gets a new timestamp, or the topic's retention could delete an old record on arrival.
-fn dead_letter<'a>(
-    topic: &'a str,
-    record: &ConsumedRecord<'a>,
-    cause: &dyn fmt::Display,
-) -> Record<'a> {
-    let message: String = cause.to_string().chars().take(ERROR_HEADER_BYTES / 4).collect();
-    Record { timestamp: None, ..record.forward(topic) }
-        .header("klamm.source", record.id())
-        .header("klamm.error", message)
 }

@@ -13,6 +13,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::settings::ProcessorSettings;
+use super::sizing::{StepSizer, records_within};
 use crate::consumer::{PollLimit, RENEWAL_INTERVAL};
 use crate::error::{Error, ErrorKind, Recovery};
 
@@ -62,7 +63,6 @@ pub(super) struct StepMachine<C> {
     most: PollLimit,
     linger: Duration,
     work_time: Duration,
-    transaction_timeout: Duration,
 
     phase: StepPhase<C>,
     /// Until when to wait for a batch that another thread is decoding.
@@ -71,8 +71,7 @@ pub(super) struct StepMachine<C> {
     step: (Instant, usize),
     /// The records that the application can work through in its time.
     workable: usize,
-    /// The records whose output the cluster can take well within the transaction timeout.
-    deliverable: usize,
+    sizer: StepSizer,
     aborts_in_a_row: u32,
     next_renewal: Instant,
 }
@@ -91,12 +90,11 @@ impl<C> StepMachine<C> {
             most,
             linger: settings.step_linger,
             work_time: settings.time_per_transaction,
-            transaction_timeout,
             phase: StepPhase::Gathering { room: most, since: None, is_at_end: false },
             decoded_by: None,
             step: (now, 0),
             workable: most.records,
-            deliverable: most.records,
+            sizer: StepSizer::new(most.records, transaction_timeout),
             aborts_in_a_row: 0,
             next_renewal: now + RENEWAL_INTERVAL,
         }
@@ -160,7 +158,7 @@ impl<C> StepMachine<C> {
     pub(super) fn handle_work_done(&mut self, now: Instant, records: usize) {
         if records > 0 {
             self.step.1 = records;
-            self.workable = self.records_within(now, self.work_time);
+            self.workable = records_within(self.work_time, records, now - self.step.0);
         }
     }
 
@@ -174,11 +172,8 @@ impl<C> StepMachine<C> {
             has_moved || error.code().map(ErrorKind::of) == Some(ErrorKind::Rebalanced);
         let may_pass = error.recovery() == Recovery::Retry;
         let (opened, records) = self.step;
-        // A quota holds the commit up for as long as the output needs, which less output mends.
-        let is_too_large = may_pass && records > 1 && now - opened >= self.transaction_timeout / 2;
-        if is_too_large {
-            self.deliverable = self.records_within(now, self.transaction_timeout / 4);
-        } else if !is_rebalance && records > 0 {
+        let is_too_large = may_pass && self.sizer.handle_abort(records, now - opened);
+        if !is_too_large && !is_rebalance && records > 0 {
             self.aborts_in_a_row += 1;
         }
         let is_tolerated = is_too_large || (may_pass && self.aborts_in_a_row <= TOLERATED_ABORTS);
@@ -190,31 +185,14 @@ impl<C> StepMachine<C> {
         let is_done = outcome == StepOutcome::Committed && self.may_commit();
         if is_done && self.has_input() {
             self.aborts_in_a_row = 0;
-            self.adapt_to_commit(now);
+            self.sizer.handle_commit(self.step.1, now - self.step.0);
         }
-        let room = PollLimit { records: self.workable.min(self.deliverable), ..self.most };
+        let room = PollLimit { records: self.workable.min(self.sizer.records()), ..self.most };
         let gathering = StepPhase::Gathering { room, since: None, is_at_end: false };
         match std::mem::replace(&mut self.phase, gathering) {
             StepPhase::Committing(offsets) if is_done => Some(offsets),
             _ => None,
         }
-    }
-
-    /// A commit has a fixed cost too, so only one that nears the timeout says anything about size. And a
-    /// broker lets a burst through before its quota bites, so a quick one earns only a little more.
-    fn adapt_to_commit(&mut self, now: Instant) {
-        self.deliverable = match now - self.step.0 >= self.transaction_timeout / 2 {
-            true => self.records_within(now, self.transaction_timeout / 2).min(self.deliverable),
-            false => self.deliverable.saturating_add(self.deliverable.div_ceil(8)),
-        }
-        .min(self.most.records);
-    }
-
-    /// How many records fit into this time, at the pace of the step so far.
-    fn records_within(&self, now: Instant, time: Duration) -> usize {
-        let (opened, records) = self.step;
-        let affordable = records as f64 * time.div_duration_f64(now - opened);
-        (affordable as usize).clamp(1, self.most.records)
     }
 }
 

@@ -156,10 +156,7 @@ impl Processor {
     /// Renews the offsets that might expire, and moves the others over the markers and aborted records
     /// behind the last step, which would otherwise show as lag.
     async fn commit_without_input(&mut self) -> Result<()> {
-        let renewal = self.consumer.renewal().await.unwrap_or_else(|error| {
-            tracing::warn!(%error, "unchanged offsets could not be renewed");
-            Checkpoint::default()
-        });
+        let renewal = self.consumer.renewal().await;
         let checkpoint = self.consumer.checkpoint(&self.records, renewal);
         if let Some((member, checkpoint)) = checkpoint.filter(|it| !it.1.offsets.is_empty()) {
             self.open_step().await?.commit_with(member, checkpoint).await?;

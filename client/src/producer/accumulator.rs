@@ -512,6 +512,6 @@ mod tests {
         assert!(append(&mut buffer, "busy").is_ok());
         assert_eq!(buffer.idle_topics(now, max_idle).len(), 1);
         assert!(matches!(append(&mut buffer, "quiet"), Err(AppendError::Full)));
-        assert_eq!(buffer.idle_topics(now, max_idle), []);
+        assert!(buffer.idle_topics(now, max_idle).is_empty());
     }
 }

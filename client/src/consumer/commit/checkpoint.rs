@@ -71,7 +71,7 @@ impl Checkpoint {
     }
 
     /// Takes in another's offsets for the partitions that it has none for, and that are still owned.
-    pub(in crate::consumer) fn fill_from(&mut self, mut other: Self) {
+    pub(crate) fn fill_from(&mut self, mut other: Self) {
         for (lease, basis) in other.bases.iter().filter(|(lease, _)| !lease.is_released()) {
             let offset = other.offsets.remove(&lease.name);
             let offset = offset.filter(|_| !self.offsets.contains_key(&lease.name));

@@ -138,7 +138,10 @@ impl MemberDriver {
         match event {
             MemberEvent::Reply { sent, reply } => match self.machine.handle_reply(now, sent, reply)
             {
-                Ok(()) => self.failures.clear(),
+                Ok(()) => {
+                    self.failures.clear();
+                    self.consumer.state.status().last_heard = Some(now);
+                }
                 Err(error) if error.is_transient() => self.note_failure(now, error),
                 Err(error) => self.fail(error),
             },

@@ -202,6 +202,20 @@ impl FetchBuffer {
         Polled::Records(records)
     }
 
+    /// Passes over the records before this offset.
+    pub(super) fn skip_to(&mut self, offset: i64) {
+        // What lies between has not been read, so its epoch is unknown.
+        let position = FetchPosition { offset, epoch: None };
+        if offset >= self.back.offset {
+            self.restart_at(position);
+        }
+        self.open.iter_mut().for_each(|open| open.records.skip_to(offset));
+        self.advance_to(position);
+        if let Some(finished) = self.open.take_if(|open| open.records.is_empty()) {
+            self.advance_to(finished.end);
+        }
+    }
+
     fn poll_batch(&mut self) -> Polled {
         if self.is_decoding {
             return Polled::Decoding;

@@ -147,9 +147,13 @@ impl Loan {
     }
 
     pub(crate) fn ack(&self, offsets: Range<i64>) -> bool {
-        let counts = self.lease.lock_if_held().is_some_and(|mut state| {
-            state.change_offsets(|all| all.handle_ack(offsets, self.round))
-        });
+        let Some(mut state) = self.lease.lock_if_held() else { return false };
+        let was_full = state.offsets().is_metadata_full();
+        let counts = state.change_offsets(|all| all.handle_ack(offsets, self.round));
+        drop(state);
+        if was_full {
+            self.lease.signals.changed.notify_waiters();
+        }
         self.lease.wake_revoker();
         counts
     }

@@ -6,6 +6,7 @@
 mod batches;
 mod budget;
 mod buffer;
+mod completed;
 mod filter;
 mod lease;
 mod offsets;
@@ -21,5 +22,6 @@ pub(super) use lease::Signals;
 pub(crate) use lease::{Lease, Loan};
 pub(crate) use offsets::RENEWAL_INTERVAL;
 pub(super) use offsets::{CommitBasis, FetchPosition, PartitionOffsets};
-pub(super) use state::{Need, PartitionState, Stage};
+pub(crate) use state::Stage;
+pub(super) use state::{Need, PartitionState};
 pub(super) use unacked::Round;

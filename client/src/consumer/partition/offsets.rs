@@ -7,11 +7,13 @@
 //! Reading moves the position forward. A seek, a negative acknowledgment, a reset and a truncation
 //! make it jump.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::completed;
 use super::unacked::{Round, Unacked};
 use crate::cluster::TopicId;
 use crate::config::{AckMode, ConsumerConfig, OffsetReset};
@@ -65,6 +67,7 @@ pub(crate) struct PartitionOffsets {
     reset: OffsetReset,
     /// Only a transaction that has committed finishes a record.
     transactional: bool,
+    commits_completed: bool,
 
     /// The topic that all these offsets belong to.
     topic_id: TopicId,
@@ -76,6 +79,8 @@ pub(crate) struct PartitionOffsets {
     has_jumped: bool,
 
     unacked: Unacked,
+    /// What an earlier owner has completed beyond the position.
+    completed_ahead: VecDeque<Range<i64>>,
     round: Round,
     /// The round that the latest seek began.
     seek_round: Round,
@@ -100,6 +105,8 @@ impl PartitionOffsets {
             ack_mode: config.ack_mode,
             reset: config.offset_reset,
             transactional: config.transactional,
+            commits_completed: config.commit_completed,
+            completed_ahead: VecDeque::new(),
             topic_id: stored.as_ref().map_or(0, |stored| stored.topic_id),
             unconfirmed: Some(start),
             wanted: None,
@@ -154,6 +161,8 @@ impl PartitionOffsets {
         if let Some(found) = found {
             (self.wanted, self.committed) = (None, Some(found.offset));
             self.jump_to(FetchPosition { offset: found.offset, epoch: found.leader_epoch });
+            let metadata = if self.commits_completed { &*found.metadata } else { "" };
+            self.completed_ahead = completed::decode(found.offset, metadata).unwrap_or_default();
             self.stored = Some(StoredOffset { offset: found, written: None });
             return Ok(());
         }
@@ -182,6 +191,7 @@ impl PartitionOffsets {
     pub(crate) fn handle_divergence(&mut self, end: FetchPosition) -> Result<()> {
         let FetchPosition { offset, epoch } = self.position;
         if offset <= end.offset {
+            self.completed_ahead.clear();
             self.jump_to(FetchPosition { offset, epoch: epoch.min(end.epoch) });
             return Ok(());
         }
@@ -248,6 +258,7 @@ impl PartitionOffsets {
 
     /// The next commit goes out even if it is lower, and older records lose their say.
     fn forget_commit(&mut self) {
+        self.completed_ahead.clear();
         self.round += 1;
         (self.committed, self.seek_round) = (None, self.round);
     }
@@ -280,6 +291,18 @@ impl PartitionOffsets {
         self.ack_mode == AckMode::OutOfOrder
     }
 
+    /// The next offsets that an earlier owner has completed. They may start before the position.
+    pub(super) fn next_completed(&self) -> Option<Range<i64>> {
+        self.completed_ahead.front().cloned()
+    }
+
+    /// Whether a commit could not tell of more. The unfinished records that it tells of may still come.
+    pub(super) fn is_metadata_full(&self) -> bool {
+        self.commits_completed
+            && self.completed_ahead.is_empty()
+            && self.unacked.range_count() >= completed::MOST_RANGES
+    }
+
     pub(super) fn handle_handed_out(&mut self, offsets: Range<i64>) {
         self.unacked.push(offsets, self.round, !self.tracks_each_record());
     }
@@ -287,6 +310,9 @@ impl PartitionOffsets {
     /// Reading has moved on, over records or over offsets that hold none for the application.
     pub(super) fn handle_advance(&mut self, position: FetchPosition) {
         self.position = position;
+        while self.completed_ahead.front().is_some_and(|next| next.end <= position.offset) {
+            self.completed_ahead.pop_front();
+        }
     }
 
     /// Tells whether it counts.
@@ -328,12 +354,25 @@ impl PartitionOffsets {
         limit: Option<i64>,
     ) -> Option<(CommittedOffset, CommitBasis)> {
         let offset = limit.or(self.position())?;
-        let is_news = self.committed.is_none_or(|committed| offset > committed)
+        let metadata =
+            if self.commits_completed { self.completed_beyond(offset) } else { String::new() };
+        let stored = self.stored.as_ref().map_or("", |stored| &stored.offset.metadata);
+        let tells_more = self.commits_completed
+            && metadata != stored
+            && [&*metadata, stored].into_iter().any(completed::is_ours);
+        let is_news = (tells_more || self.committed.is_none_or(|committed| offset > committed))
             && self.chosen_at != Some(self.acks_and_seeks);
         is_news.then(|| {
-            let offset = CommittedOffset { leader_epoch: self.position.epoch, ..offset.into() };
+            let offset =
+                CommittedOffset { leader_epoch: self.position.epoch, metadata, ..offset.into() };
             (self.of_topic(offset), CommitBasis::Progress(self.round))
         })
+    }
+
+    fn completed_beyond(&self, offset: i64) -> String {
+        let position = self.position.offset;
+        let ahead = self.completed_ahead.iter().map(|range| range.start.max(position)..range.end);
+        completed::encode(offset, self.unacked.gaps(position).chain(ahead))
     }
 
     /// The application's own offset, as of now.

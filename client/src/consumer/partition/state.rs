@@ -50,8 +50,10 @@ pub(crate) struct PartitionState {
     resumes: Option<Instant>,
     /// Reported once, after the records before it. Nothing more is fetched until then.
     error: Option<Error>,
-    /// Whether a stream of its own reads it, which can stall while the others go on.
-    pub(crate) has_own_stream: bool,
+    /// Whether its reader can stall while the others go on, as a stream of its own can.
+    can_stall: bool,
+    /// Its reader has no room for now. Unlike a pause, that lets it fetch ahead.
+    is_held: bool,
     /// When records were last taken, or came into an empty buffer.
     last_active: Option<Instant>,
     /// Its stream has stalled, and it gets no more until that asks.
@@ -69,7 +71,8 @@ impl PartitionState {
             paused,
             resumes: None,
             error: None,
-            has_own_stream: false,
+            can_stall: false,
+            is_held: false,
             last_active: None,
             is_evicted: false,
             refill_below: None,
@@ -134,11 +137,23 @@ impl PartitionState {
 /// Towards the application.
 impl PartitionState {
     pub(crate) fn poll_records(&mut self, now: Instant, limit: &mut PollLimit) -> Result<Polled> {
+        if self.is_held || self.offsets.is_metadata_full() {
+            return Ok(Polled::Nothing);
+        }
         self.is_evicted = false;
         if self.stage != Stage::Owned || self.is_held_back(now) {
             return Ok(Polled::Nothing);
         }
-        let polled = self.buffer.poll_records(limit);
+        let polled = match self.pass_over_completed() {
+            None => self.buffer.poll_records(limit),
+            Some(unfinished) => {
+                let beyond = limit.records.saturating_sub(unfinished);
+                limit.records -= beyond;
+                let polled = self.buffer.poll_records(limit);
+                limit.records += beyond;
+                polled
+            }
+        };
         self.offsets.handle_advance(self.buffer.front());
         match &polled {
             Polled::Records(records) => self.handle_handed_out(now, records),
@@ -146,6 +161,22 @@ impl PartitionState {
             Polled::Batch(_) | Polled::Decoding => {}
         }
         Ok(polled)
+    }
+
+    /// Gives the number of offsets before the next that an earlier owner has completed, if there is one.
+    fn pass_over_completed(&mut self) -> Option<usize> {
+        loop {
+            let completed = self.offsets.next_completed().filter(|_| !self.buffer.has_stopped())?;
+            if let Ok(unfinished @ 1..) =
+                usize::try_from(completed.start - self.buffer.front().offset)
+            {
+                return Some(unfinished);
+            }
+            self.buffer.skip_to(completed.end);
+            self.offsets.handle_advance(self.buffer.front());
+            // The fetch that is under way may have been disowned.
+            self.refill_below = Some(usize::MAX);
+        }
     }
 
     fn handle_handed_out(&mut self, now: Instant, records: &BatchRecords) {
@@ -179,6 +210,11 @@ impl PartitionState {
             }
         }
         self.offsets.handle_advance(self.buffer.front());
+    }
+
+    /// For a reader that takes from each partition at its own pace.
+    pub(crate) fn hold(&mut self, is_held: bool) {
+        (self.can_stall, self.is_held) = (true, is_held);
     }
 
     pub(crate) fn handle_seek(&mut self, place: Offset) {
@@ -261,7 +297,7 @@ impl PartitionState {
     /// Drops the buffer if nobody is about to read it, and tells how much it held.
     pub(crate) fn evict_if_unread(&mut self, now: Instant) -> usize {
         let has_stalled =
-            self.has_own_stream && self.last_active.is_some_and(|time| time + STALL <= now);
+            self.can_stall && self.last_active.is_some_and(|time| time + STALL <= now);
         let unread = self.buffer.unread_bytes();
         if unread == 0 || !(has_stalled || self.is_held_back(now)) {
             return 0;

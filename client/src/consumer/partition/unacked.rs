@@ -16,6 +16,16 @@ impl Unacked {
         self.0.first_key_value().map(|(start, _)| *start)
     }
 
+    pub(super) fn range_count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The offsets between the ranges, and from the last up to `end`.
+    pub(super) fn gaps(&self, end: i64) -> impl Iterator<Item = Range<i64>> {
+        let next_starts = self.0.keys().skip(1).copied().chain([end]);
+        self.0.values().zip(next_starts).map(|((end, _), next)| *end..next)
+    }
+
     /// Adds offsets above all others. With `bridge`, the gap since the last range is added too.
     pub(super) fn push(&mut self, offsets: Range<i64>, round: Round, bridge: bool) {
         match self.0.last_entry().map(|last| last.into_mut()) {

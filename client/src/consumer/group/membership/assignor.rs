@@ -252,7 +252,7 @@ mod tests {
             );
 
             let sizes: Vec<_> = members.iter().map(|member| member.owned.len()).collect();
-            assert_eq!(sizes.iter().sum::<usize>(), counts.values().sum(), "seed {seed}");
+            assert_eq!(sizes.iter().sum::<usize>(), counts.values().sum::<usize>(), "seed {seed}");
             assert!(
                 members.iter().all(|member| member
                     .owned

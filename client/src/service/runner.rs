@@ -1,0 +1,536 @@
+//! A running service: one loop that reads input, runs workers, restores state and commits steps.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::future::{pending, poll_fn};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use tokio::task::{JoinError, JoinSet, yield_now};
+use tokio::time::{Instant, sleep, timeout_at};
+use tracing::Instrument;
+
+use super::commit::{ServiceProducer, ServiceStep, StepEnd};
+use super::health::{Health, HealthReport, SILENCE_LIMIT};
+use super::input::Input;
+use super::scheduler::{JobId, Moment, RECORD_OVERHEAD, Scheduler, TaskId};
+use super::settings::ServiceSettings;
+use super::state::{Table, TaskState};
+use super::tasks::AssignedTasks;
+use super::topics::ServiceTopics;
+use super::worker::{Context, Failure, TaskStage, Worker};
+use crate::cluster::Pacer;
+use crate::consumer::{Checkpoint, Consumer, PollLimit, RENEWAL_INTERVAL, Records};
+use crate::error::{Error, Recovery, Result};
+use crate::processor::StepSizer;
+use crate::task::{Underway, alarm, earliest, unix_millis};
+
+/// Workers that need not wait run in the loop itself, and so many before it looks at anything else.
+const WORKERS_PER_TURN: usize = 256;
+/// Each has a consumer of its own.
+const MOST_RESTORES: usize = 4;
+const HEALTH_INTERVAL: Duration = Duration::from_millis(500);
+
+type WorkerEnd = (JobId, Context, Result<(), Failure>);
+type RestoreEnd = (TaskId, i32, Result<Arc<dyn Table>>);
+
+/// A member of its group, ready to [`run`](Self::run) a worker.
+#[must_use = "a service does nothing until it runs"]
+pub struct Service {
+    pub(super) consumer: Consumer,
+    pub(super) producer: ServiceProducer,
+    pub(super) settings: Arc<ServiceSettings>,
+    pub(super) topics: ServiceTopics,
+    pub(super) transaction_timeout: Duration,
+    pub(super) health: Health,
+}
+
+impl Service {
+    /// A handle for a readiness probe or a dashboard.
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    /// As [`run_until`](Self::run_until), with nothing to tell it to stop.
+    pub async fn run(self, worker: impl Worker) -> Result<()> {
+        self.run_until(pending(), worker).await
+    }
+
+    /// Runs the worker on every record, until `shutdown` is ready or the input reaches its
+    /// [`stop_at`](crate::ConsumerBuilder::stop_at). It then commits what is finished and leaves the
+    /// group, or fails when the [`stop_timeout`](super::ServiceBuilder::stop_timeout) is up.
+    ///
+    /// It rides out an outage of any length, and returns an error only for what no retry can mend.
+    /// After any error, and if the future is dropped, the input that is not committed comes again.
+    /// A worker's panic goes on to the caller.
+    pub async fn run_until(
+        self,
+        shutdown: impl Future<Output = ()>,
+        worker: impl Worker,
+    ) -> Result<()> {
+        let span = tracing::info_span!("service", group = self.settings.group);
+        Runner::new(self, worker).run(shutdown).instrument(span).await
+    }
+}
+
+impl fmt::Debug for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Service").field("consumer", &self.consumer).finish_non_exhaustive()
+    }
+}
+
+struct Runner<W> {
+    worker: Arc<W>,
+    settings: Arc<ServiceSettings>,
+    topics: ServiceTopics,
+    consumer: Consumer,
+    scheduler: Scheduler,
+    tasks: AssignedTasks,
+    workers: JoinSet<WorkerEnd>,
+
+    restores: JoinSet<RestoreEnd>,
+    /// The partition numbers whose tables those have.
+    restoring: BTreeSet<i32>,
+    /// Kept through a rebalance, which often gives the same partitions back.
+    idle_tables: BTreeMap<i32, Arc<dyn Table>>,
+
+    /// It is in `step` while that is under way.
+    producer: Option<ServiceProducer>,
+    step: Underway<(ServiceProducer, ServiceStep, Instant, Result<StepEnd>)>,
+    sizer: StepSizer,
+    pacer: Pacer,
+    next_renewal: Instant,
+    /// Since when steps have been under way with no success.
+    committing_since: Option<Instant>,
+    last_progress: Option<Instant>,
+
+    health: Health,
+    next_report: Instant,
+    /// The deadline, and the reason if it is an error.
+    stopping: Option<(Instant, Result<()>)>,
+}
+
+fn moment() -> Moment {
+    Moment { instant: Instant::now(), unix_millis: unix_millis() }
+}
+
+fn unwind<T>(joined: Result<T, JoinError>) -> Option<T> {
+    joined.map_err(|error| error.try_into_panic().map(std::panic::resume_unwind)).ok()
+}
+
+impl<W: Worker> Runner<W> {
+    fn new(service: Service, worker: W) -> Self {
+        let Service { consumer, producer, settings, topics, transaction_timeout, health } = service;
+        Self {
+            worker: Arc::new(worker),
+            scheduler: Scheduler::new(settings.clone(), topics.retry_partitions),
+            tasks: AssignedTasks::new(topics.changelog.is_some().then_some(topics.sources.len())),
+            workers: JoinSet::new(),
+            restores: JoinSet::new(),
+            restoring: BTreeSet::new(),
+            idle_tables: BTreeMap::new(),
+            producer: Some(producer),
+            step: Underway::default(),
+            sizer: StepSizer::new(settings.records_per_transaction, transaction_timeout),
+            pacer: Pacer::default(),
+            next_renewal: Instant::now() + RENEWAL_INTERVAL,
+            committing_since: None,
+            last_progress: None,
+            next_report: Instant::now(),
+            stopping: None,
+            settings,
+            topics,
+            consumer,
+            health,
+        }
+    }
+
+    async fn run(mut self, shutdown: impl Future<Output = ()>) -> Result<()> {
+        let _goes_silent = Unpublish(self.health.clone());
+        let (mut shutdown, mut records, mut is_at_end) = (pin!(shutdown), Records::empty(), false);
+        loop {
+            let (changed, now) = (self.consumer.changed(), Instant::now());
+            if is_at_end && self.scheduler.is_empty() {
+                self.stop(Ok(()));
+            }
+            self.follow_assignment(now);
+            self.scheduler.handle_time(now);
+            let has_more_to_run = self.run_workers();
+            self.start_step(now);
+            self.report_health(now);
+            let deadline = self.stopping.as_ref().map(|(deadline, _)| *deadline);
+            let is_drained = self.tasks.by_key.is_empty() && self.producer.is_some();
+            if let Some(deadline) = deadline.filter(|deadline| is_drained || *deadline <= now) {
+                return self.close(deadline).await;
+            }
+
+            let graces =
+                self.tasks.by_key.values().map(|task| task.grace_ends.filter(|end| *end > now));
+            let times = [
+                deadline,
+                self.scheduler.wake_at(),
+                self.pacer.wake_at(now),
+                Some(self.next_report),
+            ];
+            let (wake_at, room) =
+                (earliest(graces.chain(times)), self.scheduler.room().min(1 << 20));
+            let mut limit = PollLimit { records: room.div_ceil(RECORD_OVERHEAD), bytes: room };
+            let reads = deadline.is_none() && !std::mem::take(&mut is_at_end);
+            let result = tokio::select! {
+                biased;
+                () = &mut shutdown, if deadline.is_none() => Ok(self.stop(Ok(()))),
+                (producer, step, started, end) = self.step.next() => {
+                    self.producer = Some(producer);
+                    // After such an error no more can be committed.
+                    self.handle_step_end(step, started, end?)
+                }
+                Some(joined) = self.restores.join_next() => unwind(joined).map_or(Ok(()), |end| self.handle_restored(end)),
+                Some(joined) = self.workers.join_next() => self.handle_joined(joined),
+                more = poll_fn(|it| self.consumer.poller.poll_into(it, &mut limit, &mut records)), if reads => {
+                    is_at_end = matches!(more, Ok(false));
+                    self.handle_polled(more, &mut records)
+                }
+                () = changed => Ok(()),
+                () = yield_now(), if has_more_to_run => Ok(()),
+                () = alarm(wake_at) => Ok(()),
+            };
+            result.unwrap_or_else(|error| self.stop(Err(error)));
+        }
+    }
+
+    /// The first error stays.
+    fn stop(&mut self, reason: Result<()>) {
+        let deadline = Instant::now() + self.settings.stop_timeout;
+        let (_, result) = self.stopping.get_or_insert((deadline, Ok(())));
+        *result = result.clone().and(reason);
+    }
+
+    async fn close(mut self, deadline: Instant) -> Result<()> {
+        let reason = self.stopping.take().map_or(Ok(()), |(_, reason)| reason);
+        let (limit, step) = (self.settings.stop_timeout, self.next_step(0, true));
+        let closing = async {
+            let Some(mut producer) = self.producer.filter(|_| self.tasks.by_key.is_empty()) else {
+                return pending().await;
+            };
+            let renewed = producer.commit(&self.consumer, None, &step.unwrap_or_default()).await;
+            let (producer, consumer) = (producer.close().await, self.consumer.close().await);
+            renewed.and(producer).and(consumer)
+        };
+        let late = |_| {
+            let problem =
+                format!("the service could not finish within its stop_timeout, {limit:?}");
+            Err(Error::timeout(problem).hint("the input that is not committed comes again"))
+        };
+        reason.and(timeout_at(deadline, closing).await.unwrap_or_else(late))
+    }
+
+    fn follow_assignment(&mut self, now: Instant) {
+        let (scheduler, settings) = (&mut self.scheduler, &self.settings);
+        let (is_stopping, is_between_steps) = (self.stopping.is_some(), self.producer.is_some());
+        self.tasks.by_key.retain(|(partition, _), task| {
+            let is_broken = task.is_broken();
+            if is_broken {
+                scheduler.handle_stage(task.id, TaskStage::Closed);
+            } else if is_stopping || task.is_revoked() {
+                scheduler.handle_stage(task.id, TaskStage::Draining);
+                let grace = settings.revoke_grace.min(if is_stopping {
+                    settings.stop_timeout / 2
+                } else {
+                    Duration::MAX
+                });
+                task.grace_ends = earliest([task.grace_ends, Some(now + grace)]);
+            }
+            let (running, has_accepted) = scheduler.activity(task.id);
+            let is_drained =
+                task.grace_ends.is_some_and(|end| !has_accepted && (running == 0 || end <= now));
+            // A step that is under way may yet change its table and its offsets.
+            if !(task.stage() == TaskStage::Closed && is_between_steps || is_drained) {
+                return true;
+            }
+            // Without transactions, what is acknowledged beyond an unfinished record stays so.
+            if settings.exactly_once || task.stage() == TaskStage::Closed {
+                task.rewind(scheduler);
+            }
+            scheduler.handle_removed(task.id);
+            self.idle_tables
+                .extend(task.state.take().map(|state| (*partition, state.table.clone())));
+            false
+        });
+        let (leases, changelog) = (self.consumer.leases(), &self.topics.changelog);
+        let has_changelog =
+            |partition| changelog.as_ref().is_none_or(|it| (partition as usize) < it.partitions);
+        self.tasks
+            .start_new(scheduler, &leases, |partition| !is_stopping && has_changelog(partition));
+        self.start_restores();
+        if !self.idle_tables.is_empty() && self.consumer.is_stable() {
+            self.idle_tables
+                .retain(|number, _| leases.iter().any(|it| it.name.partition == *number));
+        }
+    }
+
+    fn start_restores(&mut self) {
+        let Some(changelog) = &self.topics.changelog else { return };
+        for ((partition, _), task) in &self.tasks.by_key {
+            let is_due =
+                task.stage() == TaskStage::Restoring && self.restores.len() < MOST_RESTORES;
+            if is_due && self.restoring.insert(*partition) {
+                let (id, partition, stage) = (task.id, *partition, task.stage.clone());
+                let cancelled = move || TaskStage::Draining.reached(stage.clone());
+                let restore = changelog.clone().restore(
+                    partition,
+                    self.idle_tables.remove(&partition),
+                    cancelled,
+                );
+                self.restores
+                    .spawn(async move { (id, partition, restore.await) }.in_current_span());
+            }
+        }
+    }
+
+    fn handle_restored(&mut self, (id, partition, table): RestoreEnd) -> Result<()> {
+        self.restoring.remove(&partition);
+        let task = self.tasks.by_key.get_mut(&(partition, None));
+        match task.filter(|task| task.id == id && task.stage() == TaskStage::Restoring) {
+            Some(task) => {
+                let table =
+                    table.inspect_err(|_| self.scheduler.handle_stage(id, TaskStage::Closed))?;
+                task.state = Some(TaskState::new(table));
+                self.scheduler.handle_restored(id, task.state.clone());
+            }
+            None => self.idle_tables.extend(table.ok().map(|table| (partition, table))),
+        }
+        Ok(())
+    }
+
+    fn handle_polled(&mut self, polled: Result<bool>, records: &mut Records) -> Result<()> {
+        let (now, mut result) = (moment(), Ok(()));
+        for (batch, loan) in records.drain() {
+            let (name, key) = (loan.lease.name.clone(), self.tasks.key(&loan.lease.name));
+            let task = self.tasks.by_key.get_mut(&key);
+            let task = task.filter(|task| task.stage() <= TaskStage::Running && !task.is_broken());
+            let Some((id, source)) =
+                task.and_then(|task| Some((task.id, task.source(&loan.lease)?)))
+            else {
+                loan.nack(batch.first_offset().unwrap_or(0), Duration::ZERO);
+                continue;
+            };
+            for record in &batch {
+                let place = (name.clone(), record.offset());
+                let input = Input::new(
+                    place,
+                    record.timestamp(),
+                    [record.key(), record.value()],
+                    record.headers().iter(),
+                );
+                if let Err(error) = self.scheduler.handle_input(now, id, input) {
+                    loan.nack(record.offset(), Duration::ZERO);
+                    self.scheduler.handle_stage(id, TaskStage::Draining);
+                    result = Err(error);
+                    break;
+                }
+            }
+            source.loan = Some(loan);
+        }
+        match polled {
+            Err(error) if error.recovery() == Recovery::Retry => {
+                tracing::warn!(%error, "reading goes on")
+            }
+            polled => _ = polled?,
+        }
+        result
+    }
+
+    /// Tells whether more could run at once.
+    fn run_workers(&mut self) -> bool {
+        let now = moment();
+        for _ in 0..WORKERS_PER_TURN {
+            let has_room =
+                self.workers.len() < self.settings.concurrency && self.stopping.is_none();
+            let Some((id, input, context)) = has_room.then(|| self.scheduler.poll_run()).flatten()
+            else {
+                return false;
+            };
+            // A worker that never waits costs no task.
+            let mut work =
+                Box::pin(work(self.worker.clone(), id, input, context, self.settings.time_limit));
+            match work.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())) {
+                Poll::Pending => drop(self.workers.spawn(work.in_current_span())),
+                Poll::Ready((id, context, result)) => {
+                    if let Err(error) = self.scheduler.handle_result(now, id, context, result) {
+                        self.stop(Err(error));
+                        break;
+                    }
+                }
+            }
+        }
+        true
+    }
+
+    fn handle_joined(&mut self, first: Result<WorkerEnd, JoinError>) -> Result<()> {
+        let (now, mut joined) = (moment(), Some(first));
+        while let Some((id, context, result)) = joined.and_then(unwind) {
+            self.scheduler.handle_result(now, id, context, result)?;
+            joined = self.workers.try_join_next();
+        }
+        Ok(())
+    }
+
+    fn start_step(&mut self, now: Instant) {
+        if self.producer.is_none() || !self.pacer.allows(now) {
+            return;
+        }
+        let renews = self.settings.exactly_once && self.next_renewal <= now;
+        let Some(step) = self.next_step(self.sizer.records(), renews) else { return };
+        let Some(mut producer) = self.producer.take() else { return };
+        if renews {
+            self.next_renewal = now + RENEWAL_INTERVAL;
+        }
+        self.committing_since.get_or_insert(now);
+        let (consumer, changelog) = (self.consumer.handle(), self.topics.changelog.clone());
+        self.step.start(async move {
+            let end = producer.commit(&consumer, changelog.as_deref(), &step).await;
+            (producer, step, now, end)
+        });
+    }
+
+    /// The identity is read first: if the leases hold after that, it is one under which they were ours.
+    fn next_step(&mut self, most: usize, renews_offsets: bool) -> Option<ServiceStep> {
+        let entries = self.scheduler.poll_step(most);
+        if entries.is_empty() && !renews_offsets {
+            return None;
+        }
+        let mut step = ServiceStep { entries, renews_offsets, ..ServiceStep::default() };
+        if !self.settings.exactly_once {
+            return Some(step);
+        }
+        let (member, mut checkpoint) = (self.consumer.group_identity()?, Checkpoint::default());
+        let by_task = step.entries.chunk_by(|a, b| a.id.task == b.id.task).filter_map(<[_]>::last);
+        let ends: BTreeMap<_, _> = by_task.map(|last| (last.id.task, last.id.number + 1)).collect();
+        for lease in self.consumer.leases().iter() {
+            let key = self.tasks.key(&lease.name);
+            let Some(task) = self.tasks.by_key.get_mut(&key) else {
+                checkpoint.add_handed_out(lease, None);
+                continue;
+            };
+            if task.source(lease).is_some() && task.stage() != TaskStage::Closed {
+                let from = ends.get(&task.id).copied().unwrap_or(0);
+                checkpoint
+                    .add_handed_out(lease, self.scheduler.first_offset(task.id, &lease.name, from));
+                step.states.extend(task.state.clone().map(|state| (task.id, (key.0, state))));
+            }
+        }
+        let mut tasks = self.tasks.by_key.values();
+        let holds = tasks.all(|task| task.stage() == TaskStage::Closed || !task.is_broken());
+        step.offsets = Some((member, checkpoint));
+        holds.then_some(step)
+    }
+
+    fn handle_step_end(&mut self, step: ServiceStep, started: Instant, end: StepEnd) -> Result<()> {
+        let (now, count) = (Instant::now(), step.entries.len());
+        match end {
+            StepEnd::Committed => {
+                if !self.settings.exactly_once {
+                    self.acknowledge(&step);
+                }
+                self.scheduler.handle_committed(&step.entries);
+                self.sizer.handle_commit(count, now - started);
+                self.last_progress = self.last_progress.max((count > 0).then_some(now));
+                self.committing_since = None;
+                self.pacer.reset();
+            }
+            StepEnd::Refused(refused) if refused.len() > 1 => self.sizer.handle_suspects(count),
+            StepEnd::Refused(refused) => {
+                return refused
+                    .into_iter()
+                    .try_for_each(|(id, error)| self.scheduler.handle_refused(id, error));
+            }
+            StepEnd::Failed(error) => {
+                tracing::warn!(%error, "the step is sent again");
+                self.sizer.handle_abort(count, now - started);
+                self.committing_since.take_if(|_| count == 0);
+                self.pacer.fail(now, self.consumer.cluster().config().backoff);
+            }
+        }
+        Ok(())
+    }
+
+    fn acknowledge(&self, step: &ServiceStep) {
+        let loans = self
+            .tasks
+            .by_key
+            .values()
+            .filter_map(|task| Some((task.id, task.sources[0].loan.as_ref()?)));
+        let loans: BTreeMap<_, _> = loans.collect();
+        for entry in &step.entries {
+            loans.get(&entry.id.task).map(|loan| loan.ack(entry.offset..entry.offset + 1));
+        }
+    }
+
+    fn report_health(&mut self, now: Instant) {
+        if now < self.next_report {
+            return;
+        }
+        self.next_report = now + HEALTH_INTERVAL;
+        if let Err(error) = self.topics.check_partitions() {
+            self.stop(Err(error));
+        }
+        let (leases, (in_hand, oldest)) = (self.consumer.leases(), self.scheduler.backlog());
+        let started =
+            self.tasks.by_key.values().filter(|task| task.stage() != TaskStage::Restoring);
+        let started: usize = started.map(|task| task.sources.len()).sum();
+        let restoring =
+            self.topics.changelog.as_ref().map_or(0, |_| leases.len().saturating_sub(started));
+        let inputs = leases.iter().filter(|lease| self.topics.is_input(lease.name.topic()));
+        let is_connected = self.consumer.has_heard_within(now, SILENCE_LIMIT);
+        self.committing_since.take_if(|_| in_hand == 0 && self.producer.is_some());
+        let is_held_up = self.committing_since.is_some_and(|since| since + SILENCE_LIMIT <= now);
+        let age = oldest.map_or(0, |oldest| unix_millis().saturating_sub(oldest).max(0));
+        self.health.publish(Some(HealthReport {
+            is_ready: is_connected
+                && self.consumer.is_stable()
+                && restoring == 0
+                && !is_held_up
+                && self.stopping.is_none(),
+            is_connected,
+            assigned: leases.len(),
+            restoring,
+            last_progress: self.last_progress.map(Instant::into_std),
+            lag: inputs.filter_map(|lease| lease.lock().lag()).sum::<u64>() + in_hand as u64,
+            lag_time: Duration::from_millis(age.unsigned_abs()),
+        }));
+    }
+}
+
+async fn work(
+    worker: Arc<impl Worker>,
+    id: JobId,
+    input: Arc<Input>,
+    mut context: Context,
+    limit: Option<Duration>,
+) -> WorkerEnd {
+    let closed = TaskStage::Closed.reached(context.stage.clone());
+    let time_up = async {
+        match limit {
+            Some(limit) => sleep(limit).await,
+            None => pending().await,
+        }
+    };
+    let result = tokio::select! {
+        biased;
+        result = worker.handle(&input, &mut context) => result,
+        () = closed => Err(Failure::passing("its partition has gone")),
+        () = time_up => Err(Failure::passing(format!("it took longer than {:?}", limit.unwrap_or_default()))),
+    };
+    (id, context, result)
+}
+
+/// However the service ends, its health does not stay as it was.
+struct Unpublish(Health);
+
+impl Drop for Unpublish {
+    fn drop(&mut self) {
+        self.0.publish(None);
+    }
+}

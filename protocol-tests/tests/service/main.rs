@@ -1,0 +1,8 @@
+//! Services: state, failures, concurrency and stopping.
+
+mod concurrency;
+mod driver;
+mod failures;
+mod operations;
+mod rig;
+mod state;
