@@ -73,7 +73,7 @@ impl ConsumerHandle {
     }
 
     /// Acknowledges these records, commits all that is acknowledged, and waits for the group to have
-    /// it. It fails with [`ErrorKind::Rebalanced`] if one of their partitions has moved on.
+    /// it. It fails with [`Rebalanced`](crate::ErrorKind::Rebalanced) if one of their partitions has moved on.
     ///
     /// Once polled, the commit carries on if the future is dropped.
     #[doc(alias = "commitSync")]
