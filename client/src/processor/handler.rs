@@ -106,7 +106,7 @@ impl fmt::Debug for Output {
     }
 }
 
-struct Runner<H> {
+struct HandlerRunner<H> {
     handler: H,
     output: Output,
     /// Each partition's latest record to fail, and how often it has.
@@ -146,13 +146,13 @@ impl Processor {
             topics: String::new(),
         };
         let (failures, deliveries, refusals) = Default::default();
-        let mut runner = Runner { handler, output, failures, deliveries, refusals };
+        let mut runner = HandlerRunner { handler, output, failures, deliveries, refusals };
         let result = runner.run(&mut self).await;
         result.and(self.close().await)
     }
 }
 
-impl<H: Handler> Runner<H> {
+impl<H: Handler> HandlerRunner<H> {
     async fn run(&mut self, processor: &mut Processor) -> Result<()> {
         while let Some(mut step) = processor.next().await? {
             let (final_failure, is_refused) = self.handle_all(&mut step).await?;

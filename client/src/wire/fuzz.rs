@@ -56,6 +56,7 @@ pub fn reply(input: &[u8]) {
         read::<DeleteGroupsRequest>,
         read::<DeleteRecordsRequest>,
         read::<DeleteTopicsRequest>,
+        read::<DescribeAclsRequest>,
         read::<DescribeClusterRequest>,
         read::<DescribeConfigsRequest>,
         read::<DescribeGroupsRequest>,

@@ -14,6 +14,7 @@ in_groups!(
     a_topic_that_is_created_again_with_more_partitions_is_assigned_whole,
     a_reader_with_an_end_waits_for_its_share,
     a_reader_with_an_end_and_no_share_ends,
+    a_member_can_wait_for_its_assignment,
 );
 
 /// A member that asks for metadata often.
@@ -116,4 +117,15 @@ async fn a_reader_with_an_end_and_no_share_ends(kind: Kind) {
     let _idle = scene.join_alone(scene.direct("idle").instance_id("first")).await;
     let mut reader = scene.join(scene.direct("reader").stop_at(Offset::End)).await;
     assert!(reader.next().await.unwrap().is_none());
+}
+
+async fn a_member_can_wait_for_its_assignment(kind: Kind) {
+    let scene = Scene::new(kind, 2).await;
+    let member = scene.join(scene.direct("a")).await;
+    let assigned = member.wait_for_assignment().await.unwrap();
+    assert_eq!(assigned, [scene.partition(0), scene.partition(1)]);
+
+    let handle = member.handle();
+    member.close().await.unwrap();
+    assert_eq!(handle.wait_for_assignment().await.unwrap_err().kind(), ErrorKind::Closed);
 }

@@ -1,9 +1,13 @@
 //! Fetching ahead: once, fairly, and without waiting for the wrong thing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
-use klamm::{ConsumerBuilder, Offset, PartitionStream, Partitions, TopicPartition};
+use klamm::{
+    Compression, ConsumerBuilder, Offset, PartitionStream, Partitions, Record, TopicPartition,
+};
 use protocol_tests::{Kafka, eventually, on_kafka};
 
 use crate::support::*;
@@ -15,6 +19,7 @@ on_kafka!(
     seeks_and_rewinds_keep_their_connections,
     a_busy_partition_is_not_slowed_by_an_idle_one,
     a_full_buffer_sends_no_fetches,
+    large_batches_are_decoded_off_the_executor_and_keep_their_order,
     a_paused_partition_does_not_starve_the_others,
     a_delayed_partition_does_not_starve_the_others,
     stalled_streams_do_not_starve_the_others,
@@ -147,6 +152,24 @@ async fn a_busy_partition_is_not_slowed_by_an_idle_one(kafka: &Kafka) {
     let connections = proxy.connections();
     values(&mut consumer, 250).await;
     assert_eq!(proxy.connections(), connections);
+}
+
+async fn large_batches_are_decoded_off_the_executor_and_keep_their_order(kafka: &Kafka) {
+    let (client, topic) = (kafka.client().await, kafka.topic(1).await);
+    let producer = client.producer().compression(Compression::Gzip).build().unwrap();
+    for _ in 0..3 {
+        let mut noise = vec![0; 100_000];
+        fastrand::fill(&mut noise);
+        producer.send(Record::to(&topic).value(noise)).await.unwrap();
+    }
+    let mut consumer = client.consumer().stop_at(Offset::End).subscribe([&topic]).await.unwrap();
+    prefetched(&consumer, 1).await;
+    // On the executor, the first poll would decode all three before it returned. This one is dropped.
+    let first =
+        std::future::poll_fn(|context| Poll::Ready(pin!(consumer.next()).poll(context))).await;
+    assert!(first.is_pending(), "{first:?}");
+    consumer.seek((&topic, 0), Offset::At(1)).unwrap();
+    assert_eq!(rest(&mut consumer).await, [1, 2]);
 }
 
 async fn a_full_buffer_sends_no_fetches(kafka: &Kafka) {

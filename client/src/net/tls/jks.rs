@@ -20,7 +20,7 @@ pub(super) fn read(bytes: &[u8], store: &KeyStore, wanted: Wanted) -> Result<Con
     if store.password.as_ref().is_some_and(|word| digest(&word.0, &[WHITENER, body]) != *check) {
         return Err(WRONG_STORE_PASSWORD.into());
     }
-    let (mut contents, key) = read_entries(&mut Input(body)).ok_or(DAMAGED)?;
+    let (mut contents, key) = read_entries(&mut StoreBytes(body)).ok_or(DAMAGED)?;
     if let Some(key) = key.filter(|_| wanted == Wanted::Key) {
         let key = decrypt(key, key_password(store)?).ok_or(WRONG_KEY_PASSWORD)?;
         contents.key = Some(PrivateKeyDer::Pkcs8(key.into()));
@@ -29,7 +29,7 @@ pub(super) fn read(bytes: &[u8], store: &KeyStore, wanted: Wanted) -> Result<Con
 }
 
 /// The certificates, and the first key as it is stored.
-fn read_entries<'a>(input: &mut Input<'a>) -> Option<(Contents, Option<&'a [u8]>)> {
+fn read_entries<'a>(input: &mut StoreBytes<'a>) -> Option<(Contents, Option<&'a [u8]>)> {
     let (mut contents, mut first_key) = (Contents::default(), None);
     let (_magic, _version) = (input.take(4)?, input.number(4).filter(|version| *version == 2)?);
     for _ in 0..input.number(4)? {
@@ -69,9 +69,9 @@ fn digest(password: &str, parts: &[&[u8]]) -> [u8; DIGEST_LENGTH] {
     hasher.finalize().into()
 }
 
-struct Input<'a>(&'a [u8]);
+struct StoreBytes<'a>(&'a [u8]);
 
-impl<'a> Input<'a> {
+impl<'a> StoreBytes<'a> {
     fn take(&mut self, length: usize) -> Option<&'a [u8]> {
         crate::primitive::take(&mut self.0, length)
     }
