@@ -39,9 +39,9 @@ impl StepSizer {
         is_too_large
     }
 
-    /// Some record of the step is at fault, which halving will single out.
-    pub(crate) fn handle_suspects(&mut self, records: usize) {
-        self.records = records.div_ceil(2);
+    /// Output was refused. Steps start again from so many records, so that the next refusal wastes little.
+    pub(crate) fn handle_refusal(&mut self, records: usize) {
+        self.records = records.max(1);
     }
 }
 

@@ -10,12 +10,14 @@ use super::state::Store;
 use super::topics::ServiceTopics;
 use crate::cluster::Cluster;
 use crate::config::{
-    AckMode, Assignor, Backoff, Configs, ConsumerConfig, FOREVER, GroupProtocol, require, setters,
+    AckMode, Assignor, Backoff, Configs, ConsumerConfig, FOREVER, GroupProtocol, OffsetReset,
+    require, setters,
 };
 use crate::consumer::ConsumerBuilder;
 use crate::error::Result;
 use crate::processor::{TRANSACTION_TIMEOUT, make_transactional};
 use crate::producer::ProducerBuilder;
+use crate::record::Offset;
 
 /// A service's settings, from [`Client::service`](crate::Client::service).
 #[derive(Clone)]
@@ -58,7 +60,7 @@ impl ServiceBuilder {
         /// it, and there can be no state.
         exactly_once: bool;
         /// How long workers may go on once their partition is being revoked, or the service is stopping.
-        /// Default: 1 s.
+        /// Default: 1 s. At a stop it is half of the `stop_timeout` at most.
         revoke_grace: Duration;
         /// How long stopping may take in all. Default: 10 s.
         stop_timeout: Duration;
@@ -71,7 +73,7 @@ impl ServiceBuilder {
     }
 
     /// Gives workers a [`State`](super::State) for each partition number, which the inputs share.
-    /// Default: none.
+    /// A service has one store at most. Default: none.
     pub fn state(mut self, store: Store) -> Self {
         self.settings.store = Some(store);
         self
@@ -142,6 +144,12 @@ impl ServiceBuilder {
             true => make_transactional(&mut consumer.config)?,
             false => consumer.config.ack_mode = AckMode::OutOfOrder,
         }
+        let ConsumerConfig { start_at, offset_reset, .. } = consumer.config;
+        require(
+            settings.retry_delays.is_empty()
+                || (start_at == Offset::Committed && offset_reset != OffsetReset::Latest),
+            "retry_after cannot go with start_at or auto.offset.reset=latest, which would skip retries; set the group's offsets instead",
+        )?;
         let topics = ServiceTopics::prepare(&cluster, &settings, inputs).await?;
         if topics.changelog.is_some() && topics.sources.len() > 1 {
             assign_by_range(&mut consumer.config)?;

@@ -35,7 +35,15 @@ pub(super) fn read_retry(record: &Input) -> Result<(Input, i64)> {
             format!("a record in a retry topic has no {RETRY_HEADER} header of version 1");
         record.topic_partition().blame(Error::invalid_input(problem)).with_offset(record.offset())
     })?;
-    Ok((Input::new(source, timestamp, [record.key(), record.value()], own(headers)), due))
+    Ok((
+        Input::new(
+            source,
+            timestamp,
+            [record.key(), record.value()],
+            without(headers, &[SOURCE_HEADER, ERROR_HEADER, RETRY_HEADER]),
+        ),
+        due,
+    ))
 }
 
 /// A dead letter as a record for the partition that it came from, without the headers that it gained.
@@ -62,7 +70,8 @@ pub fn resend(letter: ConsumedRecord<'_>) -> Result<Record<'_>> {
     })?;
     let record = Record::to(name.topic().to_owned()).partition(name.partition());
     let record = record.key(letter.key()).value(letter.value());
-    Ok(own(letter.headers()).fold(record, |all, it| all.header(it.name_bytes(), it.value())))
+    Ok(without(letter.headers(), &[SOURCE_HEADER, ERROR_HEADER])
+        .fold(record, |all, it| all.header(it.name_bytes(), it.value())))
 }
 
 fn text_of<'a>(headers: Headers<'a>, name: &str) -> Option<&'a str> {
@@ -75,8 +84,13 @@ fn source(headers: Headers<'_>) -> Option<(TopicPartition, i64)> {
     Some((TopicPartition::new(topic, partition.parse().ok()?), offset.parse().ok()?))
 }
 
-fn own(headers: Headers<'_>) -> impl Iterator<Item = Header<'_>> {
-    headers
-        .iter()
-        .filter(|header| ![SOURCE_HEADER, ERROR_HEADER, RETRY_HEADER].contains(&&*header.name()))
+/// The headers without the last of each of these names, as the input may have had such headers too.
+fn without<'a>(headers: Headers<'a>, added: &[&str]) -> std::vec::IntoIter<Header<'a>> {
+    let mut own = Vec::from_iter(headers);
+    for name in added {
+        if let Some(last) = own.iter().rposition(|header| header.name() == *name) {
+            own.remove(last);
+        }
+    }
+    own.into_iter()
 }

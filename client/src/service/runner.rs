@@ -27,8 +27,8 @@ use crate::error::{Error, Recovery, Result};
 use crate::processor::StepSizer;
 use crate::task::{Underway, alarm, earliest, unix_millis};
 
-/// Workers that need not wait run in the loop itself, and so many before it looks at anything else.
-const WORKERS_PER_TURN: usize = 256;
+/// Workers that need not wait run in the loop itself, for this long before it looks at anything else.
+const TURN: Duration = Duration::from_millis(1);
 /// Each has a consumer of its own.
 const MOST_RESTORES: usize = 4;
 const HEALTH_INTERVAL: Duration = Duration::from_millis(500);
@@ -265,8 +265,10 @@ impl<W: Worker> Runner<W> {
             .start_new(scheduler, &leases, |partition| !is_stopping && has_changelog(partition));
         self.start_restores();
         if !self.idle_tables.is_empty() && self.consumer.is_stable() {
-            self.idle_tables
-                .retain(|number, _| leases.iter().any(|it| it.name.partition == *number));
+            self.idle_tables.retain(|number, table| {
+                // One that a worker still holds could not be opened again.
+                Arc::strong_count(table) > 1 || leases.iter().any(|it| it.name.partition == *number)
+            });
         }
     }
 
@@ -345,7 +347,7 @@ impl<W: Worker> Runner<W> {
     /// Tells whether more could run at once.
     fn run_workers(&mut self) -> bool {
         let now = moment();
-        for _ in 0..WORKERS_PER_TURN {
+        while now.instant.elapsed() < TURN {
             let has_room =
                 self.workers.len() < self.settings.concurrency && self.stopping.is_none();
             let Some((id, input, context)) = has_room.then(|| self.scheduler.poll_run()).flatten()
@@ -418,7 +420,8 @@ impl<W: Worker> Runner<W> {
                 let from = ends.get(&task.id).copied().unwrap_or(0);
                 checkpoint
                     .add_handed_out(lease, self.scheduler.first_offset(task.id, &lease.name, from));
-                step.states.extend(task.state.clone().map(|state| (task.id, (key.0, state))));
+                let state = task.state.clone().filter(|_| from > 0);
+                step.states.extend(state.map(|state| (task.id, (key.0, state))));
             }
         }
         let mut tasks = self.tasks.by_key.values();
@@ -440,11 +443,13 @@ impl<W: Worker> Runner<W> {
                 self.committing_since = None;
                 self.pacer.reset();
             }
-            StepEnd::Refused(refused) if refused.len() > 1 => self.sizer.handle_suspects(count),
-            StepEnd::Refused(refused) => {
-                return refused
-                    .into_iter()
-                    .try_for_each(|(id, error)| self.scheduler.handle_refused(id, error));
+            // Halving singles the record out.
+            StepEnd::Refused(refused) if refused.len() > 1 => self.sizer.handle_refusal(count / 2),
+            StepEnd::Refused(mut refused) => {
+                let Some((id, error)) = refused.pop_first() else { return Ok(()) };
+                self.sizer
+                    .handle_refusal(step.entries.iter().take_while(|it| it.id != id).count() + 1);
+                return self.scheduler.handle_refused(id, error);
             }
             StepEnd::Failed(error) => {
                 tracing::warn!(%error, "the step is sent again");
@@ -473,7 +478,7 @@ impl<W: Worker> Runner<W> {
             return;
         }
         self.next_report = now + HEALTH_INTERVAL;
-        if let Err(error) = self.topics.check_partitions() {
+        if let Err(error) = self.topics.check_unchanged() {
             self.stop(Err(error));
         }
         let (leases, (in_hand, oldest)) = (self.consumer.leases(), self.scheduler.backlog());

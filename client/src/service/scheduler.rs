@@ -160,6 +160,8 @@ impl Task {
             if !self.state.as_ref().map_or(Ok(true), |state| state.apply(&effects.state))? {
                 self.set_effects(self.turn, None);
                 self.ready.insert(self.turn);
+                // Its failures, too, may have come from what it read.
+                self.jobs.entry(self.turn).and_modify(|job| job.failures = 0);
                 break;
             }
             effects.fatal.clone().map_or(Ok(()), Err)?;
@@ -332,8 +334,7 @@ impl Scheduler {
                         .insert((now.instant + settings.backoff.after(job.failures), id.number));
                     return Ok(());
                 }
-                // What it read still counts: it may have failed only for a value that was not so.
-                state.changes.clear();
+                let state = state.without_changes();
                 match settings.retry_delays.get(job.retries).filter(|_| !is_permanent) {
                     Some(delay) => {
                         let due = now.unix_millis.saturating_add(delay.as_millis() as i64);
@@ -394,19 +395,19 @@ impl Scheduler {
     /// are checked again, as they may have read its changes.
     pub(super) fn handle_refused(&mut self, id: JobId, error: Error) -> Result<()> {
         let Some(task) = self.tasks.get_mut(&id.task) else { return Ok(()) };
-        let Some(job) = task.jobs.get(&id.number) else { return Ok(()) };
-        tracing::warn!(record = job.input.id(), %error, "the output is refused");
-        let effects = match job.effects.as_ref().is_some_and(|effects| effects.is_dead_letter) {
+        let job = task.jobs.get(&id.number);
+        let Some((input, old)) = job.and_then(|job| Some((&job.input, job.effects.as_ref()?)))
+        else {
+            return Ok(());
+        };
+        tracing::warn!(record = input.id(), %error, "the output is refused");
+        let state = old.state.without_changes();
+        let effects = match old.is_dead_letter {
             true => {
-                let fatal = Some(error.context(format!("the dead letter of {}", job.input.id())));
-                Effects { fatal, ..Effects::new(Vec::new(), State::new(None, id.number)) }
+                let fatal = Some(error.context(format!("the dead letter of {}", input.id())));
+                Effects { fatal, ..Effects::new(Vec::new(), state) }
             }
-            false => Effects::given_up(
-                &self.settings,
-                &job.input,
-                State::new(None, id.number),
-                error.into(),
-            ),
+            false => Effects::given_up(&self.settings, input, state, error.into()),
         };
         if let Some(fatal) = effects.fatal.clone().filter(|_| !self.settings.exactly_once) {
             task.accepted.retain(|number| *number != id.number);

@@ -10,6 +10,9 @@ use crate::cluster::{Cluster, TopicMetadata};
 use crate::config::require;
 use crate::error::{ErrorCode, ErrorKind, Result};
 
+/// How long a retry is kept once it is due, which is Kafka's default for any record.
+const RETRY_RETENTION: Duration = Duration::from_secs(7 * 24 * 3_600);
+
 const KEYS_STAY: &str =
     "a key's state is in the partition of its records, so partitions cannot be added under it";
 
@@ -47,13 +50,15 @@ impl ServiceTopics {
             require_alike(&sources, "state needs inputs that are partitioned alike")?;
         }
         let (count, admin) = (count.unwrap_or(1), Admin::new(cluster));
-        let ensure = async |name: &str, new: fn(NewTopic) -> NewTopic| {
-            ensure(cluster, &admin, name, new(NewTopic::new(name).partitions(count as i32))).await
+        let ensure = async |name: &str, config: Option<(&str, String)>| {
+            let new = NewTopic::new(name).partitions(count as i32);
+            let new = config.into_iter().fold(new, |new, (key, value)| new.config(key, value));
+            ensure(cluster, &admin, name, new).await
         };
 
         let mut changelog = None;
         if let Some((topic, store)) = settings.changelog().zip(settings.store.clone()) {
-            let found = ensure(&topic, |new| new.config("cleanup.policy", "compact")).await?;
+            let found = ensure(&topic, Some(("cleanup.policy", "compact".into()))).await?;
 
             require_alike(&[sources[0].clone(), found.clone()], KEYS_STAY)?;
             let configs = admin.describe_configs(ConfigResource::Topic(topic.clone())).await?;
@@ -78,14 +83,15 @@ impl ServiceTopics {
                 ),
             }));
         }
-        for name in settings.retry_topics() {
-            sources.push(ensure(&name, |new| new).await?);
+        for (name, delay) in settings.retry_topics().zip(&settings.retry_delays) {
+            let retention = (*delay + RETRY_RETENTION).as_millis().to_string();
+            sources.push(ensure(&name, Some(("retention.ms", retention))).await?);
         }
         if changelog.is_some() {
             require_alike(&sources, "with state, a record must be retried in its own partition")?;
         }
         if let Some(name) = &settings.dead_letter_topic {
-            ensure(name, |new| new).await?;
+            ensure(name, None).await?;
         }
         let retry_partitions = sources[inputs.len()..].iter().map(|it| it.partitions.len()).min();
         let sources = sources.iter().map(|topic| topic.name.clone()).collect();
@@ -101,9 +107,10 @@ impl ServiceTopics {
         self.sources[..self.inputs].iter().any(|input| **input == *topic)
     }
 
-    /// Fails if an input is now known to have more partitions than the state has.
-    pub(super) fn check_partitions(&self) -> Result<()> {
+    /// Fails if the topics are now known to have changed under the state.
+    pub(super) fn check_unchanged(&self) -> Result<()> {
         let Some(changelog) = &self.changelog else { return Ok(()) };
+        changelog.check_topic_id()?;
         let metadata = changelog.cluster.metadata();
         let mut known = self.sources.iter().filter_map(|name| metadata.topic(name));
         known.try_for_each(|topic| {

@@ -23,7 +23,10 @@ async fn retries_come_by_its_own_clock_and_look_like_the_first_time() {
     let mut driver =
         TestDriver::new(|it| it.retry_after(delays).dead_letter_topic("dead"), Down(0.into()))
             .unwrap();
-    driver.send(Record::to("in").partition(3).timestamp(7).header("own", "1")).await.unwrap();
+    driver
+        .send(Record::to("in").partition(3).timestamp(7).header("klamm.error", "own"))
+        .await
+        .unwrap();
     driver.advance(Duration::from_secs(309)).await.unwrap();
     let [retry] = driver.output("test-retry-2") else { panic!("{driver:?}") };
     assert_eq!(
@@ -46,6 +49,7 @@ async fn a_range_sees_the_committed_state_under_the_records_own_changes() {
             puts.iter().for_each(|key| state.put(key, record.offset().to_string()));
             deletes.iter().for_each(|key| state.delete(key));
             assert_eq!(state.range("z".."a").count(), 0);
+            assert_eq!((state.prefix("").count(), state.prefix("e").count()), (5, 1));
             let seen =
                 state.range("b".."f").map(|entry| entry.map(|(key, value)| [key, value].concat()));
             let seen = seen.collect::<Result<Vec<_>, _>>()?.concat();

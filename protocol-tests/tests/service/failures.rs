@@ -18,6 +18,7 @@ on_kafka!(
     without_a_dead_letter_topic_it_commits_up_to_the_failure_and_stops,
     an_attempt_that_takes_too_long_is_a_passing_failure,
     a_stranger_in_a_retry_topic_stops_the_service,
+    records_that_only_built_on_a_refused_change_run_again,
 );
 
 fn counting(rig: &Rig<'_>, client: &Client) -> ServiceBuilder {
@@ -122,4 +123,13 @@ async fn a_stranger_in_a_retry_topic_stops_the_service(kafka: &Kafka) {
     let error = service.task.await.unwrap().unwrap_err();
     assert_eq!((error.topic_partition(), error.offset()), (Some((&*topic, 0)), Some(0)));
     assert_eq!(kafka.committed_offset(&rig.group, &topic, 0).await.unwrap_or(0), 0);
+}
+
+async fn records_that_only_built_on_a_refused_change_run_again(kafka: &Kafka) {
+    let (rig, client) = (Rig::new(kafka, 1).await, kafka.client().await);
+    // Nothing can be committed until the first has succeeded, so all are in one step.
+    rig.write(["a:flaky", "b:large state", "c:copy", "d:copy"]).await;
+    rig.run_to_end(counting(&rig, &client).buffer_bytes(64 << 20)).await.unwrap();
+    assert_eq!(rig.visible().await, ["a=1", "c=1", "d=1"]);
+    assert!(rig.dead_letters().await.len() == 1 && rig.runs_of("d") > 1);
 }

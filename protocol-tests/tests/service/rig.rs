@@ -158,6 +158,10 @@ impl Worker for Counter {
                 context.send(Record::to(&self.output).value("revoked"));
             }
             "large" => context.send(Record::to(&self.output).value(vec![0; 2 << 20])),
+            "copy" => {
+                let blob = context.state().get("blob")?;
+                context.state().put("blob", blob.unwrap_or_default());
+            }
             "large state" => context.state().put("blob", vec![0; 2 << 20]),
             _ => {}
         }

@@ -209,6 +209,11 @@ async fn what_cannot_be_exact_is_refused_at_the_start(kafka: &Kafka) {
     let sticky = counting(&rig, &client, "1").retry_after([HOUR]);
     let sticky = sticky.consumer(|consumer| consumer.assignors([Assignor::CooperativeSticky]));
     refusal(sticky, &[&rig.input], "range assignor").await;
+    let latest = rig
+        .builder(&client, "1")
+        .retry_after([HOUR])
+        .consumer(|it| it.offset_reset(klamm::OffsetReset::Latest));
+    refusal(latest, &[&rig.input], "skip retries").await;
 
     for (partitions, policy, named) in
         [(1, "compact", "partitions cannot be added"), (2, "compact,delete", "cleanup.policy")]

@@ -40,6 +40,15 @@ impl Changelog {
         Record::to(&*self.topic).partition(partition).key(key).value(value.as_ref())
     }
 
+    pub(crate) fn check_topic_id(&self) -> Result<()> {
+        let id = self.cluster.metadata().topic(&self.topic).map_or(self.topic_id, |topic| topic.id);
+        if id == self.topic_id {
+            return Ok(());
+        }
+        let problem = format!("{} was deleted and created again, so the state is lost", self.topic);
+        Err(Error::new(ErrorKind::TopicRecreated, problem).with_recovery(Recovery::Rebuild))
+    }
+
     /// Brings the table up to date with changes that are committed, up to `offset` if that is known.
     pub(crate) async fn save(
         &self,
@@ -77,9 +86,6 @@ impl Changelog {
             };
             match result {
                 Ok(()) => return Ok(table),
-                Err(error) if error.kind() == ErrorKind::TopicRecreated => {
-                    return Err(error.context("the changelog").with_recovery(Recovery::Rebuild));
-                }
                 Err(error)
                     if matches!(
                         error.kind(),
@@ -90,7 +96,8 @@ impl Changelog {
                     change(&table, |table| table.clear()).await?;
                 }
                 Err(error) if error.recovery() == Recovery::Retry => {
-                    self.cluster.note_retry(&error)
+                    self.cluster.note_retry(&error);
+                    tokio::time::sleep(self.cluster.config().backoff.first).await;
                 }
                 Err(error) => return Err(error.context("restoring the state")),
             }
@@ -109,6 +116,8 @@ impl Changelog {
             Ok::<_, Error>(found.get(name).copied().unwrap_or(0))
         };
         let (start, end) = (locate(Offset::Beginning).await?, locate(Offset::End).await?);
+        self.cluster.refresh(Some(std::slice::from_ref(&self.topic)), false).await?;
+        self.check_topic_id()?;
         let known = table.position().filter(|known| self.can_continue(known, start..=end, now));
         if known.is_none() {
             let _writing = writing.lock().await;

@@ -131,6 +131,7 @@ fn key_range<'a>(from: &'a Bound<Bytes>, to: &'a Bound<Bytes>) -> Option<KeyRang
     (!is_empty).then(|| (from.as_ref().map(|key| &key[..]), to.as_ref().map(|key| &key[..])))
 }
 
+#[derive(Clone)]
 enum StateRead {
     Key(Bytes, Option<Bytes>),
     /// What came first between these bounds.
@@ -156,6 +157,11 @@ impl State {
     pub(crate) fn new(task: Option<Arc<TaskState>>, number: u64) -> Self {
         let version = task.as_ref().map(|task| lock(&task.layers).version);
         Self { task, number, version, reads: Vec::new(), changes: Vec::new(), error: None }
+    }
+
+    /// For a record that has failed after all. It may have done so only for a value that was not so.
+    pub(crate) fn without_changes(&self) -> Self {
+        Self { reads: self.reads.clone(), ..Self::new(None, self.number) }
     }
 
     /// The key's value, if it has one.
@@ -204,6 +210,20 @@ impl State {
                 }
             }
         })
+    }
+
+    /// As [`range`](Self::range), for the keys that start with these bytes. With none it gives all keys.
+    pub fn prefix(
+        &mut self,
+        prefix: impl AsRef<[u8]>,
+    ) -> impl Iterator<Item = Result<(Bytes, Bytes)>> {
+        let start = prefix.as_ref().to_vec();
+        let last = start.iter().rposition(|byte| *byte < u8::MAX);
+        let end = last.map(|last| [&start[..last], &[start[last] + 1]].concat());
+        self.range::<Vec<u8>>((
+            Bound::Included(start),
+            end.map_or(Bound::Unbounded, Bound::Excluded),
+        ))
     }
 
     fn first(&mut self, from: Bound<Bytes>, to: &Bound<Bytes>) -> Result<Option<Change>> {
