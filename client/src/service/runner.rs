@@ -180,7 +180,10 @@ impl<W: Worker> Runner<W> {
             let reads = deadline.is_none() && !std::mem::take(&mut is_at_end);
             let result = tokio::select! {
                 biased;
-                () = &mut shutdown, if deadline.is_none() => Ok(self.stop(Ok(()))),
+                () = &mut shutdown, if deadline.is_none() => {
+                    self.stop(Ok(()));
+                    continue;
+                }
                 (producer, step, started, end) = self.step.next() => {
                     self.producer = Some(producer);
                     // After such an error no more can be committed.

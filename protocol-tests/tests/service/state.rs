@@ -182,6 +182,7 @@ async fn a_store_on_disk_is_rebuilt_if_it_cannot_be_trusted(kafka: &Kafka) {
     restart(&rig, folder.store(), 1).await;
 }
 
+#[allow(clippy::incompatible_msrv, reason = "the tests need Rust 1.89")]
 async fn two_instances_cannot_share_a_folder(kafka: &Kafka) {
     let (rig, folder, client) = (Rig::new(kafka, 1).await, Folder::new(), kafka.client().await);
     std::fs::create_dir_all(&folder.0).unwrap();
