@@ -8,7 +8,7 @@ use std::time::Duration;
 use klamm::{
     Compression, ConsumerBuilder, Offset, PartitionStream, Partitions, Record, TopicPartition,
 };
-use protocol_tests::{Kafka, eventually, on_kafka};
+use protocol_tests::{Kafka, eventually, on_kafka, within};
 
 use crate::support::*;
 
@@ -19,7 +19,6 @@ on_kafka!(
     seeks_and_rewinds_keep_their_connections,
     a_busy_partition_is_not_slowed_by_an_idle_one,
     a_full_buffer_sends_no_fetches,
-    large_batches_are_decoded_off_the_executor_and_keep_their_order,
     a_paused_partition_does_not_starve_the_others,
     a_delayed_partition_does_not_starve_the_others,
     stalled_streams_do_not_starve_the_others,
@@ -154,21 +153,32 @@ async fn a_busy_partition_is_not_slowed_by_an_idle_one(kafka: &Kafka) {
     assert_eq!(proxy.connections(), connections);
 }
 
-async fn large_batches_are_decoded_off_the_executor_and_keep_their_order(kafka: &Kafka) {
+#[test]
+fn large_batches_are_decoded_off_the_executor_and_keep_their_order() {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.max_blocking_threads(1).enable_all().build().unwrap();
+    runtime.block_on(within(read_with_one_blocking_thread(Kafka::shared())));
+}
+
+async fn read_with_one_blocking_thread(kafka: &Kafka) {
     let (client, topic) = (kafka.client().await, kafka.topic(1).await);
     let producer = client.producer().compression(Compression::Gzip).build().unwrap();
     for _ in 0..3 {
-        let mut noise = vec![0; 100_000];
-        fastrand::fill(&mut noise);
-        producer.send(Record::to(&topic).value(noise)).await.unwrap();
+        // It must shrink to be sent compressed, and yet stay large.
+        let text = String::from_iter((0..200_000).map(|_| fastrand::alphanumeric()));
+        producer.send(Record::to(&topic).value(text)).await.unwrap();
     }
     let mut consumer = client.consumer().stop_at(Offset::End).subscribe([&topic]).await.unwrap();
     prefetched(&consumer, 1).await;
-    // On the executor, the first poll would decode all three before it returned. This one is dropped.
+    // While the only blocking thread is taken, records could come from the executor alone.
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || released.recv());
     let first =
         std::future::poll_fn(|context| Poll::Ready(pin!(consumer.next()).poll(context))).await;
-    assert!(first.is_pending(), "{first:?}");
+    assert!(first.is_pending(), "the executor decoded a batch");
+    // The batch at offset 0 is decoded after the seek, and must be discarded.
     consumer.seek((&topic, 0), Offset::At(1)).unwrap();
+    drop(release);
     assert_eq!(rest(&mut consumer).await, [1, 2]);
 }
 
