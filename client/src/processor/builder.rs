@@ -31,9 +31,7 @@ impl ProcessorBuilder {
         mut consumer: ConsumerBuilder,
     ) -> Self {
         producer.config.transaction_timeout.get_or_insert(TRANSACTION_TIMEOUT);
-        // A successor takes over the partitions at once, as it takes over the transactional id.
-        consumer.config.instance_id.get_or_insert_with(|| transactional_id.clone());
-        consumer.config.leave_on_close.get_or_insert(true);
+        make_static(&mut consumer.config, &transactional_id);
         Self {
             transactional_id,
             producer,
@@ -122,6 +120,12 @@ impl ProcessorBuilder {
         }
         Ok(Processor::new(subscribe(self.consumer).await?, producer, settings, timeout))
     }
+}
+
+/// A successor takes over the partitions at once, as it takes over the transactional id.
+pub(crate) fn make_static(config: &mut ConsumerConfig, instance: &str) {
+    config.instance_id.get_or_insert_with(|| instance.into());
+    config.leave_on_close.get_or_insert(true);
 }
 
 /// For a consumer whose offsets only transactions commit.

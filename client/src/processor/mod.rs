@@ -16,6 +16,6 @@ pub use handler::{Handler, Output, handler_fn};
 pub use machine::StepOutcome;
 pub use step::{Processor, Step, Stopper};
 
-pub(crate) use builder::{TRANSACTION_TIMEOUT, make_transactional};
+pub(crate) use builder::{TRANSACTION_TIMEOUT, make_static, make_transactional};
 pub(crate) use dead_letters::{ERROR_HEADER, SOURCE_HEADER, dead_letter, is_refusal};
 pub(crate) use sizing::StepSizer;

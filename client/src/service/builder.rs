@@ -15,7 +15,7 @@ use crate::config::{
 };
 use crate::consumer::ConsumerBuilder;
 use crate::error::Result;
-use crate::processor::{TRANSACTION_TIMEOUT, make_transactional};
+use crate::processor::{TRANSACTION_TIMEOUT, make_static, make_transactional};
 use crate::producer::ProducerBuilder;
 use crate::record::Offset;
 
@@ -39,8 +39,7 @@ impl ServiceBuilder {
     ) -> Self {
         let mut consumer =
             ConsumerBuilder::new(cluster.clone(), defaults.consumer.clone()).group(&group);
-        consumer.config.instance_id.get_or_insert_with(|| instance.clone());
-        consumer.config.leave_on_close.get_or_insert(true);
+        make_static(&mut consumer.config, &instance);
         let producer = ProducerBuilder::new(cluster.clone(), defaults.producer.clone());
         Self {
             cluster: cluster.clone(),
