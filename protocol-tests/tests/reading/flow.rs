@@ -45,6 +45,7 @@ async fn nothing_is_fetched_twice(kafka: &Kafka) {
             assert_eq!(record.offset(), positions[record.partition() as usize]);
             positions[record.partition() as usize] += 1;
         }
+        // The application is slower than the fetcher, so the buffer fills.
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
     let sent = batches_sent(&proxy);
@@ -111,6 +112,7 @@ async fn nothing_waits_out_a_long_poll(kafka: &Kafka) {
     poll_is_waiting(2).await;
     kafka.write(&topic, 0, ["5"]).await;
     consumer.resume((&topic, 0));
+    // The application polls late, so the fetcher sees the resume while "4" is still buffered.
     tokio::time::sleep(MOMENT).await;
     assert_eq!(values(&mut consumer, 2).await, ["4", "5"]);
 }
@@ -189,6 +191,7 @@ async fn a_full_buffer_sends_no_fetches(kafka: &Kafka) {
     let is_full = async || client.metrics().consumer_buffer_bytes > SMALL_BUFFER as u64 / 2;
     eventually("the buffer is full", is_full).await;
     proxy.clear();
+    // No event marks a fetch that is not sent.
     tokio::time::sleep(2 * MOMENT).await;
     assert_eq!(proxy.exchanges_of("Fetch").len(), 0);
     assert!(client.metrics().consumer_buffer_bytes <= SMALL_BUFFER as u64);
