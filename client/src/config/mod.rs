@@ -8,6 +8,8 @@ mod consumer;
 mod mechanism;
 mod producer;
 mod properties;
+#[allow(dead_code)]
+mod rotating;
 #[cfg_attr(not(feature = "sasl"), allow(dead_code))]
 mod sasl;
 mod secret;
@@ -28,6 +30,7 @@ pub(crate) use configs::Configs;
 pub(crate) use consumer::ConsumerConfig;
 pub(crate) use mechanism::{AnyMechanism, SaslTransport};
 pub(crate) use producer::ProducerConfig;
+pub(crate) use rotating::Rotating;
 pub(crate) use sasl::Credentials;
 #[cfg(feature = "sasl")]
 pub(crate) use sasl::{Account, TokenSource};

@@ -5,7 +5,7 @@ use std::fmt;
 use super::jaas::{JAAS, Login};
 use super::table::Setting;
 use super::value::Parsed;
-use crate::config::HIDDEN;
+use crate::config::{HIDDEN, Rotating};
 use crate::error::{Error, Result};
 
 /// Oldest first, and one for each setting.
@@ -70,6 +70,12 @@ impl Given {
 impl Property {
     pub(super) fn name(&self) -> &str {
         self.setting.map_or(&self.key, |setting| setting.name)
+    }
+
+    /// The value for a setting that is asked for anew at each connection.
+    #[allow(dead_code)]
+    pub(super) fn rotating(&self) -> Rotating {
+        self.value.clone().into()
     }
 
     pub(super) fn holds_pem(&self) -> bool {
