@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::topic::{
-    CachedTopic, Leader, Leadership, REPEATS, TopicId, TopicMetadata, unknown_topic,
+    CachedTopic, Leader, Leadership, REPEATS, TopicId, TopicMetadata, Witness, unknown_topic,
 };
 use crate::config::{Address, Backoff, ClientConfig};
 use crate::error::{Error, ErrorKind, Result};
@@ -328,6 +328,10 @@ impl Metadata {
             return Err(error);
         }
         self.forget_idle_topics(now);
+        let witness = match brokers.iter().find(|(_, address)| **address == broker) {
+            _ if brokers.len() == 1 => Witness::Cluster,
+            listed => listed.map_or(Witness::Unknown, |(id, _)| Witness::Broker(*id)),
+        };
         self.brokers = brokers;
         self.has_news |= self.failure.take().is_some();
         let told = Vec::from_iter(topics.keys().cloned());
@@ -343,7 +347,7 @@ impl Metadata {
             is_suspect = self.all.doubts_in_a_row >= FRUITLESS_ANSWERS;
         }
         for (name, topic) in topics {
-            is_suspect |= self.learn_topic(now, sent, query, &name, topic);
+            is_suspect |= self.learn_topic(now, sent, witness, query, &name, topic);
         }
         self.suspect = is_suspect.then_some(broker);
         Ok(self.topics(Some(told.iter())))
@@ -354,6 +358,7 @@ impl Metadata {
         &mut self,
         now: Instant,
         sent: Instant,
+        witness: Witness,
         query: &MetadataQuery,
         name: &Arc<str>,
         told: Result<TopicMetadata>,
@@ -370,7 +375,7 @@ impl Metadata {
         let (mut is_disputed, mut is_unconfirmed) = (false, false);
         match (told, &mut entry.cached) {
             (Ok(told), Some(cached)) => {
-                cached.handle_answer(now, lag, told);
+                cached.handle_answer(now, lag, witness, told);
                 (is_disputed, is_unconfirmed) = (cached.is_disputed(), cached.has_unconfirmed_id());
             }
             (Ok(told), None) => entry.cached = Some(CachedTopic::new(told)),

@@ -32,12 +32,13 @@ struct Bench {
     now: Instant,
     metadata: Metadata,
     queries: usize,
+    teller: i32,
 }
 
 impl Bench {
     fn new() -> Self {
         let now = Instant::now();
-        Self { now, metadata: Metadata::new(now, &ClientConfig::default()), queries: 0 }
+        Self { now, metadata: Metadata::new(now, &ClientConfig::default()), queries: 0, teller: 0 }
     }
 
     fn interested() -> Self {
@@ -62,9 +63,11 @@ impl Bench {
         }
     }
 
+    /// The brokers take turns.
     fn tell(&mut self, name: &str, cluster: &str, told: &TopicMetadata) {
         let query = MetadataQuery { names: Some(vec![name.into()]), create: false };
-        self.answer(&query, 0, cluster, told);
+        self.teller = (self.teller + 1) % 3;
+        self.answer(&query, self.teller, cluster, told);
     }
 
     /// Answers what the machine asks for a while, as the broker that `view` makes of each id.
@@ -213,4 +216,20 @@ fn a_query_that_fails_confirms_no_topic() {
     assert!(!bench.metadata.is_confirmed(bench.now, "t", SECOND));
     bench.tell("t", "a", &topic(1, &[(1, 5)]));
     assert!(bench.metadata.is_confirmed(bench.now, "t", SECOND));
+}
+
+#[test]
+fn a_broker_that_alone_can_be_reached_is_believed_only_after_a_long_time() {
+    // 7 is a bootstrap address, which may be a second name of broker 0.
+    for addresses in [[0, 0], [0, 7]] {
+        let (mut bench, old, new) = (Bench::new(), topic(1, &[(1, 5)]), topic(2, &[(2, 0)]));
+        let query = MetadataQuery { names: Some(vec!["t".into()]), create: false };
+        bench.tell("t", "a", &old);
+        for second in 0..=30 {
+            assert_eq!(*bench.known(), old);
+            bench.answer(&query, addresses[second % 2], "a", &new);
+            bench.now += SECOND;
+        }
+        assert_eq!(*bench.known(), new);
+    }
 }

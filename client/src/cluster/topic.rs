@@ -2,7 +2,7 @@
 //!
 //! Brokers learn of a change one after the other, so an answer may be older than the cache. The
 //! cache may be the one that is wrong, too: it came from such an answer, or the cluster was restored
-//! from a backup. So a single answer only moves it forward, and a repeated one moves it anywhere.
+//! from a backup. So a single answer only moves it forward, and one that brokers agree on moves it anywhere.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,8 +14,12 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::record::TopicPartition;
 
 /// How many answers in a row overrule the cache. Each is asked of another broker than the one before,
-/// and a bootstrap address may be a second name of any broker, so three come from at least two.
+/// if another can be reached.
 pub(super) const REPEATS: u32 = 3;
+
+/// How long a broker must insist to be believed when no other seconds it. One that is cut off from the
+/// rest is fenced long before, and one that is left alone soon lists no other.
+const LONE_WITNESS_TIME: Duration = Duration::from_secs(30);
 
 /// Zero where a broker does not tell it.
 pub(crate) type TopicId = u128;
@@ -83,12 +87,39 @@ pub(super) struct CachedTopic {
     dispute: Option<Dispute>,
 }
 
+/// Whose word an answer is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Witness {
+    /// A bootstrap address, which may be a second name of any broker.
+    Unknown,
+    Broker(i32),
+    /// Several brokers, or the only one.
+    Cluster,
+}
+
 /// The answers in a row that have contradicted the cache.
 #[derive(Debug, Clone, Copy)]
 struct Dispute {
     id: TopicId,
     answers: u32,
+    witness: Witness,
     since: Instant,
+}
+
+impl Dispute {
+    fn add(&mut self, witness: Witness) {
+        self.answers += 1;
+        self.witness = match (self.witness, witness) {
+            (Witness::Unknown, other) | (other, Witness::Unknown) => other,
+            (first, second) if first == second => first,
+            _ => Witness::Cluster,
+        };
+    }
+
+    fn is_confirmed(&self, now: Instant) -> bool {
+        self.answers >= REPEATS
+            && (self.witness == Witness::Cluster || now >= self.since + LONE_WITNESS_TIME)
+    }
 }
 
 impl CachedTopic {
@@ -111,7 +142,13 @@ impl CachedTopic {
     }
 
     /// Takes in one broker's answer. `lag` is how long brokers may be behind in the normal way.
-    pub(super) fn handle_answer(&mut self, now: Instant, lag: Duration, mut told: TopicMetadata) {
+    pub(super) fn handle_answer(
+        &mut self,
+        now: Instant,
+        lag: Duration,
+        witness: Witness,
+        mut told: TopicMetadata,
+    ) {
         let known = self.metadata.clone();
         told.name = known.name.clone();
         // During an upgrade, only some brokers tell ids.
@@ -122,9 +159,9 @@ impl CachedTopic {
             self.dispute = None;
         } else {
             let earlier = self.dispute.filter(|dispute| dispute.id == id);
-            let mut dispute = earlier.unwrap_or(Dispute { id, answers: 0, since: now });
-            dispute.answers += 1;
-            if dispute.answers >= REPEATS && (self.is_new(id) || now >= dispute.since + lag) {
+            let mut dispute = earlier.unwrap_or(Dispute { id, answers: 0, witness, since: now });
+            dispute.add(witness);
+            if dispute.is_confirmed(now) && (self.is_new(id) || now >= dispute.since + lag) {
                 let former_id = if is_same_topic { self.former_id } else { Some(known.id) };
                 *self = Self { former_id, ..Self::new(told) };
                 return;

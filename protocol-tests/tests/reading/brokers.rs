@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use klamm::wire::Value;
-use klamm::{ErrorCode, ErrorKind, Offset, OffsetReset, Record};
+use klamm::{Client, ErrorCode, ErrorKind, Offset, OffsetReset, Record};
 use klamm_fixtures::{Proxy, Sandbox};
 use protocol_tests::{Kafka, eventually, unique, within};
 
@@ -38,6 +38,7 @@ on_three_brokers!(
     the_follower_in_the_rack_serves_the_records,
     a_follower_is_not_believed_on_where_the_log_ends,
     the_leader_stands_in_for_a_follower_that_cannot_be_reached,
+    a_lagging_broker_is_not_believed_while_the_others_are_out_of_reach,
 );
 
 /// Creates a topic with these replicas for each partition, the leader first.
@@ -219,4 +220,24 @@ async fn the_leader_stands_in_for_a_follower_that_cannot_be_reached(kafka: &Kafk
     let cut = proxy.on("Fetch").broker(3).always().cut_request();
     assert_eq!(read_to_end(builder, &topic).await, [1, 2]);
     assert_eq!((cut.fired(), servers(&proxy)), (1, vec![1]));
+}
+
+async fn a_lagging_broker_is_not_believed_while_the_others_are_out_of_reach(kafka: &Kafka) {
+    let (proxy, topic) = (kafka.proxy().await, filled(kafka, 1, 2).await);
+    let client = Client::builder().metadata_max_age(Duration::from_millis(100));
+    let client = client.bootstrap(proxy.bootstrap()).connect().await.unwrap();
+    let mut consumer = client.consumer().start_at(Offset::At(0)).subscribe([&topic]).await.unwrap();
+    assert_eq!(values(&mut consumer, 2).await, ["0", "1"]);
+
+    let outage = proxy.on_any().when(|request| request.broker() != Some(1)).always().cut_request();
+    let lag = proxy.on("Metadata").broker(1).always().rewrite_reply(|reply| {
+        reply.find_all_mut("TopicId").into_iter().for_each(|id| *id = Value::Uuid([7; 16]));
+    });
+    lag.wait_times(6).await.unwrap();
+    assert!(outage.fired() > 0);
+    lag.remove();
+    outage.remove();
+
+    kafka.write(&topic, 0, ["2"]).await;
+    assert_eq!(values(&mut consumer, 1).await, ["2"]);
 }
