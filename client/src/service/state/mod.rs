@@ -10,6 +10,8 @@ mod disk;
 mod store;
 mod table;
 mod view;
+#[cfg(test)]
+mod view_tests;
 
 pub use store::Store;
 pub use view::State;

@@ -31,8 +31,33 @@ struct Layers {
     /// From those that have finished before their turn. The next record of a key nearly always needs
     /// just these, and would otherwise have to run twice.
     early: HashMap<Bytes, WrittenValue>,
+    /// Where a search has met only deleted keys, from a key up to but without another. Records that
+    /// each delete the first key of a range would otherwise each step over all those before.
+    gaps: BTreeMap<Bytes, Bytes>,
     /// Grows whenever the state changes.
     version: u64,
+}
+
+impl Layers {
+    fn take_gap(&mut self, key: &Bytes) -> Option<(Bytes, Bytes)> {
+        let (start, _) =
+            self.gaps.range::<Bytes, _>(..=key).next_back().filter(|(_, end)| key < end)?;
+        self.gaps.remove_entry(&start.clone())
+    }
+
+    /// Gaps never overlap, so that a new key has only one to split.
+    fn add_gap(&mut self, start: Bytes, end: Bytes) {
+        while let Some((inner, _)) = self.gaps.range::<Bytes, _>(&start..&end).next() {
+            self.gaps.remove(&inner.clone());
+        }
+        if start < end {
+            self.gaps.insert(start, end);
+        }
+    }
+}
+
+fn key_after(key: &[u8]) -> Bytes {
+    [key, &[0]].concat().into()
 }
 
 impl TaskState {
@@ -79,21 +104,32 @@ impl TaskState {
             }
         }
         layers.version += u64::from(!view.changes.is_empty());
-        let changes = view.changes.iter().cloned();
-        layers.applied.extend(changes.map(|(key, value)| (key, (view.number, value))));
+        for (key, value) in &view.changes {
+            if let Some((start, end)) = value.as_ref().and_then(|_| layers.take_gap(key)) {
+                layers.add_gap(start, key.clone());
+                layers.add_gap(key_after(key), end);
+            }
+            layers.applied.insert(key.clone(), (view.number, value.clone()));
+        }
         Ok(true)
     }
 
     fn first_present(
         &self,
-        layers: &Layers,
+        layers: &mut Layers,
         mut from: Bound<Bytes>,
         to: &Bound<Bytes>,
     ) -> Result<Option<(Bytes, Bytes)>> {
+        let mut gap_start = None;
         while let Some(range) = key_range(&from, to) {
             match self.first(layers, range)? {
                 Some((key, Some(value))) => return Ok(Some((key, value))),
-                Some((deleted, None)) => from = Bound::Excluded(deleted),
+                Some((key, None)) => {
+                    let (start, end) =
+                        layers.take_gap(&key).unwrap_or_else(|| (key.clone(), key_after(&key)));
+                    layers.add_gap(gap_start.get_or_insert(start).clone(), end.clone());
+                    from = Bound::Included(end);
+                }
                 None => break,
             }
         }
@@ -108,7 +144,9 @@ impl TaskState {
 
     /// The table has the changes of the records up to this one now.
     pub(crate) fn handle_commit(&self, number: u64) {
-        lock(&self.layers).applied.retain(|_, (writer, _)| *writer > number);
+        let layers = &mut *lock(&self.layers);
+        layers.applied.retain(|_, (writer, _)| *writer > number);
+        layers.gaps.clear();
     }
 }
 
@@ -250,9 +288,9 @@ impl State {
         self.changes.binary_search_by(|(own, _)| own[..].cmp(key))
     }
 
-    fn read<T>(&mut self, read: impl FnOnce(&TaskState, &Layers) -> Result<T>) -> Result<T> {
+    fn read<T>(&mut self, read: impl FnOnce(&TaskState, &mut Layers) -> Result<T>) -> Result<T> {
         let task = self.task.as_ref().ok_or_else(no_store);
-        let result = task.and_then(|task| read(task, &lock(&task.layers)));
+        let result = task.and_then(|task| read(task, &mut lock(&task.layers)));
         result.inspect_err(|error| self.error = Some(error.clone()))
     }
 
