@@ -115,9 +115,10 @@ impl Changelog {
             let found = admin.list_offsets([name], place, Isolation::ReadUncommitted).await?;
             Ok::<_, Error>(found.get(name).copied().unwrap_or(0))
         };
-        let (start, end) = (locate(Offset::Beginning).await?, locate(Offset::End).await?);
+        // A leader that is deposed, and does not know it yet, would give an end that is too early.
         self.cluster.refresh(Some(std::slice::from_ref(&self.topic)), false).await?;
         self.check_topic_id()?;
+        let (start, end) = (locate(Offset::Beginning).await?, locate(Offset::End).await?);
         let known = table.position().filter(|known| self.can_continue(known, start..=end, now));
         if known.is_none() {
             let _writing = writing.lock().await;
