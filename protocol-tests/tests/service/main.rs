@@ -3,6 +3,7 @@
 mod concurrency;
 mod driver;
 mod failures;
+mod ledger;
 mod operations;
 mod rig;
 mod state;

@@ -1,42 +1,49 @@
 //! Health, outages and stopping.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use klamm::service::{HealthReport, Store};
 use klamm::{Client, ErrorKind};
+use klamm_fixtures::Sandbox;
 use klamm_fixtures::proxy::Outage;
-use protocol_tests::{Kafka, eventually, on_kafka};
+use protocol_tests::{Kafka, eventually, on_kafka, within};
 
 use crate::rig::{HOUR, Rig};
 
 on_kafka!(
-    in_an_outage_health_turns_bad_and_a_stop_ends_in_time_and_loses_nothing,
     it_rides_out_an_outage_that_outlasts_its_timeouts,
     a_successor_fences_it,
     state_without_a_store_stops_it_and_makes_no_dead_letter,
 );
 
-async fn in_an_outage_health_turns_bad_and_a_stop_ends_in_time_and_loses_nothing(kafka: &Kafka) {
+/// `--nocapture` shows how long each took.
+#[tokio::test]
+async fn with_the_broker_frozen_health_turns_bad_and_a_stop_ends_in_time_and_loses_nothing() {
+    let kafka = &Kafka::start(Sandbox::builder().set("broker.session.timeout.ms", "600000"));
     let (rig, proxy) = (Rig::new(kafka, 1).await, kafka.proxy().await);
     // Nothing but the stop's own deadline can end its waits.
     let client = Client::builder().bootstrap(proxy.bootstrap()).request_timeout(HOUR);
     let client = client.operation_timeout(HOUR).build().unwrap();
     let counting = |client| rig.builder(client, "1").state(Store::in_memory("counts"));
     let builder = counting(&client).producer(|it| it.delivery_timeout(2 * HOUR));
-    let service = rig.spawn(builder.stop_timeout(Duration::from_secs(1))).await;
+    let service = rig.spawn(builder.stop_timeout(Duration::from_secs(5))).await;
     service.await_partitions(1).await;
     let (health, commit) = (service.health.clone(), proxy.on("EndTxn").hold_reply());
     rig.write(["a", "a"]).await;
     commit.wait().await.unwrap();
 
-    proxy.outage(Outage::Silent);
+    let (broker, frozen) = (&kafka.sandbox.brokers()[0], Instant::now());
+    broker.freeze().unwrap();
     eventually("it is not connected", async || !health.report().is_connected).await;
     assert!(!health.report().is_ready && health.report().lag_time > Duration::from_secs(5));
-    assert_eq!(service.stop().await.unwrap_err().kind(), ErrorKind::Timeout);
+    let (noticed, stopped) = (frozen.elapsed(), Instant::now());
+    assert_eq!(within(service.stop()).await.unwrap_err().kind(), ErrorKind::Timeout);
+    println!("health turned bad after {noticed:.2?}, and the stop took {:.3?}", stopped.elapsed());
     assert_eq!(health.report(), HealthReport::default());
 
+    broker.thaw().unwrap();
     rig.write(["a"]).await;
-    rig.run_to_end(counting(&kafka.client().await)).await.unwrap();
+    within(rig.run_to_end(counting(&kafka.client().await))).await.unwrap();
     assert_eq!(rig.visible().await, ["a=1", "a=2", "a=3"]);
 }
 
