@@ -1,7 +1,9 @@
-//! The real heap: how much a consumer holds, and how often records make the client allocate.
+//! The real heap: how much a consumer or a service holds, and how often records make the client allocate.
 //!
 //! The allocator counts for the whole process, so these tests have a binary of their own, take
 //! turns, and use no proxy. `--nocapture` shows the figures.
+
+mod services;
 
 use std::alloc::System;
 use std::hint::black_box;
