@@ -19,7 +19,7 @@ pub const RECORDS_PER_TICK: usize = 10;
 
 pub struct Job {
     pub bootstrap: String,
-    /// `produce`, `consume`, `transactions`, `pipeline` or `latency`.
+    /// `produce`, `consume`, `transactions`, `pipeline` or `latency`. For a ledger, `ledger` or `restore`.
     pub work: String,
     pub topic: String,
     /// The pipeline's output. It also names the group and the transactional id.
@@ -31,7 +31,13 @@ pub struct Job {
     pub codec: String,
     pub linger: Duration,
     pub buffer_bytes: usize,
+    /// A producer's tasks, or a ledger's concurrency.
     pub tasks: usize,
+    /// A ledger's store: `memory` or `disk`.
+    pub store: String,
+    pub store_folder: String,
+    /// What a ledger waits for each record.
+    pub wait: Duration,
     pub threads: usize,
     values: Vec<&'static [u8]>,
 }
@@ -60,6 +66,9 @@ impl Job {
             linger: Duration::from_millis(variable("LINGER_MS")),
             buffer_bytes: variable("BUFFER_BYTES"),
             tasks: variable("TASKS"),
+            store: variable("STORE"),
+            store_folder: variable("STORE_FOLDER"),
+            wait: Duration::from_millis(variable("WAIT_MS")),
             threads: variable("THREADS"),
             values: values.chunks(variable("SIZE")).collect(),
         }))

@@ -1,5 +1,6 @@
 //! Building each client's program, and starting it.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -33,6 +34,8 @@ pub const CLIENTS: &[Client] = &[
     client("krafka", "krafka", 2),
     client("franz-go", "franz", 0),
     client("Java", "Peer", 0),
+    client("Kafka Streams", "Ledger", 0),
+    client("Kafka Streams, cached", "Ledger cached", 0),
     client("floor", "floor", 0),
 ];
 
@@ -44,6 +47,12 @@ pub fn headings() -> Vec<String> {
 
 fn programs() -> Outcome<PathBuf> {
     Ok(std::env::current_exe()?.with_file_name(""))
+}
+
+/// Kafka's jars, those of Kafka Streams, and our classes.
+fn class_path(kafka: &Kafka) -> Outcome<OsString> {
+    let ours = [format!("{FOLDER}/target/maven/dependency/*").into(), programs()?];
+    Ok(std::env::join_paths(std::env::split_paths(kafka.class_path()).chain(ours))?)
 }
 
 impl Client {
@@ -67,6 +76,9 @@ impl Client {
     pub fn takes_part_in(&self, row: &Row) -> bool {
         match self.name {
             "klamm" => true,
+            "Kafka Streams" => row.is_ledger() && !row.alone,
+            "Kafka Streams, cached" => row.work == "ledger" && !row.alone,
+            _ if row.is_ledger() => false,
             "klamm, zstd-c" => row.codec == "zstd",
             "floor" => {
                 let is_plain = row.codec == "none" && row.aborted_tenths == 0 && !row.alone;
@@ -76,44 +88,40 @@ impl Client {
         }
     }
 
+    fn is_java(&self) -> bool {
+        self.program.starts_with(char::is_uppercase)
+    }
+
     /// Those in Rust are built together with this program.
     pub fn build(&self, kafka: &Kafka) -> Outcome {
-        let mut command;
-        match self.program {
-            "franz" => {
-                command = Command::new("go");
-                command
-                    .current_dir(format!("{FOLDER}/go"))
-                    .args(["build", "-o"])
-                    .arg(programs()?.join("franz"));
-            }
-            "Peer" => {
-                command = Command::new("javac");
-                command
-                    .args(["-Xlint:all,-path", "-proc:none", "-Werror", "-cp"])
-                    .arg(kafka.class_path());
-                command.arg("-d").arg(programs()?).arg(format!("{FOLDER}/java/Peer.java"));
-            }
-            _ => return Ok(()),
-        }
-        if command.status()?.success() {
-            Ok(())
+        let run = |command: &mut Command| match command.status()?.success() {
+            true => Ok(()),
+            false => Err(format!("{} did not build", self.name).into()),
+        };
+        if self.program == "franz" {
+            let (mut go, program) = (Command::new("go"), programs()?.join("franz"));
+            run(go.current_dir(format!("{FOLDER}/go")).args(["build", "-o"]).arg(program))
+        } else if self.is_java() {
+            let (mut javac, folder) = (Command::new("javac"), format!("{FOLDER}/java"));
+            run(Command::new("mvn").current_dir(&folder).args(["--batch-mode", "--quiet"]))?;
+            javac.current_dir(folder).args(["-proc:none", "-cp"]).arg(class_path(kafka)?);
+            run(javac.arg("-d").arg(programs()?).args(["Ledger.java", "Meter.java", "Peer.java"]))
         } else {
-            Err(format!("{} did not build", self.name).into())
+            Ok(())
         }
     }
 
     /// A program that hangs is ended, and so fails its run.
-    pub fn command(&self, kafka: &Kafka) -> Outcome<Command> {
+    pub fn command(&self, kafka: &Kafka, row: &Row) -> Outcome<Command> {
         let mut command = Command::new("timeout");
         command.args(["--verbose", "--foreground", "--signal=KILL", "120"]);
-        if self.program == "Peer" {
-            let jars = std::env::split_paths(kafka.class_path());
-            let class_path = std::env::join_paths(jars.chain([programs()?]))?;
-            command.args(["java", "-XX:+UseParallelGC", "-Xmx256m", "-cp"]);
-            command.arg(class_path).arg("Peer");
+        if self.is_java() {
+            // A ledger needs room for its state.
+            let heap = if row.is_ledger() { "-Xmx1g" } else { "-Xmx256m" };
+            command.args(["java", "-XX:+UseParallelGC", heap, "-cp"]);
+            command.arg(class_path(kafka)?).args(self.program.split(' '));
         } else {
-            command.arg(programs()?.join(self.program));
+            command.arg(programs()?.join(if row.is_ledger() { "ledger" } else { self.program }));
         }
         Ok(command)
     }

@@ -7,6 +7,7 @@
 mod chart;
 mod clients;
 mod figures;
+mod payments;
 mod report;
 mod rows;
 mod run;
@@ -61,7 +62,11 @@ fn options() -> Outcome<Options> {
 #[tokio::main]
 async fn main() -> Outcome {
     let (options, kafka) = (options()?, Kafka::locate()?);
-    options.clients.iter().try_for_each(|client| client.build(&kafka))?;
+    let mut needed = options
+        .clients
+        .iter()
+        .filter(|client| options.rows.iter().any(|row| client.takes_part_in(row)));
+    needed.try_for_each(|client| client.build(&kafka))?;
     let mut all = Vec::new();
     for rows in options.rows.chunk_by(|a, b| a.protocol == b.protocol) {
         let sandbox = Sandbox::builder().stock_timings(true).transaction_version(rows[0].protocol);

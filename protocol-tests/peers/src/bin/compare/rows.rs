@@ -16,6 +16,12 @@ pub struct Row {
     pub tasks: usize,
     /// Of every ten transactions in the input, how many are aborted.
     pub aborted_tenths: usize,
+    /// A ledger's store, or none for other work.
+    pub store: &'static str,
+    pub accounts: usize,
+    /// The share of payments that cannot be read.
+    pub bad_percent: usize,
+    pub wait_ms: usize,
     /// Whether it shows how klamm scales, and has no rivals.
     pub alone: bool,
 }
@@ -34,11 +40,21 @@ const PRODUCE: Row = Row {
     buffer_bytes: 32 << 20,
     tasks: 1,
     aborted_tenths: 0,
+    store: "",
+    accounts: 0,
+    bad_percent: 0,
+    wait_ms: 0,
     alone: false,
 };
 const CONSUME: Row = Row { work: "consume", ..PRODUCE };
 const JSON: Row = Row { size: 1_024, warmup: 60_000, records: 120_000, ..PRODUCE };
 const ALONE: Row = Row { alone: true, ..PRODUCE };
+
+const LEDGER: Row =
+    Row { work: "ledger", store: "memory", accounts: 100_000, warmup: 600_000, ..PRODUCE };
+const SLOW: Row = Row { partitions: 1, accounts: 1_000, wait_ms: 20, alone: true, ..LEDGER };
+const RESTORE: Row =
+    Row { work: "restore", partitions: 1, accounts: 1_000_000, warmup: 0, ..LEDGER };
 
 const fn transactions(name: &'static str, protocol: u8, size: usize, count: usize) -> Row {
     let (warmup, records) = (size * count / 3, size * count);
@@ -82,6 +98,19 @@ pub const ROWS: &[Row] = &[
         linger_ms: 0,
         ..PRODUCE
     },
+    Row { name: "ledger in memory", ..LEDGER },
+    Row { name: "ledger in memory, 1% bad records", bad_percent: 1, alone: true, ..LEDGER },
+    Row { name: "ledger on disk", store: "disk", ..LEDGER },
+    Row { name: "ledger that waits 20 ms, concurrency 1", warmup: 20, records: 100, ..SLOW },
+    Row {
+        name: "ledger that waits 20 ms, concurrency 64",
+        warmup: 1_000,
+        records: 6_000,
+        tasks: 64,
+        ..SLOW
+    },
+    Row { name: "ledger's restore in memory", ..RESTORE },
+    Row { name: "ledger's restore on disk", store: "disk", ..RESTORE },
     transactions("transactions of 1, protocol 2", 2, 1, 60),
     transactions("transactions of 10, protocol 2", 2, 10, 60),
     transactions("transactions of 100, protocol 2", 2, 100, 60),
@@ -113,6 +142,10 @@ pub const ROWS: &[Row] = &[
 impl Row {
     pub fn total(&self) -> usize {
         self.warmup + self.records
+    }
+
+    pub fn is_ledger(&self) -> bool {
+        !self.store.is_empty()
     }
 
     pub fn reads(&self) -> bool {

@@ -8,6 +8,7 @@ use klamm_fixtures::Sandbox;
 use peers::Outcome;
 
 use crate::clients::Client;
+use crate::payments::{check_receipts, write_changelog, write_payments};
 use crate::rows::Row;
 
 #[derive(Clone, Copy)]
@@ -40,6 +41,10 @@ impl<'a> Bench<'a> {
         };
         if row.reads() {
             bench.input = Some(bench.write_input().await?);
+        } else if row.is_ledger() {
+            let topic = bench.new_topic().await?;
+            write_payments(&bench.client, row, &topic).await?;
+            bench.input = Some(topic);
         }
         Ok(bench)
     }
@@ -86,8 +91,14 @@ impl<'a> Bench<'a> {
         } else {
             self.new_topic().await?
         };
-        let mut command = client.command(self.sandbox.kafka())?;
+        let (changelog, store_folder) =
+            (format!("{output}-balances-changelog"), self.values.with_file_name(&output));
+        if row.work == "restore" {
+            write_changelog(&self.client, row, &changelog, !client.is_rival()).await?;
+        }
+        let mut command = client.command(self.sandbox.kafka(), row)?;
         command
+            .env("STORE_FOLDER", &store_folder)
             .env("VALUES", self.values)
             .env("TOPIC", self.input.as_ref().unwrap_or(&output))
             .env("OUTPUT", &output);
@@ -95,6 +106,7 @@ impl<'a> Bench<'a> {
             ("BOOTSTRAP", self.sandbox.bootstrap()),
             ("WORK", row.work),
             ("CODEC", row.codec),
+            ("STORE", row.store),
         ]);
         let numbers = [
             ("PARTITIONS", row.partitions),
@@ -105,6 +117,7 @@ impl<'a> Bench<'a> {
             ("LINGER_MS", row.linger_ms),
             ("BUFFER_BYTES", row.buffer_bytes),
             ("TASKS", row.tasks),
+            ("WAIT_MS", row.wait_ms),
             ("THREADS", client.threads),
         ];
         let ran =
@@ -122,9 +135,17 @@ impl<'a> Bench<'a> {
             )
             .into());
         };
-        // A consumer's program has counted its records itself.
-        let stored_bytes =
-            if row.work == "consume" { 0.0 } else { self.check_and_delete(&output).await? };
+        let mut stored_bytes = 0.0;
+        if row.is_ledger() {
+            check_receipts(&self.client, row, &output).await?;
+            self.client.admin().delete_topic(&output).await?;
+            self.client.admin().delete_topic(&changelog).await?;
+            // A store in memory may have made none.
+            let _ = std::fs::remove_dir_all(store_folder);
+        } else if row.work != "consume" {
+            // A consumer's program has counted its records itself.
+            stored_bytes = self.check_and_delete(&output).await?;
+        }
         Ok(Sample {
             records_per_second: records / seconds,
             cpu_nanos: cpu * 1e9 / records,
