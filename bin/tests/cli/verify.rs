@@ -46,6 +46,9 @@ fn a_short_run_under_faults_finds_no_anomaly() {
     assert!(count(&summary, "committed") > 0 && count(&summary, "faults") > 0, "{summary}");
     assert_eq!(summary["run"]["transaction_version"], 1);
     assert!(count(&summary["faults_by_kind"], "partition_added") > 0, "{summary}");
+    for key in ["receipts", "retries", "dead_letters", "starts_in_memory", "starts_on_disk"] {
+        assert!(count(&summary["ledger"], key) > 0, "{summary}");
+    }
     assert!(summary["recoveries_ms"][0].is_u64(), "{summary}");
     assert_eq!(offline("verify -J --check").arg(&history).succeeds().json(), [summary]);
     fs::remove_file(history).unwrap();
@@ -78,7 +81,10 @@ fn an_interrupted_run_fails_and_cleans_up() {
 fn no_client_outlives_a_killed_run() {
     let history = scratch_file();
     // With `-v` the clients share its standard error, which ends only when the last of them has.
-    let run = klamm("verify -v --duration 10m --seed 0 --history").arg(&history).spawn();
+    let run = klamm("verify -v --duration 10m --seed 0 --history").arg(&history);
+    // It gets no chance to remove the folder of its stores.
+    let temporary = tempfile::tempdir().unwrap();
+    let run = run.env("TMPDIR", temporary.path()).spawn();
     wait_for_a_commit(&history);
     run.signal(Signal::KILL);
     assert_eq!(run.wait().code, None);

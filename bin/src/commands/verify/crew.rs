@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io::{PipeWriter, Write};
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -38,6 +39,7 @@ impl Seat {
             Workload::Member(Group::Readers) => "reader",
             Workload::Member(Group::First) => "first",
             Workload::Member(Group::Second) => "second",
+            Workload::Member(Group::Ledger) => "ledger",
         };
         format!("{workload}-{}", self.number)
     }
@@ -122,6 +124,7 @@ impl Crew {
             workload: seat.workload,
             seat: seat.name(),
             is_steady: seat.number == Seat::STEADY,
+            folder: self.folder(seat),
             name: name.clone(),
             seed: self.template.seed.wrapping_add(self.started.get()),
             ..self.template.clone()
@@ -147,6 +150,10 @@ impl Crew {
     pub(super) fn seat(&self, seat: Seat, mut process: Process) {
         process.tell(&self.orders());
         self.seated.borrow_mut().insert(seat, process);
+    }
+
+    pub(super) fn folder(&self, seat: Seat) -> PathBuf {
+        self.template.folder.join(seat.name())
     }
 
     pub(super) fn orders(&self) -> Orders {

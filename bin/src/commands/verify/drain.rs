@@ -10,7 +10,7 @@ use klamm::{Offsets, TopicPartition};
 use super::check::Logs;
 use super::crew::Crew;
 use super::history::{Entry, Event, Group, Topic};
-use super::job::{Prefix, Workload};
+use super::job::{PARTITIONS, Prefix, Workload};
 use super::journal::Journal;
 use super::logs;
 use super::patience::watch;
@@ -28,8 +28,10 @@ impl Drain<'_> {
         for topic in Topic::ALL {
             let entries = self.read_settled(topic).await?;
             let ends = Logs::new(&entries).readable_ends(topic);
-            for group in Group::ALL.into_iter().filter(|group| group.input() == topic) {
-                self.drain(group, &ends).await?;
+            for group in
+                Group::ALL.into_iter().filter(|group| group.subscription().contains(&topic))
+            {
+                self.drain(group, topic, &ends).await?;
             }
             entries.into_iter().for_each(|entry| self.journal.record(entry.event));
         }
@@ -39,7 +41,8 @@ impl Drain<'_> {
 
     /// The topic's log, once its transactions have ended.
     async fn read_settled(&self, topic: Topic) -> Result<Vec<Entry>> {
-        let partitions = self.prefix.partitions(topic, self.crew.orders().partitions);
+        let count = if topic.is_of_pipeline() { self.crew.orders().partitions } else { PARTITIONS };
+        let partitions = self.prefix.partitions(topic, count);
         let marks = async || Ok(self.admin.watermarks(&partitions).await?);
         watch(marks, |marks| marks.values().all(|mark| mark.last_stable == mark.high)).await?;
         let mut entries = Vec::new();
@@ -51,20 +54,24 @@ impl Drain<'_> {
         Ok(entries)
     }
 
-    async fn drain(&self, group: Group, ends: &[(i32, i64)]) -> Result<()> {
-        let (name, topic) = (self.prefix.name(group), self.prefix.name(group.input()));
+    async fn drain(&self, group: Group, topic: Topic, ends: &[(i32, i64)]) -> Result<()> {
+        let (group_id, name) = (self.prefix.name(group), self.prefix.name(topic));
         let has_caught_up = |offsets: &Offsets| {
             ends.iter().all(|(partition, end)| {
-                let committed = offsets.get(&TopicPartition::new(&topic, *partition));
+                let committed = offsets.get(&TopicPartition::new(&name, *partition));
                 committed.map_or(0, |committed| committed.offset()) >= *end
             })
         };
-        let offsets = watch(async || Ok(self.admin.group_offsets(&name).await?), has_caught_up);
-        for (name, committed) in offsets.await? {
-            let (partition, offset) = (name.partition(), committed.offset());
-            self.journal.record(Event::FinalOffset { group, partition, offset });
+        let offsets = watch(async || Ok(self.admin.group_offsets(&group_id).await?), has_caught_up);
+        for (place, committed) in offsets.await? {
+            if topic == group.input() && place.topic() == name {
+                let (partition, offset) = (place.partition(), committed.offset());
+                self.journal.record(Event::FinalOffset { group, partition, offset });
+            }
         }
-        self.crew.finish(&[Workload::Member(group)]).await;
+        if group.subscription().last() == Some(&topic) {
+            self.crew.finish(&[Workload::Member(group)]).await;
+        }
         Ok(())
     }
 }

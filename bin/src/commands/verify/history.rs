@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 const FORMAT: &str = "klamm-history";
-/// Version 1 has one `healed`, with no deadline, and no `dropped_connection_used`.
+/// Version 1 has one `healed`, with no deadline, no `dropped_connection_used` and no ledger.
 const VERSION: u64 = 2;
 
 /// The first line. It says how the run was set up.
@@ -62,33 +62,75 @@ impl RunHeader {
     }
 }
 
-/// Records flow from the source through the middle to the sink, and keep their partition.
+/// Records flow from the source through the middle to the sink, and keep their partition. The other
+/// topics are the ledger's, which also names some of them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Topic {
     Source,
     Middle,
     Sink,
+    Payments,
+    #[serde(rename = "ledger-retry-1")]
+    FirstRetry,
+    #[serde(rename = "ledger-retry-2")]
+    SecondRetry,
+    Receipts,
+    #[serde(rename = "dead-letters")]
+    DeadLetters,
+    #[serde(rename = "ledger-accounts-changelog")]
+    Changelog,
 }
 
 impl Topic {
-    pub(super) const ALL: [Self; 3] = [Self::Source, Self::Middle, Self::Sink];
+    /// Each comes after those that its records are made from.
+    pub(super) const ALL: [Self; 9] = [
+        Self::Source,
+        Self::Middle,
+        Self::Sink,
+        Self::Payments,
+        Self::FirstRetry,
+        Self::SecondRetry,
+        Self::Receipts,
+        Self::DeadLetters,
+        Self::Changelog,
+    ];
+
+    /// The others keep their number of partitions, as none can be added under state.
+    pub(super) fn is_of_pipeline(self) -> bool {
+        self <= Self::Sink
+    }
+
+    /// The history has no `send` for such records.
+    pub(super) fn is_written_by_ledger(self) -> bool {
+        self > Self::Payments
+    }
 }
 
-/// The plain consumers, and the two stages of the pipeline.
+/// The plain consumers, the two stages of the pipeline, and the service.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Group {
     Readers,
     First,
     Second,
+    Ledger,
 }
 
 impl Group {
-    pub(super) const ALL: [Self; 3] = [Self::Readers, Self::First, Self::Second];
+    pub(super) const ALL: [Self; 4] = [Self::Readers, Self::First, Self::Second, Self::Ledger];
+
+    /// Its input, then its retry topics.
+    pub(super) fn subscription(self) -> &'static [Topic] {
+        match self {
+            Self::Readers | Self::First => &[Topic::Source],
+            Self::Second => &[Topic::Middle],
+            Self::Ledger => &[Topic::Payments, Topic::FirstRetry, Topic::SecondRetry],
+        }
+    }
 
     pub(super) fn input(self) -> Topic {
-        if self == Self::Second { Topic::Middle } else { Topic::Source }
+        self.subscription()[0]
     }
 
     /// The stage that writes to this topic.
@@ -96,9 +138,10 @@ impl Group {
         Self::ALL.into_iter().find(|stage| stage.output() == Some(topic))
     }
 
+    /// None unless it is a stage.
     pub(super) fn output(self) -> Option<Topic> {
         match self {
-            Self::Readers => None,
+            Self::Readers | Self::Ledger => None,
             Self::First => Some(Topic::Middle),
             Self::Second => Some(Topic::Sink),
         }
@@ -127,6 +170,8 @@ pub(super) struct Usage {
 pub(super) struct RecoveryDeadline {
     pub(super) members: Vec<String>,
     pub(super) partitions: u8,
+    #[serde(default)]
+    pub(super) ledger_partitions: u8,
     pub(super) within_ms: u64,
 }
 
@@ -190,6 +235,14 @@ pub(super) enum Event {
         partition: i32,
         offset: i64,
     },
+    LedgerStarted {
+        on_disk: bool,
+    },
+    /// The offset of the payments in a transaction that has committed, taken from its frames.
+    LedgerCommitted {
+        partition: i32,
+        offset: i64,
+    },
 
     Error {
         message: String,
@@ -226,6 +279,9 @@ pub(super) enum Event {
         topic: Topic,
         partition: i32,
         offset: i64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<String>,
+        /// Empty for a tombstone.
         value: String,
         producer: Option<i64>,
     },
@@ -292,17 +348,17 @@ pub(super) fn line_number(index: usize) -> usize {
     index + 2
 }
 
-macro_rules! display_in_lower_case {
+macro_rules! display_as_in_json {
     ($($name:ty),*) => {$(
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&format!("{self:?}").to_lowercase())
+                f.write_str(serde_json::json!(self).as_str().unwrap_or_default())
             }
         }
     )*};
 }
 
-display_in_lower_case!(Topic, Group, GroupProtocol);
+display_as_in_json!(Topic, Group, GroupProtocol);
 
 #[cfg(test)]
 mod tests {

@@ -1,5 +1,6 @@
 //! What a run tells the processes of its clients.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use klamm::TopicPartition;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::history::{Group, GroupProtocol, Topic};
 
-/// At the start. More are added during a run.
+/// At the start. The pipeline's topics get more during a run.
 pub(super) const PARTITIONS: u8 = 4;
 
 // Short, so that a fault of a few seconds drives the client to its limits.
@@ -25,10 +26,15 @@ pub(super) enum Workload {
 
 impl Workload {
     pub(super) const WRITERS: [Self; 2] = [Self::Producer, Self::Transactor];
-    pub(super) const MEMBERS: [Self; 3] =
-        [Self::Member(Group::Readers), Self::Member(Group::First), Self::Member(Group::Second)];
-    pub(super) const ALL: [Self; 5] =
-        [Self::Producer, Self::Transactor, Self::MEMBERS[0], Self::MEMBERS[1], Self::MEMBERS[2]];
+    pub(super) const LEDGER: Self = Self::Member(Group::Ledger);
+    pub(super) const ALL: [Self; 6] = [
+        Self::Producer,
+        Self::Transactor,
+        Self::Member(Group::Readers),
+        Self::Member(Group::First),
+        Self::Member(Group::Second),
+        Self::LEDGER,
+    ];
 }
 
 /// The start of the names of a run's topics, groups and transactional ids.
@@ -54,6 +60,10 @@ pub(super) struct Job {
     /// The same for a process and its successors, which thus fence it.
     pub(super) seat: String,
     pub(super) is_steady: bool,
+    /// For the seat's stores on disk.
+    pub(super) folder: PathBuf,
+    /// Newer requests name a topic by its id alone.
+    pub(super) payments_id: [u8; 16],
     /// Unique in the run. It is also the client id.
     pub(super) name: String,
     pub(super) group_protocol: GroupProtocol,
@@ -65,7 +75,7 @@ pub(super) struct Job {
 /// What a process is told after its job, and again whenever it changes.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Orders {
-    /// How many each topic has.
+    /// How many each topic of the pipeline has.
     pub(super) partitions: u8,
     /// Nobody writes to these.
     pub(super) idle_partitions: Vec<u8>,

@@ -54,6 +54,7 @@ fn add_events(batch: &Batch, topic: Topic, partition: i32, events: &mut Vec<Even
             topic,
             partition,
             offset: record.offset(),
+            key: record.key().map(|key| String::from_utf8_lossy(key).into_owned()),
             value: String::from_utf8_lossy(record.value().unwrap_or_default()).into_owned(),
             producer: batch.is_transactional().then_some(producer),
         }));

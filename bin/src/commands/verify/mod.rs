@@ -9,6 +9,7 @@ mod job;
 mod journal;
 mod logs;
 mod patience;
+mod payment;
 mod report;
 mod run;
 mod workload;
@@ -163,6 +164,8 @@ impl Args {
             workload: Workload::Producer,
             seat: String::new(),
             is_steady: false,
+            folder: PathBuf::new(),
+            payments_id: [0; 16],
             name: String::new(),
             group_protocol,
             cooperative: header.cooperative,

@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::check::{Anomaly, Kind, recoveries};
-use super::history::{Event, History, Outcome, RunHeader, Usage, line_number};
+use super::check::{Anomaly, Kind, Logs, recoveries};
+use super::history::{Event, History, Outcome, RunHeader, Topic, Usage, line_number};
 use crate::ui::{Stdout, Table, counted, safe, thousands};
 
 /// One fault can spoil thousands of records. In JSON all are given.
@@ -29,8 +29,19 @@ struct RunSummary<'a> {
     anomalies_by_kind: BTreeMap<Kind, u64>,
     /// For each round of faults, how long it took until every client worked again, if all did.
     recoveries_ms: Vec<Option<u64>>,
+    ledger: Option<LedgerSummary>,
     usage: Option<Growth>,
     run: Option<&'a RunHeader>,
+}
+
+/// Its readable records, and how often an instance started with each kind of store.
+#[derive(Default, Serialize)]
+struct LedgerSummary {
+    receipts: u64,
+    retries: u64,
+    dead_letters: u64,
+    starts_in_memory: u64,
+    starts_on_disk: u64,
 }
 
 /// The first and the last sample, summed over the clients that are never killed.
@@ -95,8 +106,20 @@ impl<'a> RunSummary<'a> {
                 Event::Usage(usage) => {
                     samples.entry(&entry.client).or_insert((usage, usage)).1 = usage
                 }
+                Event::LedgerStarted { on_disk } => {
+                    let ledger = summary.ledger.get_or_insert_default();
+                    ledger.starts_on_disk += u64::from(on_disk);
+                    ledger.starts_in_memory += u64::from(!on_disk);
+                }
                 _ => {}
             }
+        }
+        if let Some(ledger) = &mut summary.ledger {
+            let logs = Logs::new(entries);
+            let count = |topic| logs.count_readable(topic);
+            ledger.receipts = count(Topic::Receipts);
+            ledger.retries = count(Topic::FirstRetry) + count(Topic::SecondRetry);
+            ledger.dead_letters = count(Topic::DeadLetters);
         }
         for (start, end) in samples.into_values() {
             let growth = summary.usage.get_or_insert_default();
@@ -126,6 +149,16 @@ impl<'a> RunSummary<'a> {
             counted(self.errors, "error"),
             thousands(self.fatal_errors),
         ))?;
+        if let Some(ledger) = &self.ledger {
+            out.line(format_args!(
+                "The ledger wrote {}, {} and {}, with {} in memory and {} on disk",
+                counted(ledger.receipts, "receipt"),
+                counted(ledger.retries, "retry record"),
+                counted(ledger.dead_letters, "dead letter"),
+                counted(ledger.starts_in_memory, "start"),
+                thousands(ledger.starts_on_disk),
+            ))?;
+        }
         out.line(counted(self.faults, "fault"))?;
         for (kind, count) in &self.faults_by_kind {
             out.line(format_args!("{count:>7} {}", safe(kind)))?;

@@ -10,6 +10,7 @@ use klamm::admin::{Admin, NewTopic};
 use klamm::{ErrorCode, ErrorKind};
 use klamm_fixtures::Sandbox;
 use klamm_proxy::Proxy;
+use tempfile::TempDir;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::check::Recovery;
@@ -34,6 +35,10 @@ const ROUND: Duration = Duration::from_secs(100);
 /// the last fault swallowed waits 23 s for the reply. The rest is for the rebalance, for a record to
 /// pass both stages, and for a busy machine.
 const RECOVERY: Duration = Duration::from_secs(35);
+
+/// So that a restore meets a changelog with gaps. Another cluster may not allow such segments.
+const EAGER_COMPACTION: [(&str, &str); 3] =
+    [("cleanup.policy", "compact"), ("segment.ms", "15000"), ("min.cleanable.dirty.ratio", "0.01")];
 
 pub(super) struct Verification {
     pub(super) header: RunHeader,
@@ -60,12 +65,23 @@ impl Verification {
         let (admin, prefix) = (&self.admin, &self.job.prefix);
         let replicas = self.header.brokers.min(3) as i16;
         for topic in Topic::ALL {
-            let topic =
+            let new =
                 NewTopic::new(prefix.name(topic)).partitions(PARTITIONS.into()).replicas(replicas);
-            admin.create_topic(topic.config("cleanup.policy", "delete")).await?;
+            let configs: &[_] = match (topic, &self.sandbox) {
+                (Topic::Changelog, Some(_)) => &EAGER_COMPACTION,
+                (Topic::Changelog, None) => &[("cleanup.policy", "compact")],
+                _ => &[("cleanup.policy", "delete")],
+            };
+            let new = configs.iter().fold(new, |new, (key, value)| new.config(*key, *value));
+            admin.create_topic(new).await?;
         }
+        let describe = async || Ok(admin.describe_topic(&prefix.name(Topic::Payments)).await?.id);
+        let payments_id = watch(describe, |_| true).await?.unwrap_or(0).to_be_bytes();
+        let stores = TempDir::with_prefix(prefix.name("stores-"))
+            .context("cannot make a folder for the stores")?;
+        let job = Job { folder: stores.path().into(), payments_id, ..self.job.clone() };
         let journal = &Journal::new("verify", writer.pipe()?);
-        let crew = &Crew::start(self.job.clone(), journal.clone(), writer.pipe()?)?;
+        let crew = &Crew::start(job, journal.clone(), writer.pipe()?)?;
 
         let spinner = Progress::spinner("Running the workloads under faults");
         // The clock starts when records flow, however long a cold cluster takes to get there.
@@ -97,8 +113,9 @@ impl Verification {
         // Another cluster has its own timers, such as the session of a KIP-848 member.
         let within = if self.sandbox.is_some() { RECOVERY } else { PATIENCE };
         let deadline = Some(RecoveryDeadline {
-            members: crew.names(&Workload::MEMBERS),
+            members: crew.names(&Group::ALL.map(Workload::Member)),
             partitions: crew.orders().partitions,
+            ledger_partitions: PARTITIONS,
             within_ms: within.as_millis() as u64,
         });
         let mut lines = writer.follow();

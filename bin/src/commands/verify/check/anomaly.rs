@@ -16,6 +16,8 @@ pub(in crate::commands::verify) enum Kind {
     SkippedRecord,
     OffsetMovedBack,
     NotProcessedOnce,
+    Misrouted,
+    WrongState,
     NoProgress,
     IdleConnection,
     Crash,

@@ -22,6 +22,7 @@ pub(super) struct Stored<'a> {
     pub(super) topic: Topic,
     pub(super) partition: i32,
     pub(super) offset: i64,
+    pub(super) key: Option<&'a str>,
     pub(super) value: &'a str,
     pub(super) visibility: Visibility,
     marker: Option<EntryIndex>,
@@ -99,7 +100,7 @@ impl<'a> Logs<'a> {
                 Event::Marker { topic, partition, offset, .. } => {
                     logs.entry((topic, partition)).or_default().note_position(offset);
                 }
-                Event::Stored { topic, partition, offset, ref value, producer } => {
+                Event::Stored { topic, partition, offset, ref key, ref value, producer } => {
                     let marker = markers.get(&line);
                     let visibility = match (producer, marker) {
                         (None, _) | (_, Some((_, true))) => Visibility::Readable,
@@ -110,9 +111,9 @@ impl<'a> Logs<'a> {
                     log.note_position(offset);
                     log.readable
                         .extend((visibility == Visibility::Readable).then_some(log.records.len()));
-                    let marker = marker.map(|(line, _)| *line);
+                    let (key, marker) = (key.as_deref(), marker.map(|(line, _)| *line));
                     let record =
-                        Stored { line, topic, partition, offset, value, visibility, marker };
+                        Stored { line, topic, partition, offset, key, value, visibility, marker };
                     log.records.push(record);
                 }
                 _ => {}
@@ -132,6 +133,15 @@ impl<'a> Logs<'a> {
     /// Partition after partition, each in the order of its offsets.
     pub(super) fn records(&self) -> impl Iterator<Item = &Stored<'a>> {
         self.logs.values().flat_map(|log| &log.records)
+    }
+
+    /// In the same order.
+    pub(super) fn readable(&self, topic: Topic) -> impl Iterator<Item = &Stored<'a>> {
+        self.of(topic).flat_map(|(_, log)| log.readable())
+    }
+
+    pub(in crate::commands::verify) fn count_readable(&self, topic: Topic) -> u64 {
+        self.readable(topic).count() as u64
     }
 
     /// For each partition, the offset that a group has committed once it has done everything.

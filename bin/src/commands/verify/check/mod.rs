@@ -2,6 +2,7 @@
 //! them, and what the brokers stored. It uses nothing of the client.
 
 mod anomaly;
+mod ledger;
 mod logs;
 mod offsets;
 mod pipeline;
@@ -27,6 +28,7 @@ pub(super) fn check(entries: &[Entry]) -> Vec<Anomaly> {
     reads::check(entries, &logs, &mut findings);
     offsets::check(entries, &writes, &mut findings);
     pipeline::check(entries, &logs, &writes, &mut findings);
+    ledger::check(entries, &logs, &mut findings);
     progress::check(entries, &logs, &writes, &mut findings);
     recoveries(entries).for_each(|recovery| recovery.check(&mut findings));
     findings.0

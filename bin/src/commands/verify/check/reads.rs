@@ -28,7 +28,7 @@ pub(super) fn check(entries: &[Entry], logs: &Logs<'_>, findings: &mut Findings)
                         let what = format!("{}, whose transaction did not commit", read());
                         findings.add(Kind::AbortedRead, what, stored.evidence().chain([line]));
                     }
-                    // A stage also rewinds, and is judged by its output.
+                    // The others also go back, and are judged by their output.
                     Some(stored) if group == Group::Readers => {
                         readers.check_order(client, line, stored, logs, findings);
                     }

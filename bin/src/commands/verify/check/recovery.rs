@@ -1,13 +1,13 @@
 //! Whether every client is working again soon after a round of faults.
 //!
-//! Each writer must write to every partition, each member must commit something that it has read,
-//! and each group must do so in every partition. Only work that began after the faults counts.
-//! A run follows the same value to know when its next round may begin.
+//! Each writer must write to every partition of the source, each member must commit something that
+//! it has read, and each group must do so in every partition. Only work that began after the faults
+//! counts. A run follows the same value to know when its next round may begin.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::anomaly::{EntryIndex, Findings, Kind};
-use crate::commands::verify::history::{Entry, Event, Group, Outcome};
+use crate::commands::verify::history::{Entry, Event, Group, Outcome, Topic};
 
 /// A client or a group, and the partition if any one will not do.
 type Duty = (String, Option<i32>);
@@ -51,8 +51,13 @@ impl Recovery {
     /// None unless the entry ends a round of faults.
     pub(in crate::commands::verify) fn begin(line: EntryIndex, entry: &Entry) -> Option<Self> {
         let Event::Healed { writers, deadline: Some(deadline) } = &entry.event else { return None };
-        let everywhere = writers.iter().cloned().chain(Group::ALL.map(name_of)).flat_map(|who| {
-            (0..deadline.partitions).map(move |partition| (who.clone(), Some(partition.into())))
+        let writers = writers.iter().map(|writer| (writer.clone(), deadline.partitions));
+        let groups = Group::ALL.map(|group| match group {
+            Group::Ledger => (name_of(group), deadline.ledger_partitions),
+            _ => (name_of(group), deadline.partitions),
+        });
+        let everywhere = writers.chain(groups).flat_map(|(who, partitions)| {
+            (0..partitions).map(move |partition| (who.clone(), Some(partition.into())))
         });
         let anywhere = deadline.members.iter().map(|member| (member.clone(), None));
         Some(Self {
@@ -68,22 +73,28 @@ impl Recovery {
     pub(in crate::commands::verify) fn handle_entry(&mut self, entry: &Entry) {
         let client = entry.client.clone();
         let succeeded = match entry.event {
+            Event::Send { topic: Topic::Payments, .. } => return,
             Event::Send { ref value, topic, partition, transaction, .. } => {
                 let operation = transaction
                     .map_or_else(|| Operation::Produce(value.clone()), Operation::Transaction);
                 let work = self.underway.entry((client, operation)).or_default();
                 return work.push((Group::writing(topic), partition));
             }
-            Event::Read { group: Group::Readers, partition, offset, .. } => {
+            Event::Read { group: Group::Readers | Group::Ledger, partition, offset, .. } => {
                 self.first_reads.entry((client, partition)).or_insert(offset);
                 return;
             }
             Event::CommitOffset { request, partition, offset } => {
-                let first = self.first_reads.get(&(client.clone(), partition));
-                if first.is_some_and(|first| *first < offset) {
+                if self.has_read_before(&client, partition, offset) {
                     let work = vec![(Some(Group::Readers), partition)];
                     self.underway
                         .insert((client, Operation::OffsetCommit(request, partition)), work);
+                }
+                return;
+            }
+            Event::LedgerCommitted { partition, offset } => {
+                if self.has_read_before(&client, partition, offset) {
+                    self.credit(entry, (Some(Group::Ledger), partition));
                 }
                 return;
             }
@@ -98,12 +109,20 @@ impl Recovery {
             }
             _ => return,
         };
-        for (group, partition) in self.underway.remove(&(client, succeeded)).unwrap_or_default() {
-            let whole = group.map_or_else(|| entry.client.clone(), name_of);
-            for duty in [(whole, Some(partition)), (entry.client.clone(), None)] {
-                if let Some(done) = self.duties.get_mut(&duty) {
-                    done.get_or_insert(entry.at.saturating_sub(self.healed_at));
-                }
+        for work in self.underway.remove(&(client, succeeded)).unwrap_or_default() {
+            self.credit(entry, work);
+        }
+    }
+
+    fn has_read_before(&self, client: &str, partition: i32, offset: i64) -> bool {
+        self.first_reads.get(&(client.to_owned(), partition)).is_some_and(|first| *first < offset)
+    }
+
+    fn credit(&mut self, entry: &Entry, (group, partition): Work) {
+        let whole = group.map_or_else(|| entry.client.clone(), name_of);
+        for duty in [(whole, Some(partition)), (entry.client.clone(), None)] {
+            if let Some(done) = self.duties.get_mut(&duty) {
+                done.get_or_insert(entry.at.saturating_sub(self.healed_at));
             }
         }
     }

@@ -5,6 +5,7 @@ use crate::commands::verify::history::{Entry, Event, Group, Outcome, RecoveryDea
 
 /// Two plain records and a committed transaction with an aborted one in between, all read and taken
 /// through both stages. A line is a client, an event, its fields, and perhaps `@` and a time.
+/// In a value, `~` stands for a space.
 const SOUND: &str = "
     p send a source - -
     p sent a done 0
@@ -69,7 +70,8 @@ fn entry(line: &str) -> Entry {
         serde_json::from_value(word.into()).unwrap()
     }
     let (line, at) = line.split_once('@').unwrap_or((line, "0"));
-    let words: Vec<&str> = line.split_whitespace().collect();
+    let words = Vec::from_iter(line.split_whitespace().map(|word| word.replace('~', " ")));
+    let words = Vec::from_iter(words.iter().map(String::as_str));
     let (number, count) = (|word: &str| word.parse().unwrap(), |word: &str| word.parse().unwrap());
     let list = |word: &str| word.split(',').map(str::to_owned).collect();
     let partition = 0;
@@ -111,7 +113,9 @@ fn entry(line: &str) -> Entry {
         ["healed", writers] => Event::Healed { writers: list(writers), deadline: None },
         ["healed", writers, members, partitions] => {
             let (members, partitions) = (list(members), partitions.parse().unwrap());
-            let deadline = Some(RecoveryDeadline { members, partitions, within_ms: 1_000 });
+            let ledger_partitions = u8::from(words[3].contains('l'));
+            let deadline =
+                Some(RecoveryDeadline { members, partitions, ledger_partitions, within_ms: 1_000 });
             Event::Healed { writers: list(writers), deadline }
         }
         ["used", process, idle_ms] => Event::DroppedConnectionUsed {
@@ -121,10 +125,22 @@ fn entry(line: &str) -> Entry {
         },
         ["crashed", process] => Event::Crashed { process: process.into(), status: "101".into() },
         ["hung", process] => Event::Hung { process: process.into() },
+        ["ledger_committed", offset] => {
+            Event::LedgerCommitted { partition, offset: number(offset) }
+        }
+        ["change", offset, key, ref value @ ..] => Event::Stored {
+            topic: Topic::Changelog,
+            partition,
+            offset: number(offset),
+            key: Some(key.into()),
+            value: value.concat(),
+            producer: Some(5),
+        },
         ["stored", topic, offset, value, producer] => Event::Stored {
             topic: name(topic),
             partition,
             offset: number(offset),
+            key: None,
             value: value.into(),
             producer: producer.parse().ok(),
         },
@@ -341,4 +357,179 @@ fn a_connection_must_not_be_trusted_long_after_it_should_have_been_closed() {
 fn an_offset_that_has_expired_has_moved_back() {
     assert_finds(&[Kind::OffsetMovedBack], &[("END", "g fetch 1 first; g fetched 1 -1")]);
     assert_finds(&[Kind::OffsetMovedBack], &[("END", "r fetch 4 readers; r fetched 4 -1")]);
+}
+
+/// A deposit, a transfer that is retried once and overtaken, an invalid payment, a flaky one that runs
+/// out of retries, a closing and an audit. One payment is aborted, and so is one step of the ledger.
+const LEDGER: &str = "
+    p send 1~sound~a~gets~5 payments - -
+    p send 2~flaky~a~pays~2~b payments - -
+    p send 3~sound~c~gets~7 payments - -
+    p send 4~invalid~a~gets~1 payments - -
+    p send 5~flaky~a~gets~1 payments - -
+    p send 6~sound~c~joins~b payments - -
+    p send 7~sound~a~audits payments - -
+    t send 8~sound~d~gets~1 payments 3 -
+    l read ledger 0 1~sound~a~gets~5
+    l ledger_committed 7
+    verify stored payments 0 1~sound~a~gets~5 -
+    verify stored payments 1 2~flaky~a~pays~2~b -
+    verify stored payments 2 3~sound~c~gets~7 -
+    verify stored payments 3 4~invalid~a~gets~1 -
+    verify stored payments 4 5~flaky~a~gets~1 -
+    verify stored payments 5 6~sound~c~joins~b -
+    verify stored payments 6 7~sound~a~audits -
+    verify stored payments 7 8~sound~d~gets~1 7
+    verify marker payments 8 7 abort
+    verify stored ledger-retry-1 0 2~flaky~a~pays~2~b 5
+    verify stored ledger-retry-1 1 5~flaky~a~gets~1 5
+    verify marker ledger-retry-1 9 5 commit
+    verify stored ledger-retry-2 0 5~flaky~a~gets~1 5
+    verify marker ledger-retry-2 9 5 commit
+    verify stored receipts 0 1~sound~a~gets~5~=~[5] 5
+    verify marker receipts 1 5 abort
+    verify stored receipts 2 1~sound~a~gets~5~=~[5] 5
+    verify stored receipts 3 3~sound~c~gets~7~=~[7] 5
+    verify stored receipts 4 2~flaky~a~pays~2~b~=~[3,2] 5
+    verify stored receipts 5 6~sound~c~joins~b~=~[null,9] 5
+    verify stored receipts 6 7~sound~a~audits~=~[3,9,null,null,null,null,null,null,null,null,null,null] 5
+    verify marker receipts 9 5 commit
+    verify stored dead-letters 0 4~invalid~a~gets~1 5
+    verify stored dead-letters 1 5~flaky~a~gets~1 5
+    verify marker dead-letters 9 5 commit
+    verify change 0 c 7
+    verify change 1 a 3
+    verify change 2 b 9
+    verify change 3 c
+    verify marker ledger-accounts-changelog 7 5 commit
+    verify change 8 a 4
+    verify marker ledger-accounts-changelog 9 5 abort
+    verify final ledger 7";
+
+#[track_caller]
+fn assert_finds_in_ledger(kinds: &[Kind], edits: &[(&str, &str)]) {
+    assert_finds(kinds, &[&[("END", LEDGER)], edits].concat());
+}
+
+/// The edit that adds a readable record at the end of one of the ledger's topics.
+fn appended(topic: &str, value: &str) -> (&'static str, String) {
+    let lines = format!("verify stored {topic} 10 {value} 5; verify marker {topic} 11 5 commit");
+    ("verify final ledger", format!("{lines}; verify final ledger"))
+}
+
+#[test]
+fn a_sound_ledger_has_no_anomaly_even_if_its_changelog_is_compacted() {
+    assert_finds_in_ledger(&[], &[]);
+    assert_finds_in_ledger(&[], &[("verify change 0 c 7", "")]);
+    assert_finds_in_ledger(&[], &[("verify change 0 c 7", ""), ("verify change 3 c", "")]);
+}
+
+#[test]
+fn a_payment_needs_exactly_one_receipt_or_dead_letter() {
+    for lost in ["0 4~invalid~a~gets~1 5", "1 5~flaky~a~gets~1 5"] {
+        let line = format!("verify stored dead-letters {lost}");
+        assert_finds_in_ledger(&[Kind::NotProcessedOnce], &[(&line, "")]);
+    }
+    for (topic, again) in [
+        ("dead-letters", "4~invalid~a~gets~1"),
+        ("dead-letters", "2~flaky~a~pays~2~b"),
+        ("ledger-retry-1", "2~flaky~a~pays~2~b"),
+    ] {
+        let (old, new) = appended(topic, again);
+        assert_finds_in_ledger(&[Kind::NotProcessedOnce], &[(old, &new)]);
+    }
+}
+
+#[test]
+fn a_payment_that_counts_twice_is_found_although_the_balances_add_up() {
+    let (old, new) = appended("receipts", "1~sound~a~gets~5~=~[8]");
+    let edits = [(old, &*new), ("change 1 a 3", "change 1 a 8")];
+    assert_finds_in_ledger(&[Kind::NotProcessedOnce], &edits);
+}
+
+#[test]
+fn a_payment_beyond_the_committed_offset_is_only_late() {
+    let unpaid =
+        "p send 9~sound~a~gets~1 payments - -; verify stored payments 9 9~sound~a~gets~1 -";
+    let edit = format!("{unpaid}; verify final ledger");
+    assert_finds_in_ledger(&[Kind::NoProgress], &[("verify final ledger", &edit)]);
+}
+
+#[test]
+fn a_payment_must_take_the_way_of_its_failure() {
+    let retried_too_little = ("verify stored ledger-retry-2 0 5~flaky~a~gets~1 5", "");
+    assert_finds_in_ledger(&[Kind::Misrouted], &[retried_too_little]);
+    let skipped = ("ledger-retry-1 0 2~flaky", "ledger-retry-2 1 2~flaky");
+    assert_finds_in_ledger(&[Kind::Misrouted], &[skipped]);
+    for never_retried in ["4~invalid~a~gets~1", "3~sound~c~gets~7"] {
+        let (old, new) = appended("ledger-retry-1", never_retried);
+        assert_finds_in_ledger(&[Kind::Misrouted], &[(old, &new)]);
+    }
+    let (old, new) = appended("receipts", "4~invalid~a~gets~1~=~[4]");
+    let paid = [
+        (old, &*new),
+        ("verify stored dead-letters 0 4~invalid~a~gets~1 5", ""),
+        ("change 1 a 3", "change 1 a 4"),
+    ];
+    assert_finds_in_ledger(&[Kind::Misrouted, Kind::Reordering], &paid);
+}
+
+#[test]
+fn what_the_ledger_makes_of_an_aborted_payment_or_of_none_is_unknown() {
+    for (topic, value) in
+        [("dead-letters", "8~sound~d~gets~1"), ("receipts", "1~sound~a~gets~5~=~[]")]
+    {
+        let (old, new) = appended(topic, value);
+        assert_finds_in_ledger(&[Kind::UnknownRecord], &[(old, &new)]);
+    }
+}
+
+#[test]
+fn only_a_payment_in_a_retry_topic_may_be_overtaken() {
+    let in_place = ("verify stored ledger-retry-1 0 2~flaky~a~pays~2~b 5", "");
+    assert_finds_in_ledger(&[Kind::Reordering], &[in_place]);
+}
+
+#[test]
+fn a_balance_that_does_not_follow_is_shown_once_with_the_receipt_before_it() {
+    // As after a restore that missed the deposit.
+    let stale = [("[3,2]", "[-2,2]"), ("[3,9,", "[-2,9,"), ("change 1 a 3", "change 1 a -2")];
+    let entries = edited(&[&[("END", LEDGER)], &stale[..]].concat());
+    let [found] = &check(&entries)[..] else { panic!("not one anomaly") };
+    assert_eq!(found.kind, Kind::WrongState);
+    let shown = Vec::from_iter(found.evidence.iter().map(|line| entries[*line].clone()));
+    let expected = [
+        "verify stored receipts 2 1~sound~a~gets~5~=~[5] 5",
+        "verify stored receipts 4 2~flaky~a~pays~2~b~=~[-2,2] 5",
+    ];
+    assert_eq!(shown, expected.map(entry));
+}
+
+#[test]
+fn a_lost_update_of_another_key_and_an_account_that_comes_back_are_wrong_state() {
+    let lost = [("[null,9]", "[null,7]"), ("[3,9,", "[3,7,"), ("change 2 b 9", "change 2 b 7")];
+    assert_finds_in_ledger(&[Kind::WrongState], &lost);
+    let back = [("[3,9,null", "[3,9,7"), ("verify change 3 c", "")];
+    assert_finds_in_ledger(&[Kind::WrongState], &back);
+}
+
+#[test]
+fn the_changelog_must_end_as_the_receipts_do() {
+    for edit in [
+        ("change 1 a 3", "change 1 a 5"),
+        ("verify change 2 b 9", ""),
+        ("verify change 3 c", ""),
+        ("change 0 c 7", "change 0 z 7"),
+        ("changelog 9 5 abort", "changelog 9 5 commit"),
+    ] {
+        assert_finds_in_ledger(&[Kind::WrongState], &[edit]);
+    }
+}
+
+#[test]
+fn the_ledger_must_commit_what_it_has_read_after_a_round() {
+    let member = ("r,f,s 1", "r,f,s,l 1");
+    assert_finds_in_ledger(&[], &with_deadline(&[member]));
+    let renewed = with_deadline(&[member, ("ledger_committed 7", "ledger_committed 0")]);
+    assert_finds_in_ledger(&[Kind::NoProgress; 2], &renewed);
 }

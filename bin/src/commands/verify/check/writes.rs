@@ -135,7 +135,7 @@ impl<'a> Writes<'a> {
     /// Every stored record was sent there, is stored once, and follows those sent before it.
     fn check_stored<'l>(&self, logs: &'l Logs<'l>, findings: &mut Findings) -> Copies<'l> {
         let (mut copies, mut latest) = (Copies::new(), HashMap::new());
-        for record in logs.records() {
+        for record in logs.records().filter(|record| !record.topic.is_written_by_ledger()) {
             let (value, place) = (record.value, record.place());
             let name = (record.topic, record.partition);
             let Some(write) = self.of_value(value).filter(|it| (it.topic, it.partition) == name)

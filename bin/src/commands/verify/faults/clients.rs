@@ -1,42 +1,51 @@
 //! Clients that are killed or frozen, and members that join and leave.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use fastrand::Rng;
 use rustix::process::Signal;
 
-use super::network;
 use super::round::{Round, one_of, seconds};
+use super::{network, stores};
 use crate::commands::verify::crew::Seat;
 use crate::commands::verify::history::Group;
 use crate::commands::verify::job::{SESSION_TIMEOUT, Workload};
 
 pub(super) async fn strike(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
-    let workload = one_of(rng, &Workload::ALL);
-    let restless = Seat { workload, number: Seat::RESTLESS };
+    let workloads = Workload::ALL.into_iter().filter(|workload| *workload != Workload::LEDGER);
+    let workload = one_of(rng, &Vec::from_iter(workloads));
+    let group = one_of(rng, &[Group::Readers, Group::First, Group::Second]);
     match rng.u8(..9) {
-        0..2 => {
-            freeze(
-                round,
-                Seat { workload, number: one_of(rng, &[Seat::STEADY, Seat::RESTLESS]) },
-                rng,
-            )
-            .await
-        }
-        2 => make_zombie(round, restless, rng).await?,
-        3..5 => come_or_go(round, one_of(rng, &Group::ALL)).await?,
-        5 => strand_commit(round, rng).await?,
-        _ => kill(round, restless, seconds(rng, 0.0, 2.0)).await?,
+        0..2 => come_or_go(round, group).await,
+        2 => strand_commit(round, one_of(rng, &[Group::First, Group::Second]), rng).await,
+        _ => kill_or_freeze(round, workload, rng).await,
+    }
+}
+
+/// The ledger has a lane to itself, as only a start or a rebalance makes it restore its state.
+pub(super) async fn strike_ledger(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
+    match rng.u8(..9) {
+        0..2 => come_or_go(round, Group::Ledger).await,
+        2 => strand_commit(round, Group::Ledger, rng).await,
+        _ => kill_or_freeze(round, Workload::LEDGER, rng).await,
+    }
+}
+
+async fn kill_or_freeze(round: &Round<'_>, workload: Workload, rng: &mut Rng) -> Result<()> {
+    let seat = |number| Seat { workload, number };
+    match rng.u8(..6) {
+        0..2 => freeze(round, seat(one_of(rng, &[Seat::STEADY, Seat::RESTLESS])), rng).await,
+        2 => make_zombie(round, seat(Seat::RESTLESS), rng).await?,
+        _ => kill(round, seat(Seat::RESTLESS), rng).await?,
     }
     Ok(())
 }
 
-async fn kill(round: &Round<'_>, seat: Seat, absence: Duration) -> Result<()> {
+async fn kill(round: &Round<'_>, seat: Seat, rng: &mut Rng) -> Result<()> {
     if let Some(process) = round.crew.take(seat) {
         round.record("client_killed", &process.name);
     }
-    round.wait(absence).await;
+    stores::harm(round, &round.crew.folder(seat), rng)?;
+    round.wait(seconds(rng, 0.0, 2.0)).await;
     round.crew.fill(seat).map(drop)
 }
 
@@ -74,10 +83,9 @@ async fn come_or_go(round: &Round<'_>, group: Group) -> Result<()> {
     Ok(())
 }
 
-/// A stage dies with its commit on the way, which arrives only after its partitions have moved.
-async fn strand_commit(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
-    let workload = Workload::Member(one_of(rng, &[Group::First, Group::Second]));
-    let seat = Seat { workload, number: Seat::RESTLESS };
+/// A member dies with its commit on the way, which arrives only after its partitions have moved.
+async fn strand_commit(round: &Round<'_>, group: Group, rng: &mut Rng) -> Result<()> {
+    let seat = Seat { workload: Workload::Member(group), number: Seat::RESTLESS };
     let Some(process) = round.crew.take(seat) else { return Ok(()) };
     let commit =
         round.proxy.on("EndTxn").client(&process.name).with("Committed", true).hold_request();

@@ -9,6 +9,7 @@ mod metadata;
 mod network;
 mod quotas;
 mod round;
+mod stores;
 
 use anyhow::Result;
 use fastrand::Rng;
@@ -46,6 +47,7 @@ pub(super) async fn run(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
         lane(round, rng.fork(), 12.0, brokers::strike),
         lane(round, rng.fork(), 12.0, quotas::throttle),
         expiry::idle_and_restart(round, rng.fork()),
+        lane(round, rng.fork(), 4.0, clients::strike_ledger),
     )?;
     Ok(())
 }

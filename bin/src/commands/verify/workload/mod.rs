@@ -3,6 +3,7 @@
 //! It writes its events to standard output. On standard input it gets its job, and then its
 //! orders. The end of that input means that its parent is gone.
 
+mod ledger;
 mod offsets;
 mod reader;
 mod stage;
@@ -18,6 +19,7 @@ use klamm::{Client, Recovery};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
+use super::history::Group;
 use super::job::{Job, OPERATION_TIMEOUT, Orders, REQUEST_TIMEOUT, Workload};
 use super::journal::Journal;
 use worker::{Worker, pause};
@@ -38,9 +40,11 @@ pub(super) async fn run() -> Result<()> {
         .connect_timeout(2 * REQUEST_TIMEOUT)
         .request_timeout(REQUEST_TIMEOUT)
         .operation_timeout(OPERATION_TIMEOUT);
-    if let Workload::Member(group) = job.workload {
-        client = client.on_frame(offsets::watcher(group, journal.clone()));
-    }
+    client = match job.workload {
+        Workload::LEDGER => client.on_frame(offsets::ledger_watcher(&job, journal.clone())),
+        Workload::Member(group) => client.on_frame(offsets::watcher(group, journal.clone())),
+        _ => client,
+    };
     let (orders, mut rng) = (listen_to_parent()?, Rng::with_seed(job.seed));
     if job.is_steady {
         tokio::spawn(usage::report(journal.clone(), orders.clone()));
@@ -53,6 +57,7 @@ pub(super) async fn run() -> Result<()> {
             Workload::Member(group) => {
                 worker.until(|orders| orders.stopped_group != Some(group)).await;
                 match group.output() {
+                    None if group == Group::Ledger => ledger::run(&worker, &mut rng).await,
                     None => reader::run(&worker, &mut rng).await,
                     Some(output) => stage::run(&worker, group, output, &mut rng).await,
                 }

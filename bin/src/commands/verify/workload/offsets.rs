@@ -1,10 +1,13 @@
 //! Records a member's commits and look-ups of offsets from its frames, as most of them happen in the
 //! background where the application cannot see them.
 
+use std::sync::{Mutex, PoisonError};
+
 use klamm::wire::{Api, Limits, Value};
 use klamm::{Direction, FrameEvent};
 
-use crate::commands::verify::history::{Event, Group};
+use crate::commands::verify::history::{Event, Group, Topic};
+use crate::commands::verify::job::Job;
 use crate::commands::verify::journal::Journal;
 
 pub(super) fn watcher(group: Group, journal: Journal) -> impl Fn(&FrameEvent<'_>) + Send + Sync {
@@ -40,6 +43,42 @@ fn events(group: Group, seen: &FrameEvent<'_>) -> Option<Vec<Event>> {
         })
     });
     Some(events.collect())
+}
+
+/// A service does not say what it has committed. It has one transaction at a time, whose offsets go
+/// out before its EndTxn.
+pub(super) fn ledger_watcher(
+    job: &Job,
+    journal: Journal,
+) -> impl Fn(&FrameEvent<'_>) + Send + Sync + use<> {
+    let (name, id) = (job.prefix.name(Topic::Payments), Value::Uuid(job.payments_id));
+    let is_payments = move |topic: &&Value| {
+        topic.contains("Name", &*name) || topic.contains("TopicId", id.clone())
+    };
+    let pending = Mutex::new(Vec::new());
+    let see = move |seen: &FrameEvent<'_>| {
+        let body = || seen.parse().ok()?.decode(&Limits::default()).ok();
+        let mut pending = pending.lock().unwrap_or_else(PoisonError::into_inner);
+        match (Api::from_key(seen.api_key)?.name(), seen.direction == Direction::Request) {
+            ("TxnOffsetCommit", true) => {
+                pending.clear();
+                let body = body()?;
+                let payments = body.get("Topics")?.as_array()?.iter().find(&is_payments)?;
+                for part in payments.get("Partitions")?.as_array()? {
+                    let partition = part.get("PartitionIndex")?.as_int()?.try_into().ok()?;
+                    let offset = part.get("CommittedOffset")?.as_int()?;
+                    pending.push(Event::LedgerCommitted { partition, offset });
+                }
+            }
+            ("EndTxn", true) if body()?.contains("Committed", false) => pending.clear(),
+            ("EndTxn", false) if body()?.contains("ErrorCode", 0) => {
+                pending.drain(..).for_each(|event| journal.record(event));
+            }
+            _ => {}
+        }
+        Some(())
+    };
+    move |seen| _ = see(seen)
 }
 
 fn is_group_refused(reply: &Value) -> bool {

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use crate::commands::verify::history::{Event, Group, GroupProtocol, Outcome, Topic};
 use crate::commands::verify::job::{Job, OPERATION_TIMEOUT, Orders, SESSION_TIMEOUT};
 use crate::commands::verify::journal::Journal;
+use crate::commands::verify::payment::Payment;
 
 pub(super) struct Worker {
     pub(super) job: Job,
@@ -39,10 +40,14 @@ impl Worker {
         transaction: Option<u64>,
         input: Option<i64>,
     ) -> (String, klamm::Record<'static>) {
-        let value = format!("{}:{}", self.journal.client(), self.next_number());
+        let mut value = format!("{}:{}", self.journal.client(), self.next_number());
+        let mut record = klamm::Record::to(self.job.prefix.name(topic)).partition(partition);
+        if topic == Topic::Payments {
+            let payment = Payment::random(&mut Rng::new());
+            (value, record) = (format!("{value} {payment}"), record.key(payment.account));
+        }
         let event = Event::Send { value: value.clone(), topic, partition, transaction, input };
         self.journal.record(event);
-        let record = klamm::Record::to(self.job.prefix.name(topic)).partition(partition);
         (value.clone(), record.value(value))
     }
 
@@ -73,6 +78,17 @@ impl Worker {
     }
 
     pub(super) fn tune_consumer(&self, consumer: ConsumerBuilder) -> ConsumerBuilder {
+        let assignor =
+            if self.job.cooperative { Assignor::CooperativeSticky } else { Assignor::Range };
+        self.tune_consumer_with(consumer, assignor)
+    }
+
+    /// The assignor is for the classic protocol.
+    pub(super) fn tune_consumer_with(
+        &self,
+        consumer: ConsumerBuilder,
+        assignor: Assignor,
+    ) -> ConsumerBuilder {
         let consumer = consumer
             .session_timeout(SESSION_TIMEOUT)
             .max_poll_interval(3 * SESSION_TIMEOUT)
@@ -81,13 +97,9 @@ impl Worker {
             .max_poll_records(50);
         match self.job.group_protocol {
             GroupProtocol::Consumer => consumer.group_protocol(klamm::GroupProtocol::Consumer),
-            GroupProtocol::Classic => consumer
-                .heartbeat_interval(Duration::from_millis(500))
-                .assignors([if self.job.cooperative {
-                    Assignor::CooperativeSticky
-                } else {
-                    Assignor::Range
-                }]),
+            GroupProtocol::Classic => {
+                consumer.heartbeat_interval(Duration::from_millis(500)).assignors([assignor])
+            }
         }
     }
 }

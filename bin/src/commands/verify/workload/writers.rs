@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 
 use super::worker::{Worker, pause, tune_producer};
 use crate::commands::verify::history::{Event, Outcome, Topic};
+use crate::commands::verify::job::PARTITIONS;
 
 /// A frozen writer outlasts it now and then.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(7);
@@ -24,7 +25,7 @@ pub(super) async fn produce(worker: &Worker, rng: &mut Rng) -> Result<()> {
             let is_last = worker.should_finish();
             let (value, record) = worker.announce(advance(worker, &mut partition, rng), None, None);
             let _ = underway.send((value, producer.enqueue(record).await, is_last)).await;
-            pause(rng, 160).await;
+            pause(rng, 80).await;
         }
     };
     let hear = async {
@@ -78,7 +79,7 @@ async fn fill_and_end(
     rng: &mut Rng,
 ) -> Outcome {
     let mut is_whole = true;
-    for _ in 0..rng.u8(1..=6) {
+    for _ in 0..rng.u8(1..=12) {
         let (value, record) =
             worker.announce(advance(worker, partition, rng), Some(transaction), None);
         is_whole = if rng.bool() {
@@ -89,7 +90,7 @@ async fn fill_and_end(
         if !is_whole {
             break;
         }
-        pause(rng, 160).await;
+        pause(rng, 80).await;
     }
     if !is_whole || rng.u8(..4) == 0 {
         worker.journal.record(Event::Abort { transaction });
@@ -130,9 +131,14 @@ async fn until_not_idle(worker: &Worker) {
     worker.until(|orders| !(orders.are_writers_idle && worker.job.is_steady)).await;
 }
 
-/// Goes round the partitions and lingers now and then, so that none waits long for a record.
+/// Half of the records are payments. With the others it goes round the partitions of the source and
+/// lingers now and then, so that none waits long for a record.
 fn advance(worker: &Worker, partition: &mut u8, rng: &mut Rng) -> (Topic, i32) {
     let orders = worker.orders.borrow();
+    let busy = (0..PARTITIONS).filter(|partition| !orders.idle_partitions.contains(partition));
+    if let Some(partition) = rng.choice(Vec::from_iter(busy)).filter(|_| rng.bool()) {
+        return (Topic::Payments, partition.into());
+    }
     let mut should_move = rng.u8(..4) > 0;
     while std::mem::take(&mut should_move) || orders.idle_partitions.contains(partition) {
         *partition = (*partition + 1) % orders.partitions;
