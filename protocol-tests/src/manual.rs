@@ -19,6 +19,7 @@ pages!(
     services,
     settings,
     testing,
+    tls,
     transactions
 );
 

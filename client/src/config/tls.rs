@@ -4,7 +4,8 @@ use std::path::PathBuf;
 #[cfg(feature = "tls")]
 use std::sync::Arc;
 
-use super::Secret;
+use super::rotating::Rotating;
+use super::secret::Secret;
 
 /// The settings for [`ClientBuilder::tls`](crate::ClientBuilder::tls). Connecting with them needs
 /// the cargo feature `ring`, or `tls` and a provider of your own.
@@ -65,7 +66,8 @@ impl Tls {
         Self { ready_made: Some(Secret(config.into())), ..Self::new() }
     }
 
-    /// Trusts these CAs in place of the system's (`ssl.truststore.location`). Each call adds more.
+    /// Trusts these CAs in place of the system's (`ssl.truststore.location`). A broker's own
+    /// certificate among them is trusted as itself. Each call adds more.
     pub fn trust(mut self, authorities: KeyStore) -> Self {
         self.roots.push(authorities);
         self
@@ -111,15 +113,18 @@ impl Tls {
     }
 }
 
-/// Certificates, a key, or both: PEM, DER, JKS or PKCS#12, told apart by content. It is read when the
-/// client is built. JKS, PKCS#12 and encrypted keys need the cargo feature `key-stores`.
+/// Certificates, keys, or both: PEM, DER, JKS, JCEKS or PKCS#12, told apart by content. The last three
+/// and encrypted keys need the cargo feature `key-stores`.
+///
+/// A file is read when the client is built, and again before each new connection, so it can be replaced
+/// while the client runs. While it cannot be used, what was last read from it stays in use.
 #[derive(Debug, Clone)]
 #[must_use]
 #[doc(alias = "TrustStore")]
 pub struct KeyStore {
     pub(crate) source: StoreSource,
-    pub(crate) password: Option<Secret>,
-    pub(crate) key_password: Option<Secret>,
+    pub(crate) password: Option<Rotating>,
+    pub(crate) key_password: Option<Rotating>,
     /// The line and the key that named it.
     pub(crate) origin: Option<String>,
 }
@@ -128,6 +133,8 @@ pub struct KeyStore {
 pub(crate) enum StoreSource {
     File(PathBuf),
     Bytes(Secret<Vec<u8>>),
+    /// PEM in a setting, which a config provider may take from a file.
+    Text(Rotating),
 }
 
 impl KeyStore {
@@ -143,21 +150,17 @@ impl KeyStore {
 
     /// The password of the store, and of the key in it.
     pub fn password(mut self, password: impl Into<String>) -> Self {
-        self.password = Some(Secret(password.into()));
+        self.password = Some(password.into().into());
         self
     }
 
     /// The password of the key, if it differs from the store's.
     pub fn key_password(mut self, password: impl Into<String>) -> Self {
-        self.key_password = Some(Secret(password.into()));
+        self.key_password = Some(password.into().into());
         self
     }
 
-    pub(super) fn given_at(self, origin: String) -> Self {
-        Self { origin: Some(origin), ..self }
-    }
-
-    fn new(source: StoreSource) -> Self {
+    pub(super) fn new(source: StoreSource) -> Self {
         Self { source, password: None, key_password: None, origin: None }
     }
 }

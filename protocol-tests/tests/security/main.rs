@@ -12,3 +12,4 @@ mod sessions;
 mod setup;
 mod stores;
 mod support;
+mod tls;

@@ -134,7 +134,7 @@ async fn a_bad_store_is_refused_with_its_line_before_any_connection() {
         (pem, "no private key"),
         (&format!("{pem}\nssl.key.location=@aes.key"), "needs ssl.key.password"),
         (&format!("{pem}\nssl.key.location=@aes.key\nssl.key.password=x"), "password is wrong"),
-        (&format!("{pem}\nssl.key.location=@old.key"), "convert it with"),
+        (&format!("{pem}\nssl.key.location=@old.key"), "needs ssl.key.password"),
         ("ssl.certificate.location=@ca.pem\nssl.key.location=@client.key", "with its key"),
         ("ssl.cipher.suites=TLS_RSA_WITH_RC4_128_SHA", "cannot honour ssl.cipher.suites"),
     ];

@@ -8,6 +8,7 @@ use super::given::{Given, Property};
 use super::jaas::{JAAS, Login};
 use super::value::{FromText, Parsed, choose, list};
 use crate::config::sasl::{Credentials, check_extension};
+use crate::config::tls::StoreSource;
 use crate::config::{ClientConfig, KeyStore, Sasl, Tls};
 use crate::error::Result;
 
@@ -62,7 +63,8 @@ impl<'a> SecurityKeys<'a> {
         let identity = |file, text| {
             let entry = self.take(&["ssl.keystore.location", file, text])?;
             let store = self.store(entry, "ssl.keystore.password");
-            Some(self.get("ssl.key.password").into_iter().fold(store, KeyStore::key_password))
+            let key_password = self.take(&["ssl.key.password"]).map(Property::rotating);
+            Some(KeyStore { key_password, ..store })
         };
         let certificate = identity("ssl.certificate.location", "ssl.keystore.certificate.chain");
         tls.certificate = certificate.or(tls.certificate);
@@ -89,10 +91,12 @@ impl<'a> SecurityKeys<'a> {
     fn store(&self, entry: &Property, password: &str) -> KeyStore {
         // PEM text in place of a path would otherwise be quoted as a file that is missing.
         let is_path = entry.key.ends_with(".location") && !entry.holds_pem();
-        let store =
-            if is_path { KeyStore::file(&entry.value) } else { KeyStore::bytes(&*entry.value) };
-        let store = store.given_at(format!("{}: {}", entry.origin, entry.key));
-        self.get(password).into_iter().fold(store, KeyStore::password)
+        let text = || KeyStore::new(StoreSource::Text(entry.rotating()));
+        KeyStore {
+            password: self.take(&[password]).map(Property::rotating),
+            origin: Some(format!("{}: {}", entry.origin, entry.key)),
+            ..if is_path { KeyStore::file(&entry.value) } else { text() }
+        }
     }
 
     fn sasl(&self, protocol: &Property) -> Result<Sasl> {

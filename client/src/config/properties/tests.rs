@@ -281,10 +281,10 @@ fn outcome(configs: &Configs) -> String {
     let tls = configs.client.tls.iter();
     for store in tls.flat_map(|tls| tls.roots.iter().chain(&tls.certificate).chain(&tls.key)) {
         let passwords =
-            [&store.password, &store.key_password].map(|it| it.as_ref().map(|it| &it.0));
+            [&store.password, &store.key_password].map(|it| it.as_ref().map(|it| it.last()));
         text += &format!("{passwords:?}");
-        if let crate::config::tls::StoreSource::Bytes(bytes) = &store.source {
-            text += &format!("{:?}", bytes.0);
+        if let crate::config::tls::StoreSource::Text(pem) = &store.source {
+            text += &pem.last();
         }
     }
     text

@@ -1,172 +1,130 @@
 //! TLS around a socket, by rustls.
 
+mod certificate;
+mod cipher_suites;
 mod contents;
+#[cfg(feature = "ring")]
+mod curves;
+#[cfg(feature = "key-stores")]
+mod encrypted;
+mod identity;
 #[cfg(feature = "key-stores")]
 mod jks;
-mod lenient;
+mod pem;
 #[cfg(feature = "key-stores")]
-mod protected;
+mod pkcs12;
+mod refusal;
 mod store;
+mod verifier;
 
-use std::io;
 use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::ServerName;
-use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
+use rustls::{ClientConfig, ConfigBuilder, WantsVerifier};
 use tokio::net::TcpStream;
+use tokio::sync::Mutex;
+use tokio_rustls::TlsConnector;
 
 use super::socket::Socket;
 use crate::config::{Secret, Tls, require};
-use crate::error::{Error, ErrorKind, Result};
-use lenient::Lenient;
+use crate::error::{Error, Result};
+use crate::task::offload;
+use identity::Identity;
+pub(super) use refusal::refusal;
+use store::Reloading;
+use verifier::Verifier;
 
-pub(super) struct Connector(tokio_rustls::TlsConnector);
+pub(super) enum Connector {
+    ReadyMade(Arc<ClientConfig>),
+    /// Connections take turns, so that a changed store is decrypted once.
+    FromStores(Arc<Mutex<TlsContext>>),
+}
 
 impl Connector {
     /// Reads the stores, so that a bad one is an error before any connection.
     pub(super) fn new(tls: &Tls) -> Result<Self> {
-        let config = match &tls.ready_made {
-            Some(Secret(config)) => {
-                require(tls.adds_nothing(), "no TLS setting can be added to Tls::from_rustls")?;
-                config.clone()
-            }
-            None => Arc::new(configure(tls)?),
+        let Some(Secret(config)) = &tls.ready_made else {
+            return Ok(Self::FromStores(Arc::new(TlsContext::new(tls)?.into())));
         };
-        Ok(Self(config.into()))
+        require(tls.adds_nothing(), "no TLS setting can be added to Tls::from_rustls")?;
+        Ok(Self::ReadyMade(config.clone()))
     }
 
     pub(super) async fn connect(&self, host: &str, socket: TcpStream) -> Result<Box<dyn Socket>> {
         let name = ServerName::try_from(host.to_owned())
             .map_err(|_| Error::config(format!("no certificate can be for the host {host:?}")))?;
-        let error = match self.0.connect(name, socket).await {
-            Ok(stream) => return Ok(Box::new(stream)),
-            Err(error) => error,
+        let config = match self {
+            Self::ReadyMade(config) => config.clone(),
+            Self::FromStores(context) => {
+                let mut context = context.clone().lock_owned().await;
+                offload(move || context.current()).await
+            }
         };
-        let failure = refusal(&error).unwrap_or_else(|| {
-            let kind = cause(&error).map_or(ErrorKind::Connection, |_| ErrorKind::Authentication);
-            let error = Error::new(kind, format!("the TLS handshake failed: {error}"));
-            error.hint("does this port speak TLS, as security.protocol says?")
-        });
-        Err(failure.with_source(error))
+        let stream = TlsConnector::from(config).connect(name, socket).await;
+        Ok(Box::new(stream.map_err(refusal::failed_handshake)?))
     }
 }
 
-/// The error for one side's refusal of the other. Under TLS 1.3 a client only hears that its
-/// certificate is refused when it first reads.
-pub(super) fn refusal(error: &io::Error) -> Option<Error> {
-    use AlertDescription as Alert;
-    let problem = match cause(error)? {
-        rustls::Error::InvalidCertificate(fault) => {
-            format!("the broker's certificate {}", describe(fault))
-        }
-        rustls::Error::AlertReceived(
-            alert @ (Alert::BadCertificate
-            | Alert::CertificateExpired
-            | Alert::CertificateRequired
-            | Alert::CertificateRevoked
-            | Alert::CertificateUnknown
-            | Alert::UnknownCA
-            | Alert::UnsupportedCertificate),
-        ) => format!(
-            "the broker wants a client certificate that it trusts ({alert:?}); \
-             see ssl.keystore.location"
-        ),
-        rustls::Error::AlertReceived(
-            alert @ (Alert::HandshakeFailure | Alert::ProtocolVersion),
-        ) => {
-            format!(
-                "the broker refuses the TLS handshake ({alert:?}); it may want a client \
-                 certificate, or another TLS version or cipher suite"
-            )
-        }
-        _ => return None,
-    };
-    Some(Error::new(ErrorKind::Authentication, problem))
+/// The configuration of rustls, which follows the stores as they change.
+pub(super) struct TlsContext {
+    builder: ConfigBuilder<ClientConfig, WantsVerifier>,
+    verifier: Reloading<Verifier>,
+    identity: Reloading<Identity>,
+    config: Option<Arc<ClientConfig>>,
 }
 
-fn cause(error: &io::Error) -> Option<&rustls::Error> {
-    error.get_ref()?.downcast_ref()
-}
+impl TlsContext {
+    fn new(tls: &Tls) -> Result<Self> {
+        let provider = Arc::new(provider(tls)?);
+        let (algorithms, keys) =
+            (provider.signature_verification_algorithms, provider.key_provider);
+        let versions = [&rustls::version::TLS12, &rustls::version::TLS13].into_iter();
+        let versions = versions.zip(tls.versions).filter_map(|(version, on)| on.then_some(version));
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_protocol_versions(&Vec::from_iter(versions))
+            .map_err(|error| Error::config(format!("ssl.enabled.protocols: {error}")))?;
 
-fn describe(fault: &CertificateError) -> String {
-    use CertificateError as C;
-    match fault {
-        C::UnknownIssuer => "is signed by an unknown CA; give that CA in ssl.truststore.location \
-            or ssl.ca.location"
-            .to_owned(),
-        C::Expired | C::ExpiredContext { .. } => format!("has expired ({fault})"),
-        C::NotValidForName | C::NotValidForNameContext { .. } => {
-            format!("is for another host name ({fault}); only subject alternative names count")
+        let checks_name = tls.checks_host_name;
+        let verifier = match tls.checks_certificate {
+            true => {
+                Reloading::new(&tls.roots, move |it| Verifier::new(it, checks_name, algorithms))
+            }
+            false => Reloading::new([], move |_| Ok(Verifier::trusting_all(algorithms))),
+        }?;
+        if let (None, Some(key)) = (&tls.certificate, &tls.key) {
+            return Err(key.error("it needs a certificate; see ssl.certificate.location"));
         }
-        _ => format!("is invalid: {fault}"),
+        let stores = tls.certificate.iter().chain(&tls.key);
+        let identity = Reloading::new(stores, move |stores| Identity::new(stores, keys))?;
+        Ok(Self { builder, verifier, identity, config: None })
+    }
+
+    /// Blocks, to read the stores. A new configuration has no sessions to resume, which would go on
+    /// with the old certificates.
+    fn current(&mut self) -> Arc<ClientConfig> {
+        if self.verifier.reload() | self.identity.reload() {
+            self.config = None;
+        }
+        let configure = || {
+            let builder = self.builder.clone().dangerous();
+            let builder = builder.with_custom_certificate_verifier(self.verifier.value());
+            Arc::new(builder.with_client_cert_resolver(self.identity.value()))
+        };
+        self.config.get_or_insert_with(configure).clone()
     }
 }
 
-fn configure(tls: &Tls) -> Result<ClientConfig> {
-    let provider = provider(tls)?;
-    let algorithms = provider.signature_verification_algorithms;
-    let versions = [&rustls::version::TLS12, &rustls::version::TLS13].into_iter().zip(tls.versions);
-    let versions: Vec<_> = versions.filter_map(|(version, on)| on.then_some(version)).collect();
-    let builder = ClientConfig::builder_with_provider(Arc::new(provider))
-        .with_protocol_versions(&versions)
-        .map_err(|error| Error::config(format!("ssl.enabled.protocols: {error}")))?;
-    let builder = if tls.checks_certificate && tls.checks_host_name {
-        builder.with_root_certificates(roots(tls)?)
-    } else {
-        let roots = tls.checks_certificate.then(|| roots(tls)).transpose()?;
-        let verifier = Arc::new(Lenient { roots, algorithms });
-        builder.dangerous().with_custom_certificate_verifier(verifier)
-    };
-    let Some(certificate) = &tls.certificate else {
-        return match &tls.key {
-            Some(key) => Err(key.error("it needs a certificate; see ssl.certificate.location")),
-            None => Ok(builder.with_no_client_auth()),
-        };
-    };
-    let (chain, key) = certificate.identity(tls.key.as_ref().unwrap_or(certificate))?;
-    builder.with_client_auth_cert(chain, key).map_err(|error| {
-        let problem = format!("the certificate cannot be used with its key: {error}");
-        certificate.error(problem).with_source(error)
-    })
-}
-
-fn provider(tls: &Tls) -> Result<CryptoProvider> {
+pub(super) fn provider(tls: &Tls) -> Result<CryptoProvider> {
     let chosen = tls.provider.as_ref().or(CryptoProvider::get_default());
     let chosen = chosen.map(|provider| CryptoProvider::clone(provider));
     #[cfg(feature = "ring")]
-    #[allow(
-        deprecated,
-        reason = "it lacks post-quantum key exchange, but builds with any C compiler"
-    )]
-    let chosen = chosen.or_else(|| Some(rustls::crypto::ring::default_provider()));
+    let chosen = chosen.or_else(|| Some(curves::ring_with_all_curves()));
     let mut provider = chosen.ok_or_else(|| {
         Error::config("TLS needs the cargo feature ring, or a provider in Tls::crypto_provider")
     })?;
     if !tls.cipher_suites.is_empty() {
-        provider.cipher_suites.retain(|suite| {
-            let name = suite.suite().as_str().unwrap_or_default().replace("TLS13_", "TLS_");
-            tls.cipher_suites.iter().any(|listed| listed.eq_ignore_ascii_case(&name))
-        });
-        require(
-            !provider.cipher_suites.is_empty(),
-            "klamm cannot honour ssl.cipher.suites; list IANA names such as TLS_AES_256_GCM_SHA384",
-        )?;
+        provider.cipher_suites = cipher_suites::choose(tls, &provider.cipher_suites)?;
     }
     Ok(provider)
-}
-
-fn roots(tls: &Tls) -> Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    for store in &tls.roots {
-        let (usable, _) = roots.add_parsable_certificates(store.trusted()?);
-        if usable == 0 {
-            return Err(store.error("it holds no usable certificate"));
-        }
-    }
-    if tls.roots.is_empty() {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
-    require(!roots.is_empty(), "this system has no root certificates; set ssl.ca.location")?;
-    Ok(roots)
 }

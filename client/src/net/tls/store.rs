@@ -1,104 +1,175 @@
-//! Certificates and keys out of a file, whatever its name says that it is.
+//! A store's bytes as they are on disk now, and what they hold, whatever the file's name says.
 
+use std::sync::Arc;
 use std::{fmt, fs};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::contents::{CONVERT_KEY, Contents, StoreFault, Wanted};
+use super::contents::{Contents, StoreFault, StoredKey, convertible_key};
+use super::pem;
 #[cfg(feature = "key-stores")]
-use super::{jks, protected};
-use crate::config::{KeyStore, StoreSource};
+use super::{encrypted, jks, pkcs12};
+use crate::config::{KeyStore, Rotating, StoreSource};
 use crate::error::{Error, Result};
 
 impl KeyStore {
     /// The certificates in it as DER, for trusting the same CAs elsewhere, such as in the HTTP
     /// client of a token source.
     pub fn certificates(&self) -> Result<Vec<Vec<u8>>> {
-        Ok(self.trusted()?.iter().map(|certificate| certificate.to_vec()).collect())
-    }
-
-    pub(super) fn trusted(&self) -> Result<Vec<CertificateDer<'static>>> {
-        let files = match &self.source {
-            StoreSource::File(path) if path.is_dir() => {
-                fs::read_dir(path).map_err(|cause| self.error(&cause).with_source(cause))?
-            }
-            _ => return Ok(self.open(Wanted::Certificates)?.certificates),
-        };
-        let stores = files.flatten().map(|file| Self::file(file.path()));
-        let opened = stores.filter_map(|store| store.open(Wanted::Certificates).ok());
-        Ok(opened.flat_map(|contents| contents.certificates).collect())
-    }
-
-    /// This store's certificate chain, and the key for it from `keys`.
-    pub(super) fn identity(
-        &self,
-        keys: &Self,
-    ) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>)> {
-        let Contents { mut certificates, chain_length, .. } = self.open(Wanted::Certificates)?;
-        certificates.truncate(chain_length.unwrap_or(usize::MAX));
-        let Some(_leaf) = certificates.first() else {
-            return Err(self.error("it holds no certificate"));
-        };
-        let key = keys.open(Wanted::Key)?.key;
-        let key = key.ok_or_else(|| keys.error("it holds no private key; see ssl.key.location"))?;
-        #[cfg(feature = "key-stores")]
-        let key = protected::with_public_half(&key, _leaf).unwrap_or(key);
-        Ok((certificates, key))
+        Ok(Snapshot::take(self)?.trusted()?.iter().map(|it| it.to_vec()).collect())
     }
 
     pub(super) fn error(&self, fault: impl fmt::Display) -> Error {
         let error = Error::config(match &self.source {
             StoreSource::File(path) => format!("cannot use {}: {fault}", path.display()),
-            StoreSource::Bytes(_) => format!("cannot use the given certificates or key: {fault}"),
+            _ => format!("cannot use the given certificates or key: {fault}"),
         });
         self.origin.iter().fold(error, Error::context)
     }
+}
 
-    fn open(&self, wanted: Wanted) -> Result<Contents> {
-        let bytes = match &self.source {
-            StoreSource::File(path) => {
-                &fs::read(path).map_err(|cause| self.error(&cause).with_source(cause))?
+type Opener<T> = Box<dyn Fn(&[Snapshot]) -> Result<T> + Send>;
+
+/// What some stores held when they last made sense together. Files are replaced one by one and
+/// written bit by bit, so stores that make none are no reason to stop a client that works.
+pub(super) struct Reloading<T> {
+    seen: Vec<Snapshot>,
+    open: Opener<T>,
+    value: Arc<T>,
+}
+
+impl<T> Reloading<T> {
+    pub(super) fn new<'a>(
+        stores: impl IntoIterator<Item = &'a KeyStore>,
+        open: impl Fn(&[Snapshot]) -> Result<T> + Send + 'static,
+    ) -> Result<Self> {
+        let seen = stores.into_iter().map(Snapshot::take).collect::<Result<Vec<_>>>()?;
+        Ok(Self { value: Arc::new(open(&seen)?), seen, open: Box::new(open) })
+    }
+
+    pub(super) fn value(&self) -> Arc<T> {
+        self.value.clone()
+    }
+
+    /// Tells whether there is a new value. It compares the bytes, as a file's time and size can
+    /// stay the same, and reading is cheap beside a handshake.
+    pub(super) fn reload(&mut self) -> bool {
+        let mut attempt = || {
+            let now = self.seen.iter().map(Snapshot::take_again).collect::<Result<Vec<_>>>()?;
+            if now == self.seen {
+                return Ok(false);
             }
-            StoreSource::Bytes(bytes) => &bytes.0,
+            self.seen = now;
+            self.value = Arc::new((self.open)(&self.seen)?);
+            tracing::info!("new connections use the certificates or keys that have changed");
+            Ok(true)
         };
-        let contents = match bytes[..] {
-            [0xfe, 0xed, 0xfe, 0xed, ..] => jks::read(bytes, self, wanted),
-            _ if is_pkcs12(bytes) => protected::read_pkcs12(bytes, self),
-            [0x30, 0x81 | 0x82, ..] => Ok(read_der(bytes)),
-            _ => self.read_pem(&String::from_utf8_lossy(bytes), wanted),
+        attempt().unwrap_or_else(|error: Error| {
+            tracing::warn!("{error}; what was last read stays in use");
+            false
+        })
+    }
+}
+
+/// A store at one moment.
+pub(super) struct Snapshot {
+    store: KeyStore,
+    bytes: StoreBytes,
+    password: Option<String>,
+    key_password: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+enum StoreBytes {
+    File(Vec<u8>),
+    Folder(Vec<Vec<u8>>),
+}
+
+impl PartialEq for Snapshot {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.bytes, &self.password, &self.key_password)
+            == (&other.bytes, &other.password, &other.key_password)
+    }
+}
+
+impl Snapshot {
+    fn take(store: &KeyStore) -> Result<Self> {
+        let bytes = match &store.source {
+            StoreSource::File(path) if path.is_dir() => fs::read_dir(path).map(|entries| {
+                let files = entries.flatten().map(|it| it.path()).filter(|path| path.is_file());
+                StoreBytes::Folder(files.flat_map(fs::read).collect())
+            }),
+            StoreSource::File(path) => fs::read(path).map(StoreBytes::File),
+            StoreSource::Bytes(bytes) => Ok(StoreBytes::File(bytes.0.clone())),
+            StoreSource::Text(text) => Ok(StoreBytes::File(text.read().into())),
+        };
+        Ok(Self::of(store, bytes.map_err(|cause| store.error(&cause).with_source(cause))?))
+    }
+
+    fn take_again(&self) -> Result<Self> {
+        match &self.store.source {
+            // A pipe, such as a shell's `<(...)`, gives its bytes once.
+            StoreSource::File(path)
+                if path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) =>
+            {
+                Ok(Self::of(&self.store, self.bytes.clone()))
+            }
+            _ => Self::take(&self.store),
+        }
+    }
+
+    fn of(store: &KeyStore, bytes: StoreBytes) -> Self {
+        let [password, key_password] =
+            [&store.password, &store.key_password].map(|it| it.as_ref().map(Rotating::read));
+        Self { store: store.clone(), bytes, password, key_password }
+    }
+
+    pub(super) fn error(&self, fault: impl fmt::Display) -> Error {
+        self.store.error(fault)
+    }
+
+    pub(super) fn trusted(&self) -> Result<Vec<CertificateDer<'static>>> {
+        let StoreBytes::Folder(files) = &self.bytes else { return Ok(self.open()?.trusted) };
+        Ok(files.iter().flat_map(|file| read(file, None, None)).flat_map(|it| it.trusted).collect())
+    }
+
+    pub(super) fn open(&self) -> Result<Contents> {
+        let contents = match &self.bytes {
+            StoreBytes::File(bytes) => {
+                read(bytes, self.password.as_deref(), self.key_password.as_deref())
+            }
+            StoreBytes::Folder(_) => Err("it is a folder, which only a trust store can be".into()),
         };
         contents.map_err(|fault| self.error(fault))
     }
 
-    /// Line breaks do not count, as a properties file turns them into spaces or nothing.
-    fn read_pem(&self, text: &str, wanted: Wanted) -> Result<Contents, StoreFault> {
-        let text = text.replace(r"\n", "\n");
-        if !text.contains("-----BEGIN ") {
-            return Err("it is not PEM, DER, JKS or PKCS#12".into());
-        }
-        let mut contents = Contents::default();
-        for section in text.split("-----BEGIN ").skip(1) {
-            let (label, body) = section
-                .split_once("-----END ")
-                .and_then(|(section, _)| section.split_once("-----"))
-                .ok_or("a PEM section has no end; does a line lack its backslash?")?;
-            let decoded = || {
-                let digits: String = body.split_whitespace().collect();
-                BASE64_STANDARD.decode(digits).map_err(|_| "a PEM section is not base64")
-            };
-            if label == "CERTIFICATE" {
-                contents.certificates.push(decoded()?.into());
-            } else if label.ends_with("PRIVATE KEY") && wanted == Wanted::Key {
-                let key = match label {
-                    _ if body.contains("Proc-Type") => return Err(CONVERT_KEY.into()),
-                    "ENCRYPTED PRIVATE KEY" => protected::decrypt_key(&decoded()?, self)?,
-                    _ => decoded()?,
-                };
-                contents.key.get_or_insert(key.try_into()?);
-            }
-        }
-        Ok(contents)
+    pub(super) fn decrypt(&self, key: StoredKey) -> Result<PrivateKeyDer<'static>> {
+        let password = self.key_password.as_deref().or(self.password.as_deref());
+        let key = match key {
+            StoredKey::Plain(key) => Ok(key),
+            StoredKey::Encrypted(bytes) => encrypted::open_pkcs8(&bytes, password),
+            StoredKey::Traditional(text) => encrypted::open_traditional(&text, password),
+        };
+        key.map_err(|fault| self.error(fault))
+    }
+}
+
+fn read(
+    bytes: &[u8],
+    password: Option<&str>,
+    key_password: Option<&str>,
+) -> Result<Contents, StoreFault> {
+    match bytes {
+        [] => Err("it is empty".into()),
+        [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => jks::read(bytes, password),
+        _ if is_pkcs12(bytes) => pkcs12::read(bytes, password.or(key_password)),
+        [0x1e, 0xf1, 0xb5, 0xb0, ..] => Err(convertible_key("a PVK key", "-inform PVK ")),
+        [7, 2, 0, 0, ..] => Err(convertible_key("an MSBLOB key", "-inform MSBLOB ")),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err("it is UTF-16 text; save it as UTF-8".into()),
+        _ => match String::from_utf8_lossy(bytes) {
+            text if text.contains(pem::BEGIN) => pem::read(&text),
+            _ => pem::read_der(bytes),
+        },
     }
 }
 
@@ -109,29 +180,14 @@ fn is_pkcs12(bytes: &[u8]) -> bool {
     content.is_some_and(|content| content.starts_with(&[2, 1, 3]))
 }
 
-fn read_der(bytes: &[u8]) -> Contents {
-    match PrivateKeyDer::try_from(bytes) {
-        Ok(key) => Contents { key: Some(key.clone_key()), ..Contents::default() },
-        Err(_) => Contents { certificates: vec![bytes.to_vec().into()], ..Contents::default() },
-    }
-}
-
 #[cfg(not(feature = "key-stores"))]
-use absent::{self as jks, self as protected};
+use absent::{self as encrypted, self as jks, self as pkcs12};
 
 #[cfg(not(feature = "key-stores"))]
 mod absent {
-    use super::{Contents, KeyStore, StoreFault, Wanted};
+    pub(super) use {read as open_pkcs8, read as open_traditional};
 
-    pub(super) fn read(_: &[u8], _: &KeyStore, _: Wanted) -> Result<Contents, StoreFault> {
-        Err("JKS needs the cargo feature key-stores".into())
-    }
-
-    pub(super) fn read_pkcs12(_: &[u8], _: &KeyStore) -> Result<Contents, StoreFault> {
-        Err("PKCS#12 needs the cargo feature key-stores".into())
-    }
-
-    pub(super) fn decrypt_key(_: &[u8], _: &KeyStore) -> Result<Vec<u8>, StoreFault> {
-        Err("an encrypted key needs the cargo feature key-stores".into())
+    pub(super) fn read<T>(_: impl Sized, _: Option<&str>) -> Result<T, String> {
+        Err("JKS, JCEKS, PKCS#12 and encrypted keys need the cargo feature key-stores".into())
     }
 }
