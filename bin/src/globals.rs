@@ -10,7 +10,7 @@ use klamm::{Client, ClientBuilder, Properties, Setting};
 
 use crate::failure::Result;
 use crate::traffic::{Detail, trace};
-use crate::{limits, oidc, parse, ui};
+use crate::{limits, parse, ui};
 
 const HEADING: &str = "Global options";
 /// After every subcommand's own flags, which would otherwise shuffle these.
@@ -119,8 +119,7 @@ impl Globals {
 
     /// The client that the flags describe.
     pub(crate) fn builder(&self) -> Result<ClientBuilder> {
-        let properties = self.properties()?;
-        Ok(self.traced(oidc::with_tokens(Client::builder().properties(properties)?, properties)?))
+        Ok(self.traced(Client::builder().properties(self.properties()?)?))
     }
 
     /// Attaches the frame hook of `--trace`.

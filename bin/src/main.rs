@@ -12,7 +12,6 @@ mod json;
 mod limits;
 mod local_kafka;
 mod lookup;
-mod oidc;
 mod parse;
 mod position;
 mod records;

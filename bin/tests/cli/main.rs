@@ -15,9 +15,13 @@ mod globals;
 mod group;
 mod harness;
 mod html;
+#[cfg(feature = "kerberos")]
+mod kerberos;
 mod learn;
 mod limits;
 mod log;
+#[cfg(feature = "aws")]
+mod msk;
 mod partitions;
 mod pipe;
 mod produce;

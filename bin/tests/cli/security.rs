@@ -1,5 +1,6 @@
 //! The sandbox's ready files, and OIDC tokens from an endpoint on loopback.
 
+use std::fmt::Display;
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
@@ -9,21 +10,24 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use klamm_fixtures::User;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::harness::{Klamm, Signal, offline};
 
 const SECRET: &str = "s3cr+t=/x";
 
-/// Gives these answers in turn, and then the requests that it got.
-fn token_endpoint(answers: Vec<(u16, Value)>) -> (String, JoinHandle<Vec<String>>) {
+/// Stands in for a web service: gives these answers in turn, and then the requests that it got.
+pub(crate) fn endpoint<T: Display + Send + 'static>(
+    answers: Vec<(u16, T)>,
+) -> (String, JoinHandle<Vec<String>>) {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/token", server.local_addr().unwrap());
-    let answer = move |(status, body): (u16, Value)| {
+    let answer = move |(status, body): (u16, T)| {
         let (mut client, mut request) = (BufReader::new(server.accept().unwrap().0), String::new());
         while client.read_line(&mut request).unwrap() > 2 {}
         let head = request.to_lowercase();
-        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+        let length =
+            head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap_or("0");
         client.by_ref().take(length.parse().unwrap()).read_to_string(&mut request).unwrap();
         write!(client.get_mut(), "HTTP/1.1 {status} X\r\nConnection: close\r\n\r\n{body}").unwrap();
         request
@@ -55,22 +59,36 @@ fn oidc_works_in_both_dialects(folder: &Path) {
     );
     for lines in [&java, &librdkafka] {
         let granted = json!({ "access_token": token, "expires_in": 600 });
-        let (url, endpoint) = token_endpoint(vec![(503, json!({})), (200, granted)]);
+        let (url, server) = endpoint(vec![(503, json!({})), (200, granted)]);
         let ended = with(&url, lines).arg("-vv").arg("--trace").succeeds();
         assert!(!ended.stderr.contains(SECRET) && !ended.stderr.contains(&token));
-        let request = endpoint.join().unwrap().pop().unwrap();
+        let request = server.join().unwrap().pop().unwrap();
         assert!(request.starts_with("POST /token "), "{request}");
         assert!(request.contains(&BASE64_STANDARD.encode(format!("app:{SECRET}"))), "{request}");
         assert!(request.ends_with("grant_type=client_credentials&scope=kafka+all"), "{request}");
     }
 
     let denial = json!({ "error": "invalid_client", "error_description": SECRET });
-    let (url, _) = token_endpoint(vec![(401, denial)]);
+    let (url, _) = endpoint(vec![(401, denial)]);
     with(&url, &java).fails(1, "401 Unauthorized: invalid_client: [hidden]");
-    with(&url, "").fails(1, "needs sasl.oauthbearer.client.id");
+    with(&url, "").fails(2, "needs sasl.oauthbearer.client.id");
 
     fs::write(folder.join("token"), token + "\n").unwrap();
     with(&format!("file://{}/token", folder.display()), "").succeeds();
+}
+
+#[cfg(not(all(feature = "aws", feature = "kerberos")))]
+#[test]
+fn a_login_that_this_build_lacks_names_the_command_that_installs_it() {
+    let features = [
+        ("AWS_MSK_IAM", "aws", cfg!(feature = "aws")),
+        ("GSSAPI", "kerberos", cfg!(feature = "kerberos")),
+    ];
+    for (mechanism, feature, _) in features.into_iter().filter(|(.., is_on)| !is_on) {
+        let login = format!("-X security.protocol=SASL_PLAINTEXT -X sasl.mechanism={mechanism}");
+        offline(&format!("topic list -b 127.0.0.1:1 {login}"))
+            .fails(2, &format!("cargo install --locked --path bin --features {feature}"));
+    }
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 mod brokers;
 mod configs;
+#[cfg(feature = "sasl")]
+mod delegation;
 mod groups;
 mod hanging;
 mod offsets;
@@ -12,6 +14,8 @@ mod transactions;
 
 pub use brokers::{BrokerDescription, BrokerVersions, ClusterDescription, Feature};
 pub use configs::{ConfigEntry, ConfigResource, ConfigSource};
+#[cfg(feature = "sasl")]
+pub use delegation::DelegationToken;
 pub use groups::{GroupDescription, GroupListing, MemberDescription, PartitionLag};
 pub use hanging::OpenTransaction;
 pub use offsets::Watermarks;

@@ -154,9 +154,11 @@ impl Admin {
                 Error::check_explained(topic.error_code, topic.error_message.as_deref())
             })
         };
+        // Only from version 4 may a number be left to the broker (KIP-464).
+        let oldest = if topic.partitions.is_some() && topic.replicas.is_some() { 2 } else { 4 };
         let request = &request;
         let create = |target| async move {
-            self.lane.call(&target, 4..=i16::MAX, |_| request.clone(), read).await
+            self.lane.call(&target, oldest..=i16::MAX, |_| request.clone(), read).await
         };
         unless_done(self.change(Recipient::Any, create).await, ErrorCode::TOPIC_ALREADY_EXISTS)
             .map_err(|error| error.context(format!("topic {}", topic.name)))?;

@@ -10,7 +10,10 @@ mod producer;
 mod properties;
 #[allow(dead_code)]
 mod rotating;
-#[cfg_attr(not(feature = "sasl"), allow(dead_code))]
+#[cfg_attr(
+    not(all(feature = "aws", feature = "kerberos", feature = "oidc", unix)),
+    allow(dead_code)
+)]
 mod sasl;
 mod secret;
 #[cfg_attr(not(feature = "key-stores"), allow(dead_code))]
@@ -32,8 +35,14 @@ pub(crate) use mechanism::{AnyMechanism, SaslTransport};
 pub(crate) use producer::ProducerConfig;
 pub(crate) use rotating::Rotating;
 pub(crate) use sasl::Credentials;
+#[cfg(feature = "oidc")]
+pub(crate) use sasl::TokenEndpoint;
 #[cfg(feature = "sasl")]
-pub(crate) use sasl::{Account, TokenSource};
+pub(crate) use sasl::{Account, Issuer, TokenSource};
+#[cfg(feature = "aws")]
+pub(crate) use sasl::{AwsIdentity, AwsRole};
+#[cfg(all(feature = "kerberos", unix))]
+pub(crate) use sasl::{Kerberos, Kinit};
 pub(crate) use secret::{HIDDEN, Secret};
 #[cfg(feature = "tls")]
 pub(crate) use tls::StoreSource;

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::bounds::{FOREVER, require, require_name};
 use super::mechanism::{AnyMechanism, SaslMechanism};
+use super::rotating::Rotating;
 use super::secret::Secret;
+use super::tls::KeyStore;
 use crate::error::{BoxError, Result};
 use crate::task::BoxFuture;
 
@@ -15,6 +17,8 @@ pub(crate) type TokenSource =
 
 /// The settings for [`ClientBuilder::sasl`](crate::ClientBuilder::sasl). All but a custom mechanism
 /// need the cargo feature `sasl`. Without TLS, PLAIN and OAUTHBEARER show their secret to the network.
+///
+/// Kerberos, Amazon MSK's IAM and an OAuth token endpoint are set by [`Properties`](crate::Properties).
 #[derive(Debug, Clone)]
 #[must_use]
 #[doc(alias = "sasl.mechanism", alias = "sasl.jaas.config")]
@@ -32,24 +36,74 @@ pub(crate) enum Credentials {
     Plain(Account),
     ScramSha256(Account),
     ScramSha512(Account),
-    /// From the client's token source.
-    Token,
-    UnsignedToken {
-        principal: String,
-        lifetime: Duration,
-    },
+    OAuthBearer(Issuer),
+    Gssapi(Kerberos),
+    AwsMskIam(AwsIdentity),
     Custom(Secret<Arc<dyn AnyMechanism>>),
 }
 
 #[derive(Debug, Clone)]
 pub(crate) struct Account {
-    pub(crate) user: String,
-    pub(crate) password: Secret,
+    pub(crate) user: Rotating,
+    pub(crate) password: Rotating,
+}
+
+/// Where OAUTHBEARER's tokens come from.
+#[derive(Debug, Clone)]
+pub(crate) enum Issuer {
+    Application,
+    Unsigned { principal: String, lifetime: Duration },
+    Endpoint(Box<TokenEndpoint>),
+    Aws(AwsIdentity),
+}
+
+/// It is checked only when it is used, as the application's token source may stand in for it.
+#[derive(Debug, Clone)]
+pub(crate) struct TokenEndpoint {
+    pub(crate) url: Secret,
+    pub(crate) client_id: Option<Rotating>,
+    pub(crate) client_secret: Option<Rotating>,
+    pub(crate) scope: Option<String>,
+    pub(crate) encodes_header: bool,
+    pub(crate) roots: Option<KeyStore>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Kerberos {
+    pub(crate) service_name: String,
+    /// Without one, whoever the ticket cache belongs to.
+    pub(crate) principal: Option<String>,
+    pub(crate) kinit: Option<Kinit>,
+}
+
+/// The command that puts a ticket into the cache.
+#[derive(Debug, Clone)]
+pub(crate) struct Kinit {
+    pub(crate) program: String,
+    pub(crate) arguments: Secret<Vec<String>>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum AwsIdentity {
+    DefaultChain,
+    Profile(String),
+    Role(Box<AwsRole>),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct AwsRole {
+    pub(crate) arn: String,
+    pub(crate) session_name: String,
+    pub(crate) external_id: Option<Secret>,
+    pub(crate) sts_region: Option<String>,
+    pub(crate) uses_fips: bool,
+    /// The key's id, its secret and a session token, which assume the role in the default chain's place.
+    pub(crate) keys: Option<Secret<(String, String, Option<String>)>>,
 }
 
 impl Account {
     fn new(user: impl Into<String>, password: impl Into<String>) -> Self {
-        Self { user: user.into(), password: Secret(password.into()) }
+        Self { user: user.into().into(), password: password.into().into() }
     }
 }
 
@@ -71,7 +125,7 @@ impl Sasl {
 
     /// OAUTHBEARER, with tokens from [`ClientBuilder::token_source`](crate::ClientBuilder::token_source).
     pub fn oauth_bearer() -> Self {
-        Self::new(Credentials::Token)
+        Self::new(Credentials::OAuthBearer(Issuer::Application))
     }
 
     /// A mechanism of the application's own.
@@ -80,18 +134,19 @@ impl Sasl {
         Self::new(Credentials::Custom(Secret(Arc::new(mechanism))))
     }
 
-    /// Adds an extension to an OAUTHBEARER login, such as `logicalCluster` (KIP-342).
+    /// Adds an extension to an OAUTHBEARER login, such as `logicalCluster` (KIP-342). SCRAM has
+    /// one too: `tokenauth` set to `true` says that the user and password are a delegation token.
     pub fn extension(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.extensions.push((name.into(), value.into()));
         self
     }
 
-    fn new(credentials: Credentials) -> Self {
+    pub(super) fn new(credentials: Credentials) -> Self {
         Self { credentials, extensions: Vec::new() }
     }
 
     pub(crate) fn is_oauth_bearer(&self) -> bool {
-        matches!(self.credentials, Credentials::Token | Credentials::UnsignedToken { .. })
+        matches!(self.credentials, Credentials::OAuthBearer(_))
     }
 
     pub(crate) fn account(&self) -> Option<&Account> {
@@ -106,14 +161,21 @@ impl Sasl {
     pub(super) fn validate(&self) -> Result<()> {
         if let Some(Account { user, password }) = self.account() {
             let is_usable = |text: &str| !text.is_empty() && !text.contains('\0');
-            require(is_usable(user), "sasl.username must not be empty or hold a NUL")?;
-            require(is_usable(&password.0), "sasl.password must not be empty or hold a NUL")?;
+            require(is_usable(&user.last()), "sasl.username must not be empty or hold a NUL")?;
+            require(is_usable(&password.last()), "sasl.password must not be empty or hold a NUL")?;
         }
         if let Credentials::Custom(mechanism) = &self.credentials {
             require_name("the name of a SASL mechanism", mechanism.0.name())?;
         }
-        let may_extend = self.is_oauth_bearer() || self.extensions.is_empty();
-        require(may_extend, "only OAUTHBEARER has SASL extensions")?;
+        let is_scram =
+            matches!(self.credentials, Credentials::ScramSha256(_) | Credentials::ScramSha512(_));
+        let fits = |(name, value): &(String, String)| {
+            self.is_oauth_bearer() || is_scram && name == "tokenauth" && value == "true"
+        };
+        require(
+            self.extensions.iter().all(fits),
+            "only OAUTHBEARER has SASL extensions, apart from SCRAM's tokenauth=true",
+        )?;
         self.extensions.iter().try_for_each(|(name, value)| check_extension(name, value))
     }
 }

@@ -5,6 +5,8 @@ mod connection;
 mod dial;
 mod handshake;
 mod hook;
+#[cfg(feature = "oidc")]
+mod http;
 mod login;
 mod network;
 mod pipeline;

@@ -1,6 +1,7 @@
 //! TLS, SASL, ACLs and properties files, on one broker that has every kind of listener.
 
 mod access;
+mod delegation;
 mod mechanisms;
 mod other_clients;
 mod pipeline;
@@ -13,3 +14,4 @@ mod setup;
 mod stores;
 mod support;
 mod tls;
+mod token_endpoint;

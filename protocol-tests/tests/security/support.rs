@@ -7,8 +7,9 @@ use klamm_fixtures::{Listener, Mechanism, Sandbox, Security, User};
 use protocol_tests::{Kafka, PATIENCE, unique, within};
 
 pub(crate) fn kafka() -> &'static Kafka {
-    static KAFKA: LazyLock<Kafka> =
-        LazyLock::new(|| Kafka::start(Sandbox::builder().security(true)));
+    static KAFKA: LazyLock<Kafka> = LazyLock::new(|| {
+        Kafka::start(Sandbox::builder().security(true).set("delegation.token.secret.key", "key"))
+    });
     &KAFKA
 }
 

@@ -22,7 +22,8 @@ const WITHOUT_EFFECT: &str = "\
     client.software.* go.* dotnet.* \
     ssl.protocol ssl.truststore.type ssl.keystore.type ssl.keymanager.algorithm \
     ssl.trustmanager.algorithm ssl.secure.random.implementation ssl.client.auth \
-    ssl.ca.certificate.stores sasl.kerberos.* sasl.login.refresh.* sasl.login.retry.* \
+    ssl.ca.certificate.stores sasl.kerberos.min.time.* sasl.kerberos.ticket.* \
+    sasl.login.refresh.* sasl.login.retry.* \
     sasl.login.*.timeout.ms sasl.oauthbearer.method sasl.oauthbearer.jwks.* sasl.oauthbearer.expected.* \
     sasl.oauthbearer.*.claim.name sasl.oauthbearer.clock.skew.seconds \
     sasl.oauthbearer.jwt.validator.class enable.sasl.oauthbearer.unsecure.jwt";
@@ -32,14 +33,15 @@ const REFUSED_FOR_TLS: &str = "ssl.crl.location ssl.curves.list ssl.sigalgs.list
     ssl.provider ssl.providers ssl.engine.* security.providers";
 const REFUSED_FOR_SASL: &str = "sasl.login.class sasl.*.callback.handler.class \
     sasl.oauthbearer.assertion.* sasl.oauthbearer.grant.type sasl.oauthbearer.jwt.retriever.class \
-    sasl.oauthbearer.metadata.authentication.type https.ca.pem";
+    sasl.oauthbearer.metadata.authentication.type";
 
 pub(super) const ALL: [&str; 3] = [WITHOUT_EFFECT, REFUSED_FOR_TLS, REFUSED_FOR_SASL];
 
 /// Values of the refused keys that ask for just what klamm does.
 const HARMLESS: &str = "org.apache.kafka.*.OAuthBearerLoginCallbackHandler \
     org.apache.kafka.*.DefaultJwtRetriever org.apache.kafka.*.ClientCredentialsJwtRetriever \
-    client_credentials none";
+    org.apache.kafka.*.FileJwtRetriever software.amazon.msk.auth.iam.IAMClientCallbackHandler \
+    software.amazon.msk.auth.iam.IAMOAuthBearerLoginCallbackHandler client_credentials none";
 
 /// librdkafka's prefix `topic.` may stand in front.
 pub(super) fn is_known(key: &str) -> bool {

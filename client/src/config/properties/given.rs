@@ -73,7 +73,6 @@ impl Property {
     }
 
     /// The value for a setting that is asked for anew at each connection.
-    #[allow(dead_code)]
     pub(super) fn rotating(&self) -> Rotating {
         self.value.clone().into()
     }

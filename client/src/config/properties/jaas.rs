@@ -3,10 +3,12 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+use super::value::{Parsed, class_name, list};
+
 pub(super) const JAAS: &str = "sasl.jaas.config";
 
 /// The options that are another setting under a different name.
-const SYNONYMS: [(&str, &str); 7] = [
+const SYNONYMS: [(&str, &str); 10] = [
     ("username", "sasl.username"),
     ("password", "sasl.password"),
     ("clientId", "sasl.oauthbearer.client.id"),
@@ -14,7 +16,18 @@ const SYNONYMS: [(&str, &str); 7] = [
     ("scope", "sasl.oauthbearer.scope"),
     ("ssl.truststore.location", "https.ca.location"),
     ("ssl.truststore.password", "klamm.https.ca.password"),
+    ("serviceName", "sasl.kerberos.service.name"),
+    ("principal", "sasl.kerberos.principal"),
+    ("keyTab", "sasl.kerberos.keytab"),
 ];
+
+/// The options that have no such name, and count all the same.
+const OTHERS: &str = "tokenauth useKeyTab useTicketCache ticketCache storeKey doNotPrompt \
+    awsProfileName awsRoleArn awsRoleSessionName awsRoleExternalId awsStsRegion awsShouldUseFips \
+    awsRoleAccessKeyId awsRoleSecretAccessKey awsRoleSessionToken";
+
+const MODULES: &str =
+    "PlainLoginModule, ScramLoginModule, OAuthBearerLoginModule, Krb5LoginModule, IAMLoginModule";
 
 /// The options for an unsigned token, and their names in `sasl.oauthbearer.config`.
 const CLAIMS: [(&str, &str); 2] = [
@@ -23,6 +36,7 @@ const CLAIMS: [(&str, &str); 2] = [
 ];
 
 /// `module required name="value" ... ;`
+#[derive(Default)]
 pub(super) struct Login {
     pub(super) module: String,
     pub(super) options: Vec<(String, String)>,
@@ -66,10 +80,9 @@ impl Login {
                 settings.push((*key, value.clone()));
             } else if let Some((_, claim)) = CLAIMS.iter().find(|(option, _)| option == name) {
                 claims.push(format!("{claim}={value}"));
-            } else if let Some(extension) = name.strip_prefix("extension_") {
-                extensions.push(format!("{extension}={value}"));
-            } else if let Some(extension) = name.strip_prefix("unsecuredLoginExtension_") {
-                extensions.push(format!("{extension}={value}"));
+            } else if let Some(extension) = extension_name(name) {
+                let escaped = format!("{extension}={value}").replace('\\', r"\\");
+                extensions.push(escaped.replace(',', r"\,"));
             }
         }
         settings.push(("sasl.oauthbearer.extensions", extensions.join(",")));
@@ -78,35 +91,67 @@ impl Login {
         settings
     }
 
-    /// Whether [`settings`](Self::settings) leaves an option out.
+    /// The last of that name counts, and an empty one is as good as none.
+    pub(super) fn option(&self, name: &str) -> Option<&str> {
+        let (_, value) = self.options.iter().rfind(|(option, _)| option == name)?;
+        Some(value.as_str()).filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn is_true(&self, name: &str) -> bool {
+        self.option(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    pub(super) fn is_kerberos(&self) -> bool {
+        class_name(&self.module) == "Krb5LoginModule"
+    }
+
+    /// Whether an option means nothing to klamm.
     pub(super) fn has_other_options(&self) -> bool {
+        let known = SYNONYMS.iter().chain(&CLAIMS).map(|(name, _)| *name).chain(OTHERS.split(' '));
         self.options.iter().any(|(name, _)| {
-            let is_listed = SYNONYMS.iter().chain(&CLAIMS).any(|(option, _)| option == name);
-            !is_listed
-                && !name.starts_with("extension_")
-                && !name.starts_with("unsecuredLoginExtension_")
+            extension_name(name).is_none() && known.clone().all(|known| known != name)
         })
     }
 
-    /// Refuses a login that needs more than [`settings`](Self::settings) can say.
-    pub(super) fn check(&self) -> Result<(), &'static str> {
-        let class = self.module.rsplit('.').next().unwrap_or_default();
-        if !["PlainLoginModule", "ScramLoginModule", "OAuthBearerLoginModule"].contains(&class) {
-            return Err("klamm cannot honour this login module; it has PlainLoginModule, \
-                ScramLoginModule and OAuthBearerLoginModule");
+    /// Refuses what klamm would turn into another login than Java does.
+    pub(super) fn checked(self) -> Parsed<Self> {
+        if list(MODULES).all(|known| known != class_name(&self.module)) {
+            return Err(format!("klamm cannot honour this login module; it has {MODULES}"));
         }
         for (name, value) in &self.options {
-            if name == "tokenauth" && value.eq_ignore_ascii_case("true") {
-                return Err("klamm cannot honour tokenauth, as it has no delegation tokens");
-            }
-            let is_known = name.starts_with("unsecuredLoginExtension_")
-                || CLAIMS.iter().any(|(option, _)| option == name);
-            if name.starts_with("unsecuredLogin") && !is_known {
-                return Err("klamm cannot honour an unsigned token's claims other than sub");
-            }
+            let is_claim = CLAIMS.iter().any(|(option, _)| option == name);
+            let problem = match name.as_str() {
+                _ if is_claim && value.contains(char::is_whitespace) => {
+                    "klamm cannot honour a space in an unsigned token's claim"
+                }
+                _ if is_claim || extension_name(name).is_some() => continue,
+                _ if name.starts_with("unsecuredLogin") => {
+                    "klamm cannot honour an unsigned token's claims other than sub"
+                }
+                "useKeyTab" if self.is_true(name) && self.option("keyTab").is_none() => {
+                    "useKeyTab needs the keytab's path in keyTab"
+                }
+                "ticketCache" if !is_the_ticket_cache(value) => {
+                    "a process has one ticket cache; set the variable KRB5CCNAME to ticketCache"
+                }
+                "awsMskRegionProvider" => {
+                    "klamm cannot honour awsMskRegionProvider; set AWS_REGION"
+                }
+                _ => continue,
+            };
+            return Err(problem.into());
         }
-        Ok(())
+        Ok(self)
     }
+}
+
+fn extension_name(option: &str) -> Option<&str> {
+    option.strip_prefix("extension_").or_else(|| option.strip_prefix("unsecuredLoginExtension_"))
+}
+
+fn is_the_ticket_cache(name: &str) -> bool {
+    let ours = std::env::var("KRB5CCNAME").unwrap_or_default();
+    ours.trim_start_matches("FILE:") == name.trim_start_matches("FILE:")
 }
 
 fn lexemes(text: &str) -> Result<Vec<Lexeme>, &'static str> {

@@ -5,19 +5,8 @@ use super::jaas::{JAAS, Login};
 use super::table::Setting;
 use super::value::FromText;
 use super::{foreign, security};
-use crate::config::{Acks, Address, Configs, GroupProtocol, ProducerConfig, Sasl, require};
+use crate::config::{Acks, Address, Configs, GroupProtocol, ProducerConfig, require};
 use crate::error::{Error, Result};
-
-/// The settings for a token source that fetches from an OIDC endpoint, which the command line has.
-const FOR_A_TOKEN_SOURCE: [&str; 7] = [
-    "sasl.oauthbearer.token.endpoint.url",
-    "sasl.oauthbearer.client.id",
-    "sasl.oauthbearer.client.secret",
-    "sasl.oauthbearer.scope",
-    "sasl.oauthbearer.header.urlencode",
-    "https.ca.location",
-    "klamm.https.ca.password",
-];
 
 pub(super) fn warnings(given: &Given) -> Vec<String> {
     let mut warnings: Vec<_> = unknown(given).map(unknown_key).collect();
@@ -52,19 +41,13 @@ pub(super) fn warnings(given: &Given) -> Vec<String> {
 /// Whatever applying the properties has not `used` is reported, so no key can be overlooked.
 pub(super) fn without_effect(given: &Given, used: &[&str], configs: &Configs) -> Vec<String> {
     let (tls, sasl) = (configs.client.tls.is_some(), configs.client.sasl.as_ref());
-    let fetches_tokens =
-        sasl.is_some_and(Sasl::is_oauth_bearer) && given.find(FOR_A_TOKEN_SOURCE[0]).is_some();
     let note = |entry: &Property| {
         let reason = match entry.name() {
             // An unknown key has its warning.
             _ if entry.setting.is_none() && !foreign::is_known(&entry.key) => return None,
             _ if entry.setting.is_none() => "as klamm has no such setting",
             name if used.contains(&name) => overruled(entry, given, configs)?,
-            name if name == "transactional.id"
-                || fetches_tokens && FOR_A_TOKEN_SOURCE.contains(&name) =>
-            {
-                "unless the application reads it, as the klamm command does"
-            }
+            "transactional.id" => "unless the application reads it, as the klamm command does",
             _ if is_switched_off(entry, tls, sasl.is_some()) => &blame_protocol(given),
             _ => "as the other settings leave it unused",
         };

@@ -6,10 +6,13 @@ use std::time::Duration;
 use super::foreign;
 use super::given::{Given, Property};
 use super::jaas::{JAAS, Login};
-use super::value::{FromText, Parsed, choose, list};
-use crate::config::sasl::{Credentials, check_extension};
+use super::value::{FromText, Parsed, choose, class_name, list};
+use crate::config::sasl::{
+    Account, AwsIdentity, AwsRole, Credentials, Issuer, Kerberos, Kinit, TokenEndpoint,
+    check_extension,
+};
 use crate::config::tls::StoreSource;
-use crate::config::{ClientConfig, KeyStore, Sasl, Tls};
+use crate::config::{ClientConfig, KeyStore, Sasl, Secret, Tls};
 use crate::error::Result;
 
 /// Whether `security.protocol` asks for TLS, and for SASL.
@@ -34,7 +37,7 @@ pub(super) fn apply<'a>(given: &'a Given, config: &mut ClientConfig) -> Result<V
     let keys = SecurityKeys { given, used: RefCell::default() };
     config.tls = tls.then(|| keys.tls(config.tls.take().unwrap_or_default())).transpose()?;
     if let Some(protocol) = keys.take(&["security.protocol"]) {
-        config.sasl = sasl.then(|| keys.sasl(protocol)).transpose()?;
+        config.sasl = sasl.then(|| login(&keys, protocol)).transpose()?;
     }
     Ok(keys.used.into_inner())
 }
@@ -98,46 +101,6 @@ impl<'a> SecurityKeys<'a> {
             ..if is_path { KeyStore::file(&entry.value) } else { text() }
         }
     }
-
-    fn sasl(&self, protocol: &Property) -> Result<Sasl> {
-        type WithPassword = fn(String, String) -> Sasl;
-        let mechanisms: [(_, Option<WithPassword>); 4] = [
-            ("PLAIN", Some(Sasl::plain)),
-            ("SCRAM-SHA-256", Some(Sasl::scram_sha_256)),
-            ("SCRAM-SHA-512", Some(Sasl::scram_sha_512)),
-            ("OAUTHBEARER", None),
-        ];
-        let Some(mechanism) = self.take(&["sasl.mechanism"]) else {
-            return Err(protocol.error(
-                "SASL needs a sasl.mechanism; klamm cannot honour the usual default, GSSAPI",
-            ));
-        };
-        let with_password = mechanism.read(|text| choose(text, &mechanisms))?;
-        self.read(JAAS, |text| Ok(Login::parse(text)?.check()?))?;
-        let Some(with_password) = with_password else { return self.oauth_bearer() };
-        let needed = |key, option| {
-            self.get(key).map(str::to_owned).ok_or_else(|| {
-                let name = &mechanism.value;
-                mechanism.error(format_args!("{name} needs {key}, or a {option} in {JAAS}"))
-            })
-        };
-        Ok(with_password(
-            needed("sasl.username", "username")?,
-            needed("sasl.password", "password")?,
-        ))
-    }
-
-    fn oauth_bearer(&self) -> Result<Sasl> {
-        let mut sasl = Sasl::oauth_bearer();
-        let extensions = self.read("sasl.oauthbearer.extensions", |text| {
-            list(text).map(|pair| extension(split_pair(pair)?)).collect()
-        })?;
-        sasl.extensions = extensions.unwrap_or_default();
-        if self.given.find("sasl.oauthbearer.token.endpoint.url").is_none() {
-            self.read("sasl.oauthbearer.config", |text| unsigned_token(text, &mut sasl))?;
-        }
-        Ok(sasl)
-    }
 }
 
 /// Whether TLS 1.2 is listed, and 1.3. Older ones are never offered.
@@ -149,31 +112,178 @@ fn versions(text: &str) -> Parsed<[bool; 2]> {
     }
 }
 
-fn unsigned_token(text: &str, sasl: &mut Sasl) -> Parsed<()> {
+#[derive(Clone, Copy)]
+enum MechanismName {
+    WithPassword(fn(Account) -> Credentials),
+    OAuthBearer,
+    Gssapi,
+    AwsMskIam,
+}
+
+const MECHANISMS: [(&str, MechanismName); 6] = [
+    ("PLAIN", MechanismName::WithPassword(Credentials::Plain)),
+    ("SCRAM-SHA-256", MechanismName::WithPassword(Credentials::ScramSha256)),
+    ("SCRAM-SHA-512", MechanismName::WithPassword(Credentials::ScramSha512)),
+    ("OAUTHBEARER", MechanismName::OAuthBearer),
+    ("GSSAPI", MechanismName::Gssapi),
+    ("AWS_MSK_IAM", MechanismName::AwsMskIam),
+];
+
+/// librdkafka's, for a keytab.
+const DEFAULT_PRINCIPAL: &str = "kafkaclient";
+
+fn login(keys: &SecurityKeys, protocol: &Property) -> Result<Sasl> {
+    let login = keys.read(JAAS, |text| Ok(Login::parse(text)?.checked()?))?.unwrap_or_default();
+    let Some(entry) = keys.take(&["sasl.mechanism"]) else {
+        // GSSAPI is the default of both clients, but a file that says nothing of Kerberos has
+        // likelier lost a line.
+        let for_kerberos = keys.given.all().any(|entry| entry.key.starts_with("sasl.kerberos."));
+        if for_kerberos || login.is_kerberos() {
+            return Ok(Sasl::new(Credentials::Gssapi(kerberos(keys)?)));
+        }
+        return Err(protocol.error("SASL needs a sasl.mechanism; for Kerberos it is GSSAPI"));
+    };
+    Ok(match entry.read(|text| choose(text, &MECHANISMS))? {
+        MechanismName::WithPassword(credentials) => {
+            let needed = |key, option| {
+                keys.take(&[key]).map(Property::rotating).ok_or_else(|| {
+                    let name = entry.shown();
+                    entry.error(format_args!("{name} needs {key}, or a {option} in {JAAS}"))
+                })
+            };
+            let user = needed("sasl.username", "username")?;
+            let password = needed("sasl.password", "password")?;
+            let sasl = Sasl::new(credentials(Account { user, password }));
+            if login.is_true("tokenauth") { sasl.extension("tokenauth", "true") } else { sasl }
+        }
+        MechanismName::OAuthBearer => oauth_bearer(keys, &login)?,
+        MechanismName::Gssapi => Sasl::new(Credentials::Gssapi(kerberos(keys)?)),
+        MechanismName::AwsMskIam => Sasl::new(Credentials::AwsMskIam(aws_identity(&login))),
+    })
+}
+
+fn oauth_bearer(keys: &SecurityKeys, login: &Login) -> Result<Sasl> {
+    const HANDLER: &str = "sasl.login.callback.handler.class";
+    let mut extensions = keys.read("sasl.oauthbearer.extensions", extensions)?.unwrap_or_default();
+    let handler = keys.given.find(HANDLER).map(|entry| class_name(&entry.value));
+    let issuer = if handler == Some("IAMOAuthBearerLoginCallbackHandler") {
+        keys.take(&[HANDLER]);
+        Issuer::Aws(aws_identity(login))
+    } else if let Some(url) = keys.get("sasl.oauthbearer.token.endpoint.url") {
+        Issuer::Endpoint(token_endpoint(keys, url)?.into())
+    } else {
+        let unsigned = |text: &str| unsigned_token(text, &mut extensions);
+        keys.read("sasl.oauthbearer.config", unsigned)?.unwrap_or(Issuer::Application)
+    };
+    Ok(Sasl { credentials: Credentials::OAuthBearer(issuer), extensions })
+}
+
+fn token_endpoint(keys: &SecurityKeys, url: &str) -> Result<TokenEndpoint> {
+    // That is librdkafka's word for the system's roots.
+    let roots = keys.take(&["https.ca.location", "https.ca.pem"]).filter(|it| it.value != "probe");
+    Ok(TokenEndpoint {
+        url: Secret(url.to_owned()),
+        client_id: keys.take(&["sasl.oauthbearer.client.id"]).map(Property::rotating),
+        client_secret: keys.take(&["sasl.oauthbearer.client.secret"]).map(Property::rotating),
+        scope: keys.get("sasl.oauthbearer.scope").map(str::to_owned),
+        encodes_header: keys.read("sasl.oauthbearer.header.urlencode", bool::read)? == Some(true),
+        roots: roots.map(|entry| keys.store(entry, "klamm.https.ca.password")),
+    })
+}
+
+fn unsigned_token(text: &str, extensions: &mut Vec<(String, String)>) -> Parsed<Issuer> {
     let (mut principal, mut lifetime) = (None, Duration::from_secs(3600));
     for pair in text.split_whitespace() {
-        match split_pair(pair)? {
+        match pair.split_once('=').ok_or("each item must be name=value")? {
             ("principal", name) => principal = Some(name.to_owned()),
             ("lifeSeconds", seconds) => lifetime = Duration::from_secs(u32::read(seconds)?.into()),
             (name, value) => {
                 let name = name.strip_prefix("extension_").ok_or(
                     "klamm cannot honour more than principal, lifeSeconds and extension_NAME",
                 )?;
-                sasl.extensions.push(extension((name, value))?);
+                extensions.push(extension(name, value)?);
             }
         }
     }
     let principal = principal.ok_or("an unsigned token needs principal=NAME")?;
-    sasl.credentials = Credentials::UnsignedToken { principal, lifetime };
-    Ok(())
+    Ok(Issuer::Unsigned { principal, lifetime })
 }
 
-fn split_pair(pair: &str) -> Parsed<(&str, &str)> {
-    let (name, value) = pair.split_once('=').ok_or("each item must be name=value")?;
-    Ok((name.trim(), value.trim()))
+/// As in librdkafka, a backslash makes the next character part of the item.
+fn extensions(text: &str) -> Parsed<Vec<(String, String)>> {
+    let (mut items, mut item, mut input) = (Vec::new(), String::new(), text.chars());
+    while let Some(next) = input.next() {
+        match next {
+            ',' => items.push(std::mem::take(&mut item)),
+            '\\' => match input.next() {
+                Some('t' | 'n' | 'r' | '0') => return Err(r"write a backslash as \\".into()),
+                escaped => item.extend(escaped),
+            },
+            other => item.push(other),
+        }
+    }
+    items.push(item);
+    let read = |item: &String| {
+        let advice = r"each item must be name=value, and a comma in a value is written \,";
+        let (name, value) = item.split_once('=').ok_or(advice)?;
+        extension(name.trim(), value.trim())
+    };
+    items.iter().filter(|item| !item.trim().is_empty()).map(read).collect()
 }
 
-fn extension((name, value): (&str, &str)) -> Parsed<(String, String)> {
+fn extension(name: &str, value: &str) -> Parsed<(String, String)> {
     check_extension(name, value).map_err(|error| error.to_string())?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+fn kerberos(keys: &SecurityKeys) -> Result<Kerberos> {
+    const KINIT: &str = "sasl.kerberos.kinit.cmd";
+    let service_name = keys.get("sasl.kerberos.service.name").unwrap_or("kafka");
+    let principal = keys.get("sasl.kerberos.principal");
+    // Java takes a URL too.
+    let keytab = keys.get("sasl.kerberos.keytab").map(|path| path.trim_start_matches("file:"));
+    let for_kinit = principal.unwrap_or(DEFAULT_PRINCIPAL);
+    let kinit = |program: &str, arguments: &[&str]| Kinit {
+        program: program.to_owned(),
+        arguments: Secret(arguments.iter().map(|&argument| argument.to_owned()).collect()),
+    };
+    // To Java the key is a program, and to librdkafka a line for the shell.
+    let kinit = if keys.given.find(KINIT).is_some_and(|entry| entry.value.contains(' ')) {
+        keys.read(KINIT, |line| {
+            let line = line
+                .replace("%{sasl.kerberos.keytab}", keytab.unwrap_or_default())
+                .replace("%{sasl.kerberos.principal}", for_kinit)
+                .replace("%{sasl.kerberos.service.name}", service_name);
+            if line.contains("%{") {
+                return Err("klamm fills in only the keytab, principal and service name".into());
+            }
+            Ok(kinit("/bin/sh", &["-c", &line]))
+        })?
+    } else {
+        keytab.map(|path| kinit(keys.get(KINIT).unwrap_or("kinit"), &["-k", "-t", path, for_kinit]))
+    };
+    Ok(Kerberos {
+        service_name: service_name.to_owned(),
+        principal: principal.or(keytab.and(Some(DEFAULT_PRINCIPAL))).map(str::to_owned),
+        kinit,
+    })
+}
+
+/// As in AWS's jar, a profile comes before a role.
+fn aws_identity(login: &Login) -> AwsIdentity {
+    let option = |name| login.option(name).map(str::to_owned);
+    let role = |arn| AwsRole {
+        arn,
+        session_name: option("awsRoleSessionName").unwrap_or("aws-msk-iam-auth".into()),
+        external_id: option("awsRoleExternalId").map(Secret),
+        sts_region: option("awsStsRegion"),
+        uses_fips: login.is_true("awsShouldUseFips"),
+        keys: (option("awsRoleAccessKeyId").zip(option("awsRoleSecretAccessKey")))
+            .map(|(id, secret)| Secret((id, secret, option("awsRoleSessionToken")))),
+    };
+    match (option("awsProfileName"), option("awsRoleArn")) {
+        (Some(profile), _) => AwsIdentity::Profile(profile),
+        (None, Some(arn)) => AwsIdentity::Role(role(arn).into()),
+        (None, None) => AwsIdentity::DefaultChain,
+    }
 }

@@ -65,7 +65,7 @@ impl Setting {
     /// Whether its value must not be shown.
     pub fn is_secret(&self) -> bool {
         // PEM text often holds the key beside the certificates.
-        let endings = [".password", ".secret", ".config", ".pem"];
+        let endings = [".password", ".secret", ".config", ".pem", ".cmd"];
         self.names().any(|name| endings.iter().any(|ending| name.ends_with(ending)))
     }
 
@@ -301,7 +301,7 @@ settings! {
         "ssl.cipher.suites";
     }
     "SASL" {
-        /// `PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512` or `OAUTHBEARER`.
+        /// `PLAIN`, `SCRAM-SHA-256`, `SCRAM-SHA-512`, `OAUTHBEARER`, `GSSAPI` or `AWS_MSK_IAM`.
         "sasl.mechanism" | "sasl.mechanisms";
         /// Java's login module, whose options stand for the settings below.
         "sasl.jaas.config";
@@ -309,11 +309,11 @@ settings! {
         "sasl.username";
         /// That user's password.
         "sasl.password";
-        /// SASL extensions for OAUTHBEARER, as `name=value,name=value`.
+        /// SASL extensions for OAUTHBEARER, as `name=value,name=value`. A comma in a value is written `\,`.
         "sasl.oauthbearer.extensions";
         /// The claims of an unsigned token, for tests: `principal=NAME lifeSeconds=3600`.
         "sasl.oauthbearer.config";
-        /// Where the command line fetches OIDC tokens. An application gives a token source.
+        /// Where OAUTHBEARER's tokens are fetched, as an `https:`, `http:` or `file:` URL.
         "sasl.oauthbearer.token.endpoint.url";
         /// The OIDC client's id.
         "sasl.oauthbearer.client.id" | "sasl.oauthbearer.client.credentials.client.id";
@@ -327,5 +327,17 @@ settings! {
         "https.ca.location";
         /// That file's password.
         "klamm.https.ca.password";
+        /// The CAs to trust for the token endpoint, as PEM text.
+        "https.ca.pem";
+        /// With AWS's `IAMOAuthBearerLoginCallbackHandler`, OAUTHBEARER's tokens are those of MSK.
+        "sasl.login.callback.handler.class";
+        /// The first part of the brokers' Kerberos principals.
+        "sasl.kerberos.service.name" = "kafka";
+        /// The client's principal. If not given, the ticket cache's, or `kafkaclient` with a keytab.
+        "sasl.kerberos.principal";
+        /// The keytab from which `kinit` gets a ticket when the cache has none.
+        "sasl.kerberos.keytab";
+        /// That program, or a line for the shell that gets the ticket.
+        "sasl.kerberos.kinit.cmd" = "kinit";
     }
 }

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::*;
+use crate::config::sasl::{Credentials, Issuer};
 use crate::config::{Acks, Assignor, OffsetReset};
 
 const LOGIN: &str = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\n";
@@ -18,7 +19,7 @@ fn refusal(text: &str) -> String {
 
 fn account(text: impl AsRef<[u8]>) -> (String, String) {
     let account = configs(text).client.sasl.unwrap().account().unwrap().clone();
-    (account.user, account.password.0)
+    (account.user.last(), account.password.last())
 }
 
 fn random_text(random: &mut fastrand::Rng, pieces: &[&str]) -> String {
@@ -246,13 +247,76 @@ fn security_that_cannot_be_honoured_is_an_error() {
         ("security.protocol=SSL\nssl.crl.location=a", "line 2: klamm cannot honour ssl.crl"),
         ("security.protocol=SSL\nssl.enabled.protocols=TLSv1.1", "line 2"),
         ("security.protocol=SASL_SSL", "line 1: SASL needs a sasl.mechanism"),
-        ("security.protocol=SASL_SSL\nsasl.mechanism=GSSAPI", "line 2: sasl.mechanism cannot be"),
+        ("security.protocol=SASL_SSL\nsasl.mechanism=NTLM", "line 2: sasl.mechanism cannot be"),
         (LOGIN, "line 2: PLAIN needs sasl.username"),
-        (&format!("{LOGIN}sasl.jaas.config=a.Krb5LoginModule required;"), "cannot honour"),
+        (&format!("{LOGIN}sasl.jaas.config=a.LdapLoginModule required;"), "cannot honour"),
         (&format!("{LOGIN}sasl.client.callback.handler.class=a.Iam"), "line 3: klamm cannot"),
     ];
     for (text, expected) in cases {
         assert!(refusal(text).contains(expected), "{}", refusal(text));
+    }
+}
+
+const SASL: &str = "security.protocol=SASL_SSL\n";
+
+#[test]
+fn a_comma_in_an_extension_is_part_of_its_value() {
+    let oauth = format!("{SASL}sasl.mechanism=OAUTHBEARER\n");
+    let java = r#"sasl.jaas.config=a.OAuthBearerLoginModule required extension_pools="a,b=c" extension_x="\\\\";"#;
+    for line in [java, r"sasl.oauthbearer.extensions=pools=a\,b=c, x=\\"] {
+        let extensions = configs(format!("{oauth}{line}")).client.sasl.unwrap().extensions;
+        assert_eq!(extensions, [("pools".into(), "a,b=c".into()), ("x".into(), r"\".into())]);
+    }
+    let error = refusal(&format!("{oauth}sasl.oauthbearer.extensions=pools=a,b"));
+    assert!(error.contains(r"a comma in a value is written \,"), "{error}");
+}
+
+#[test]
+fn kerberos_is_read_from_either_dialect() {
+    let read = |lines: &str| {
+        let credentials = configs(format!("{SASL}{lines}")).client.sasl.unwrap().credentials;
+        let Credentials::Gssapi(it) = credentials else { panic!("{credentials:?}") };
+        let kinit = it.kinit.map(|it| format!("{} {}", it.program, it.arguments.0.join(" ")));
+        format!(
+            "{} {}: {}",
+            it.service_name,
+            it.principal.unwrap_or_default(),
+            kinit.unwrap_or_default()
+        )
+    };
+    let cases = [
+        ("sasl.mechanisms=gssapi", "kafka : "),
+        ("sasl.kerberos.service.name=bus\nsasl.kerberos.kinit.cmd=/usr/bin/kinit", "bus : "),
+        ("sasl.kerberos.keytab=k", "kafka kafkaclient: kinit -k -t k kafkaclient"),
+        (
+            "sasl.jaas.config=a.Krb5LoginModule required useKeyTab=true keyTab='file:/k' \
+             principal='p/h@R' serviceName=bus;",
+            "bus p/h@R: kinit -k -t /k p/h@R",
+        ),
+        (
+            "sasl.kerberos.principal=p\nsasl.kerberos.kinit.cmd=get %{sasl.kerberos.principal}",
+            "kafka p: /bin/sh -c get p",
+        ),
+    ];
+    for (lines, expected) in cases {
+        assert_eq!(read(lines), expected);
+    }
+}
+
+#[test]
+fn an_option_that_would_change_the_login_is_refused() {
+    let cases = [
+        ("Krb5LoginModule required useKeyTab=true", "needs the keytab's path"),
+        ("Krb5LoginModule required ticketCache='/elsewhere'", "set the variable KRB5CCNAME"),
+        ("IAMLoginModule required awsMskRegionProvider=a", "set AWS_REGION"),
+        (
+            "OAuthBearerLoginModule required unsecuredLoginStringClaim_sub='a lifeSeconds=1'",
+            "space",
+        ),
+    ];
+    for (login, expected) in cases {
+        let error = refusal(&format!("{SASL}sasl.jaas.config=a.{login};"));
+        assert!(error.contains(expected), "{error}");
     }
 }
 
@@ -276,7 +340,24 @@ fn a_key_given_in_place_of_its_path_is_not_shown() {
 fn outcome(configs: &Configs) -> String {
     let mut text = format!("{configs:?}");
     if let Some(account) = configs.client.sasl.as_ref().and_then(|sasl| sasl.account()) {
-        text += &account.password.0;
+        text += &(account.user.last() + &account.password.last());
+    }
+    match configs.client.sasl.as_ref().map(|sasl| &sasl.credentials) {
+        Some(Credentials::OAuthBearer(Issuer::Endpoint(endpoint))) => {
+            let password = endpoint.roots.as_ref().and_then(|store| store.password.clone());
+            let client = [&endpoint.client_id, &endpoint.client_secret];
+            text += &format!("{:?}", client.map(|it| it.as_ref().map(|it| it.last())));
+            text += &format!("{}{:?}", endpoint.url.0, password.map(|it| it.0));
+            if let Some(crate::config::tls::StoreSource::Bytes(pem)) =
+                endpoint.roots.as_ref().map(|it| &it.source)
+            {
+                text += &format!("{:?}", pem.0);
+            }
+        }
+        Some(Credentials::Gssapi(kerberos)) => {
+            text.extend(kerberos.kinit.iter().map(|kinit| kinit.arguments.0.concat()));
+        }
+        _ => {}
     }
     let tls = configs.client.tls.iter();
     for store in tls.flat_map(|tls| tls.roots.iter().chain(&tls.certificate).chain(&tls.key)) {
@@ -300,13 +381,15 @@ fn every_setting_is_honoured_or_said_to_have_no_effect() {
         format!("security.protocol=SSL\n{stores}\nenable.ssl.certificate.verification=false"),
         format!("security.protocol=SASL_SSL\n{stores}\nsasl.mechanism=PLAIN\nsasl.username=u\nsasl.password=p"),
         "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER".to_owned(),
-        "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.token.endpoint.url=u".to_owned(),
+        "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\nsasl.oauthbearer.token.endpoint.url=u\nhttps.ca.location=c".to_owned(),
+        "security.protocol=SASL_SSL\nsasl.mechanism=GSSAPI\nsasl.kerberos.keytab=k".to_owned(),
     ];
     let logins = ["a", "b"]
         .map(|it| format!("{MODULE} required username={it} password=p extension_a={it};"));
     let values = "1 2 4000 5000 true false all none gzip crc32 murmur2 read_committed read_uncommitted \
         earliest classic consumer range roundrobin on_next in_order SSL PLAINTEXT https TLSv1.2 TLSv1.3 \
-        PLAIN SCRAM-SHA-256 principal=a principal=b";
+        PLAIN SCRAM-SHA-256 principal=a principal=b org.apache.kafka.a.OAuthBearerLoginCallbackHandler \
+        software.amazon.msk.auth.iam.IAMOAuthBearerLoginCallbackHandler";
     let values: Vec<_> = values.split(' ').chain(logins.iter().map(String::as_str)).collect();
 
     let mut never_honoured = Vec::new();
@@ -337,13 +420,8 @@ fn every_setting_is_honoured_or_said_to_have_no_effect() {
             never_honoured.push(setting.name);
         }
     }
-    // The remote assignor needs another group protocol. The rest are for the application to read.
-    let for_tokens =
-        ["token.endpoint.url", "client.id", "client.secret", "scope", "header.urlencode"];
-    let mut expected = Vec::from(for_tokens.map(|name| format!("sasl.oauthbearer.{name}")));
-    expected.splice(..0, ["transactional.id".into(), "group.remote.assignor".into()]);
-    expected.extend(["https.ca.location".into(), "klamm.https.ca.password".into()]);
-    assert_eq!(never_honoured, expected);
+    // The one is for the application to read, and the other needs another group protocol.
+    assert_eq!(never_honoured, ["transactional.id", "group.remote.assignor"]);
 }
 
 #[test]
@@ -373,7 +451,7 @@ fn a_setting_that_others_overrule_is_reported_with_the_reason() {
         ("security.protocol=SSL\nssl.ca.pem=a\nssl.ca.location=b", "2: ssl.ca.pem has no effect"),
         ("ssl.ca.location=a", "has no effect, as security.protocol is PLAINTEXT"),
         ("transactional.id=t", "has no effect unless the application reads it"),
-        (&format!("{jaas} serviceName=kafka;"), "options that klamm does not know"),
+        (&format!("{jaas} debug=true;"), "options that klamm does not know"),
     ];
     for (text, expected) in cases {
         let notes = Properties::parse(text).unwrap().without_effect();

@@ -1,6 +1,6 @@
 //! PLAIN (RFC 4616): the user and the password, in one message.
 
-use crate::config::{Account, SaslExchange, SaslMechanism, Secret};
+use crate::config::{Account, SaslExchange, SaslMechanism};
 use crate::error::BoxError;
 
 pub(super) struct Plain(pub(super) Account);
@@ -11,7 +11,7 @@ impl SaslMechanism for Plain {
     }
 
     async fn authenticate(&self, broker: &mut SaslExchange<'_>) -> Result<(), BoxError> {
-        let Account { user, password: Secret(password) } = &self.0;
+        let (user, password) = (self.0.user.current().await, self.0.password.current().await);
         broker.send(format!("\0{user}\0{password}")).await?;
         Ok(())
     }

@@ -20,8 +20,16 @@ pub(super) struct Scram {
     mac: fn(&[u8], &[u8]) -> Vec<u8>,
     stretch: fn(&[u8], &Salting) -> Vec<u8>,
     account: Account,
+    /// As the first message has them.
+    extensions: String,
     /// Every broker asks for the same one, and it is slow on purpose.
-    salted: Mutex<Option<(Salting, Vec<u8>)>>,
+    salted: Mutex<Option<SaltedPassword>>,
+}
+
+struct SaltedPassword {
+    password: String,
+    salting: Salting,
+    bytes: Vec<u8>,
 }
 
 /// The salt and the number of iterations.
@@ -42,25 +50,31 @@ impl SaslMechanism for Scram {
 
     async fn authenticate(&self, broker: &mut SaslExchange<'_>) -> Result<(), BoxError> {
         let nonce = nonce()?;
-        let greeting = self.greeting(&nonce);
+        let Account { user, password } = &self.account;
+        let (user, password) = (user.current().await, password.current().await);
+        let greeting = self.greeting(&user, &nonce);
         let challenge = broker.send(format!("n,,{greeting}")).await?;
         let challenge = Challenge::read(&challenge, &nonce)?;
-        let salted = self.salted_password(&challenge.salting).await;
+        let salted = self.salted_password(password, &challenge.salting).await;
         let (proof, expected) = self.prove(&greeting, &challenge, &salted);
         Ok(verify(&broker.send(proof).await?, &expected)?)
     }
 }
 
 impl Scram {
-    pub(super) fn sha_256(account: Account) -> Self {
-        Self::new::<Sha256>("SCRAM-SHA-256", account)
+    pub(super) fn sha_256(account: Account, extensions: &[(String, String)]) -> Self {
+        Self::new::<Sha256>("SCRAM-SHA-256", account, extensions)
     }
 
-    pub(super) fn sha_512(account: Account) -> Self {
-        Self::new::<Sha512>("SCRAM-SHA-512", account)
+    pub(super) fn sha_512(account: Account, extensions: &[(String, String)]) -> Self {
+        Self::new::<Sha512>("SCRAM-SHA-512", account, extensions)
     }
 
-    fn new<H: EagerHash>(name: &'static str, account: Account) -> Self {
+    fn new<H: EagerHash>(
+        name: &'static str,
+        account: Account,
+        extensions: &[(String, String)],
+    ) -> Self {
         Self {
             name,
             digest: |bytes| H::digest(bytes).to_vec(),
@@ -74,12 +88,13 @@ impl Scram {
                 salted
             },
             account,
+            extensions: extensions.iter().map(|(name, value)| format!(",{name}={value}")).collect(),
             salted: Mutex::default(),
         }
     }
 
-    fn greeting(&self, nonce: &str) -> String {
-        format!("n={},r={nonce}", self.account.user.replace('=', "=3D").replace(',', "=2C"))
+    fn greeting(&self, user: &str, nonce: &str) -> String {
+        format!("n={},r={nonce}{}", user.replace('=', "=3D").replace(',', "=2C"), self.extensions)
     }
 
     /// The final message, and the signature by which the broker must prove that it knows the password.
@@ -94,18 +109,18 @@ impl Scram {
         (format!("{unproven},p={}", BASE64_STANDARD.encode(proof)), expected)
     }
 
-    async fn salted_password(&self, salting: &Salting) -> Vec<u8> {
+    async fn salted_password(&self, password: String, salting: &Salting) -> Vec<u8> {
         let mut kept = self.salted.lock().await;
-        if let Some((_, salted)) = kept.as_ref().filter(|(known, _)| known == salting) {
-            return salted.clone();
+        let fits = |kept: &&SaltedPassword| kept.password == password && kept.salting == *salting;
+        if let Some(salted) = kept.as_ref().filter(fits) {
+            return salted.bytes.clone();
         }
-        let (stretch, password) = (self.stretch, self.account.password.0.clone());
-        let salting = salting.clone();
+        let (stretch, salting) = (self.stretch, salting.clone());
         let work = move || {
-            let salted = stretch(password.as_bytes(), &salting);
-            (salting, salted)
+            let bytes = stretch(password.as_bytes(), &salting);
+            SaltedPassword { password, salting, bytes }
         };
-        kept.insert(offload(work).await).1.clone()
+        kept.insert(offload(work).await).bytes.clone()
     }
 }
 
@@ -155,24 +170,24 @@ fn failed(problem: impl Into<String>) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Secret;
 
     // The example of RFC 7677, section 3.
     const NONCE: &str = "rOprNGfwEbeRWgbNEkqO";
     const JOINT_NONCE: &str = "rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0";
     const SALT: &str = "W22ZaJ0SNY7soEsUEjb6gQ==";
 
-    fn scram(user: &str) -> Scram {
-        Scram::sha_256(Account { user: user.into(), password: Secret("pencil".into()) })
+    fn scram() -> Scram {
+        let [user, password] = [String::new(), String::new()].map(Into::into);
+        Scram::sha_256(Account { user, password }, &[])
     }
 
     #[test]
     fn the_exchange_is_that_of_the_rfc() {
-        let (scram, challenge) = (scram("user"), format!("r={JOINT_NONCE},s={SALT},i=4096"));
-        assert_eq!(scram.greeting(NONCE), format!("n=user,r={NONCE}"));
+        let (scram, challenge) = (scram(), format!("r={JOINT_NONCE},s={SALT},i=4096"));
+        assert_eq!(scram.greeting("user", NONCE), format!("n=user,r={NONCE}"));
         let challenge = Challenge::read(challenge.as_bytes(), NONCE).unwrap();
         let salted = (scram.stretch)(b"pencil", &challenge.salting);
-        let (proof, expected) = scram.prove(&scram.greeting(NONCE), &challenge, &salted);
+        let (proof, expected) = scram.prove(&scram.greeting("user", NONCE), &challenge, &salted);
         let published = "dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=";
         assert_eq!(proof, format!("c=biws,r={JOINT_NONCE},p={published}"));
         verify(b"v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=", &expected).unwrap();
@@ -200,6 +215,6 @@ mod tests {
 
     #[test]
     fn separators_in_a_name_are_escaped() {
-        assert_eq!(scram("a=b,c").greeting("x"), "n=a=3Db=2Cc,r=x");
+        assert_eq!(scram().greeting("a=b,c", "x"), "n=a=3Db=2Cc,r=x");
     }
 }

@@ -1,0 +1,13 @@
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>klamm</groupId>
+  <artifactId>msk-signer</artifactId>
+  <version>0</version>
+  <dependencies>
+    <dependency>
+      <groupId>software.amazon.msk</groupId>
+      <artifactId>aws-msk-iam-auth</artifactId>
+      <version>2.4.0</version>
+    </dependency>
+  </dependencies>
+</project>
