@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use clap::{Arg, ArgAction, ArgMatches};
-use klamm::{Client, ClientBuilder, Properties, Setting};
+use klamm::{Client, ClientBuilder, EffectiveSetting, Properties, Setting};
 
 use crate::failure::Result;
 use crate::traffic::{Detail, trace};
@@ -91,7 +91,10 @@ impl Globals {
         if let Some(bootstrap) = &self.bootstrap {
             properties.set(BOOTSTRAP, bootstrap, "-b");
         }
-        if properties.get(BOOTSTRAP).is_none() {
+        // A placeholder that cannot be resolved has an origin and no value, and must stay an error.
+        let is_given =
+            |it: &EffectiveSetting| it.setting().name() == BOOTSTRAP && it.origin().is_some();
+        if !properties.effective().iter().any(is_given) {
             properties.set(BOOTSTRAP, DEFAULT_BOOTSTRAP, "default");
         }
         properties.warnings().iter().for_each(ui::warning);
@@ -106,6 +109,7 @@ impl Globals {
         flag: &Option<String>,
         key: &str,
     ) -> Result<Option<String>> {
+        self.properties()?.check()?;
         Ok(flag.as_deref().or(self.properties()?.get(key)).map(str::to_owned))
     }
 
@@ -174,8 +178,8 @@ fn variables() -> Vec<(String, String, String)> {
         let variable = variable.into_string().ok()?;
         let key = variable.strip_prefix("KLAMM_")?.to_lowercase().replace('_', ".");
         let key = Setting::find(&format!("klamm.{key}")).map_or(key, |ours| ours.name().to_owned());
-        Setting::suggest(&key)?;
-        Some((variable, key, value.to_string_lossy().into_owned()))
+        let is_setting = Setting::suggest(&key).is_some() || key.starts_with("config.providers.");
+        is_setting.then(|| (variable, key, value.to_string_lossy().into_owned()))
     });
     let mut settings: Vec<_> = settings.collect();
     settings.sort();

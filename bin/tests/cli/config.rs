@@ -47,3 +47,58 @@ fn settings_reach_the_commands_and_flags_beat_them() {
     assert_eq!(read(&format!("{uncommitted} --isolation-level read_committed")), "");
     assert_eq!(read(&format!("{uncommitted} -X auto.offset.reset=latest")), "");
 }
+
+const ENV_PROVIDER: &str = "config.providers=env
+    config.providers.env.class=org.apache.kafka.common.config.provider.EnvVarConfigProvider\n";
+
+#[test]
+fn each_instance_gets_its_own_transactional_id_from_a_placeholder() {
+    let (topic, id) = (topic(1), unique("id"));
+    let file = file_with(&format!("{ENV_PROVIDER}transactional.id={id}-${{env:POD}}"));
+    let produce = || klamm(&format!("produce {topic} -F")).arg(&file).input("x\n");
+    for pod in ["a", "b"] {
+        produce().env("POD", pod).succeeds();
+        klamm(&format!("txn describe {id}-{pod}")).succeeds();
+    }
+    produce().fails(2, "line 3: transactional.id: ${env:POD}: there is no such variable");
+    produce().env("POD", "").fails(2, "${env:POD} is empty");
+    produce().arg("-Xconfig.providers=").env("POD", "c").fails(2, "not in config.providers");
+    assert_eq!(read(&topic), "x\nx\n");
+}
+
+#[test]
+fn a_placeholder_without_a_value_does_not_fall_back_on_the_default_broker() {
+    let file = file_with(&format!("{ENV_PROVIDER}bootstrap.servers=${{env:BROKERS}}"));
+    offline("config -F").arg(&file).fails(2, "${env:BROKERS}: there is no such variable");
+}
+
+#[test]
+fn resolved_values_are_shown_unless_they_are_secret() {
+    let login = "PlainLoginModule required username='${env:POD}' password='${env:PASSWORD}';";
+    let file =
+        file_with(&format!("{ENV_PROVIDER}client.id=${{env:POD}}\nsasl.jaas.config={login}"));
+    let config = offline("config -vv -J -F").arg(&file).env("POD", "pod-7");
+    let shown = config.env("PASSWORD", "hunter2").succeeds();
+    let value = |name| shown.json().iter().find(|it| it["name"] == name).unwrap()["value"].clone();
+    assert_eq!(
+        ["client.id", "sasl.username", "sasl.password"].map(value),
+        ["pod-7", "pod-7", "[hidden]"]
+    );
+    assert!(!shown.text().contains("hunter2") && !shown.stderr.contains("hunter2"));
+    assert!(!shown.stderr.contains("config.providers"), "{}", shown.stderr);
+}
+
+#[test]
+fn a_file_that_is_shared_with_java_producers_and_consumers_works() {
+    let file = file_with(
+        "partition.assignment.strategy=org.apache.kafka.clients.consumer.StickyAssignor
+         auto.offset.reset=by_duration:PT1H\npartitioner.class=com.acme.ByRegion",
+    );
+    let topic = topic(1);
+    klamm(&format!("produce {topic}")).input("x\n").succeeds();
+    klamm("topic list -F").arg(&file).succeeds();
+    let consume = klamm(&format!("consume {topic} -e -g {} -F", unique("group")));
+    assert_eq!(consume.arg(&file).succeeds().text(), "x\n");
+    let produce = klamm(&format!("produce {topic} -F")).arg(&file);
+    produce.input("y\n").fails(2, "line 3: klamm cannot honour partitioner.class");
+}

@@ -9,6 +9,7 @@ mod consume;
 mod decode;
 mod demo;
 mod doctor;
+mod doctor_connecting;
 mod doctor_security;
 mod explain;
 mod globals;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{require, require_name};
+use super::bounds::{require, require_name};
+use super::unsupported::Unsupported;
 use crate::error::Result;
 use crate::record::Offset;
 
@@ -70,6 +71,10 @@ pub enum Assignor {
     /// Evenly, moving as few as possible. If it is the only one offered, the others keep flowing
     /// during a rebalance.
     CooperativeSticky,
+    /// Evenly, moving as few as possible, though every member gives up all of its partitions for the
+    /// time of a rebalance. It is for groups whose Java members offer no other.
+    #[doc(alias = "StickyAssignor")]
+    Sticky,
 }
 
 impl Assignor {
@@ -78,6 +83,7 @@ impl Assignor {
             Self::Range => "range",
             Self::RoundRobin => "roundrobin",
             Self::CooperativeSticky => "cooperative-sticky",
+            Self::Sticky => "sticky",
         }
     }
 }
@@ -86,6 +92,8 @@ impl Assignor {
 pub(crate) struct ConsumerConfig {
     pub(crate) isolation: Isolation,
     pub(crate) offset_reset: OffsetReset,
+    /// Makes `Latest` the place where the end was so long before the reset (KIP-1106).
+    pub(crate) reset_duration: Option<Duration>,
     pub(crate) start_at: Offset,
     pub(crate) stop_at: Option<Offset>,
     pub(crate) open_transaction_timeout: Duration,
@@ -120,6 +128,11 @@ pub(crate) struct ConsumerConfig {
     pub(crate) commit_completed: bool,
     /// Set for a processor: only a transaction that has committed finishes a record.
     pub(crate) transactional: bool,
+
+    /// What only a member of a classic group would use.
+    pub(crate) unsupported_for_classic: Unsupported,
+    /// What only a subscription by pattern would use.
+    pub(crate) unsupported_for_pattern: Unsupported,
 }
 
 impl Default for ConsumerConfig {
@@ -127,6 +140,7 @@ impl Default for ConsumerConfig {
         Self {
             isolation: Isolation::ReadCommitted,
             offset_reset: OffsetReset::Earliest,
+            reset_duration: None,
             start_at: Offset::Committed,
             stop_at: None,
             open_transaction_timeout: Duration::from_secs(5),
@@ -156,6 +170,8 @@ impl Default for ConsumerConfig {
             commit_on_revoke: true,
             commit_completed: false,
             transactional: false,
+            unsupported_for_classic: Unsupported::default(),
+            unsupported_for_pattern: Unsupported::default(),
         }
     }
 }

@@ -6,6 +6,7 @@ mod client;
 mod configs;
 mod consumer;
 mod mechanism;
+mod partitioner;
 mod producer;
 mod properties;
 #[allow(dead_code)]
@@ -18,10 +19,12 @@ mod sasl;
 mod secret;
 #[cfg_attr(not(feature = "key-stores"), allow(dead_code))]
 mod tls;
+mod unsupported;
 
 pub use consumer::{AckMode, Assignor, GroupProtocol, Isolation, OffsetReset};
 pub use mechanism::{SaslExchange, SaslMechanism};
-pub use producer::{Acks, Partitioner};
+pub use partitioner::Partitioner;
+pub use producer::Acks;
 pub use properties::{EffectiveSetting, Properties, Setting};
 pub use sasl::{Sasl, Token};
 pub use tls::{KeyStore, Tls};

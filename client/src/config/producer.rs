@@ -1,10 +1,10 @@
 //! A producer's settings.
 
-use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::require;
+use super::bounds::require;
+use super::partitioner::Partitioner;
+use super::unsupported::Unsupported;
 use crate::error::Result;
 use crate::record::Compression;
 
@@ -24,45 +24,6 @@ pub enum Acks {
     None,
 }
 
-/// How a record's key chooses its partition. Records with no key fill one batch after another,
-/// whichever this is.
-#[derive(Clone, Default)]
-#[non_exhaustive]
-pub enum Partitioner {
-    /// murmur2, as the Java client does.
-    #[default]
-    Murmur2,
-    /// CRC-32, as librdkafka does by default. An empty key counts as none.
-    Crc32,
-    /// The application's own; see [`Partitioner::custom`].
-    #[non_exhaustive]
-    Custom(Chooser),
-}
-
-/// Has no public name, so that what it holds can change.
-#[derive(Clone)]
-pub struct Chooser(pub(crate) Arc<Choose>);
-
-type Choose = dyn Fn(&str, &[u8], i32) -> i32 + Send + Sync;
-
-impl Partitioner {
-    /// Chooses by a function of the topic, the key and the number of partitions. It runs while the
-    /// producer's buffer is locked, so it should be quick and must not use the producer.
-    pub fn custom(choose: impl Fn(&str, &[u8], i32) -> i32 + Send + Sync + 'static) -> Self {
-        Self::Custom(Chooser(Arc::new(choose)))
-    }
-}
-
-impl fmt::Debug for Partitioner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Murmur2 => "Murmur2",
-            Self::Crc32 => "Crc32",
-            Self::Custom(_) => "Custom",
-        })
-    }
-}
-
 #[derive(Debug, Clone)]
 pub(crate) struct ProducerConfig {
     pub(crate) idempotence: bool,
@@ -80,6 +41,7 @@ pub(crate) struct ProducerConfig {
     pub(crate) compression: Compression,
     pub(crate) partitioner: Partitioner,
     pub(crate) create_topics: bool,
+    pub(crate) unsupported: Unsupported,
 }
 
 impl Default for ProducerConfig {
@@ -99,6 +61,7 @@ impl Default for ProducerConfig {
             compression: Compression::None,
             partitioner: Partitioner::Murmur2,
             create_topics: false,
+            unsupported: Unsupported::default(),
         }
     }
 }

@@ -41,8 +41,6 @@ impl ConsumerBuilder {
     setters! { config:
         /// Which records of transactions are seen (`isolation.level`). Default: committed ones.
         isolation: Isolation;
-        /// Where to read without a valid offset (`auto.offset.reset`). Default: the oldest record.
-        offset_reset: OffsetReset;
         /// Where each partition starts, the first time that this consumer gets it. Default: the
         /// committed offset.
         start_at: Offset;
@@ -99,6 +97,21 @@ impl ConsumerBuilder {
         commit_completed: bool;
     }
 
+    /// Where to read without a valid offset (`auto.offset.reset`). Default: the oldest record.
+    pub fn offset_reset(mut self, offset_reset: OffsetReset) -> Self {
+        (self.config.offset_reset, self.config.reset_duration) = (offset_reset, None);
+        self
+    }
+
+    /// Without a valid offset, reads from the first record that is at most this old at that moment, or
+    /// from the end if there is none. It takes the place of [`offset_reset`](Self::offset_reset).
+    #[doc(alias = "by_duration")]
+    pub fn offset_reset_by_duration(mut self, duration: Duration) -> Self {
+        self.config.offset_reset = OffsetReset::Latest;
+        self.config.reset_duration = Some(duration);
+        self
+    }
+
     /// The group that stores the offsets and, with a subscription, shares out the partitions
     /// (`group.id`). Default: none.
     pub fn group(mut self, id: impl Into<String>) -> Self {
@@ -131,6 +144,7 @@ impl ConsumerBuilder {
     /// Default: range, then cooperative-sticky.
     pub fn assignors(mut self, assignors: impl IntoIterator<Item = Assignor>) -> Self {
         self.config.assignors = assignors.into_iter().collect();
+        self.config.unsupported_for_classic.remove("partition.assignment.strategy");
         self
     }
 
@@ -176,6 +190,7 @@ impl ConsumerBuilder {
     /// expression. A group finds new ones within the client's metadata age. Kafka's internal topics
     /// never match.
     pub async fn subscribe_pattern(self, pattern: &str) -> Result<Consumer> {
+        self.config.unsupported_for_pattern.require_none()?;
         self.follow(Subscription::pattern(pattern)?).await
     }
 
@@ -212,6 +227,9 @@ impl ConsumerBuilder {
 
     async fn follow(mut self, subscription: Subscription) -> Result<Consumer> {
         self.config.validate()?;
+        if self.config.group.is_some() && self.config.group_protocol == GroupProtocol::Classic {
+            self.config.unsupported_for_classic.require_none()?;
+        }
         let topics = match &subscription {
             Subscription::Topics(names) if !self.config.allow_missing_topics => {
                 self.cluster.require_topics(names, false).await?

@@ -11,7 +11,7 @@ use super::clock::Clock;
 use super::delivery::{Ack, Delivery, Receipt};
 use super::unreported::{Caller, Unreported};
 use crate::cluster::TopicMetadata;
-use crate::config::ProducerConfig;
+use crate::config::{Partitioner, ProducerConfig};
 use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::Meters;
 use crate::record::{Destination, Record, Topic, TopicPartition};
@@ -52,6 +52,8 @@ struct TopicBatches {
     partitions: Vec<PartitionBatches>,
     /// Where records with no key go, until that batch is full, sent or overdue.
     sticky: usize,
+    /// The partition whose turn it is under round robin.
+    next_in_turn: usize,
     last_used: Instant,
 }
 
@@ -70,6 +72,15 @@ impl TopicBatches {
             }
         }
         self.sticky = best.1;
+    }
+
+    fn take_turn(&mut self) -> usize {
+        let (leaders, first) = (&self.metadata.partitions, self.next_in_turn);
+        let mut order = (first..first + leaders.len()).map(|index| index % leaders.len());
+        let index =
+            order.find(|index| leaders[*index].broker >= 0).unwrap_or(first % leaders.len());
+        self.next_in_turn = index + 1;
+        index
     }
 }
 
@@ -152,8 +163,13 @@ impl Accumulator {
         let name = metadata.name.clone();
         let index = *self.by_name.entry(name.clone()).or_insert_with(|| {
             let (sticky, partitions) = (fastrand::usize(..metadata.partitions.len()), Vec::new());
-            let topic =
-                TopicBatches { metadata: metadata.clone(), partitions, sticky, last_used: now };
+            let topic = TopicBatches {
+                metadata: metadata.clone(),
+                partitions,
+                sticky,
+                next_in_turn: 0,
+                last_used: now,
+            };
             self.new_topics.push(name.clone());
             self.wakeup = self.wakeup.max(Wakeup::Soon);
             let index = self.vacant.pop().unwrap_or(self.topics.len());
@@ -232,7 +248,13 @@ impl Accumulator {
                 }
                 return Ok(delivery);
             }
-            self.make_room((topic, partition), sized.max_size(), turn)?;
+            if let Err(error) = self.make_room((topic, partition), sized.max_size(), turn) {
+                // The record may come again, and the partition must not be passed over for that.
+                if sized.record.partition.is_none() {
+                    self.topics[topic].next_in_turn = partition;
+                }
+                return Err(error);
+            }
         }
     }
 
@@ -266,8 +288,10 @@ impl Accumulator {
                 .filter(|index| *index < count)
                 .ok_or(AppendError::Unknown);
         }
-        let by_key = |key| self.config.partitioner.partition(&metadata.name, key, count as i32);
-        if let Some(partition) = record.key.bytes().and_then(by_key) {
+        let partitioner = &self.config.partitioner;
+        if let Some(partition) =
+            partitioner.choose(&metadata.name, record.key.bytes(), count as i32)
+        {
             return usize::try_from(partition).ok().filter(|index| *index < count).ok_or_else(
                 || {
                     let problem =
@@ -277,6 +301,9 @@ impl Accumulator {
                     )
                 },
             );
+        }
+        if let Partitioner::RoundRobin = partitioner {
+            return Ok(topic.take_turn());
         }
         match topic.partitions[topic.sticky].batches.back_mut() {
             Some(open) if open.builder.size() + size <= limit => return Ok(topic.sticky),

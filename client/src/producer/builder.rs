@@ -57,12 +57,17 @@ impl ProducerBuilder {
         delivery_timeout: Duration;
         /// The codec for batches (`compression.type`). Default: none.
         compression: Compression;
-        /// How keys choose partitions. Default: as the Java client. Producers of one topic must
-        /// agree on this, or a key's records lose their order.
-        partitioner: Partitioner;
         /// Whether to ask the broker to create a missing topic (`allow.auto.create.topics`).
         /// Default: no, so that a misspelt name is an error.
         create_topics: bool;
+    }
+
+    /// How keys choose partitions. Default: as the Java client. Producers of one topic must agree on
+    /// this, or a key's records lose their order.
+    pub fn partitioner(mut self, partitioner: Partitioner) -> Self {
+        self.config.partitioner = partitioner;
+        self.config.unsupported.remove("partitioner");
+        self
     }
 
     /// How long a transaction may stay open (`transaction.timeout.ms`). Default: 60 s. If this
@@ -92,6 +97,7 @@ impl ProducerBuilder {
 
     fn shared(self) -> Result<Arc<SharedAccumulator>> {
         self.config.validate()?;
+        self.config.unsupported.require_none()?;
         require_codec(self.config.compression)?;
         Ok(SharedAccumulator::new(self.cluster, self.config))
     }

@@ -13,7 +13,6 @@ mod enqueue;
 mod handle;
 #[cfg(test)]
 mod model;
-mod partitioner;
 mod pool;
 mod sender;
 mod sequence;

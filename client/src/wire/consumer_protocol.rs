@@ -29,6 +29,15 @@ pub(crate) struct MemberSubscription {
     pub(crate) owned: BTreeSet<TopicPartition>,
     /// The generation in which it owned them, or -1.
     pub(crate) generation: i32,
+    /// An eager member owns nothing when it joins, so the eager sticky assignor goes by this.
+    pub(crate) previous: Option<PreviousAssignment>,
+}
+
+/// A sticky assignor's user data.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct PreviousAssignment {
+    pub(crate) partitions: BTreeSet<TopicPartition>,
+    pub(crate) generation: i32,
 }
 
 impl MemberSubscription {
@@ -38,9 +47,23 @@ impl MemberSubscription {
     /// for it before 3.4. That makes each join differ from the last generation's, without which the
     /// coordinator would not start a rebalance for a follower.
     pub(crate) fn encode(&self, is_sticky: bool, rack: Option<&str>) -> Result<Bytes> {
+        self.encode_with(self.generation.to_be_bytes().into(), is_sticky, rack)
+    }
+
+    pub(crate) fn encode_for_eager_sticky(&self, rack: Option<&str>) -> Result<Bytes> {
+        let user_data = self.previous.as_ref().map(PreviousAssignment::encode);
+        self.encode_with(user_data.unwrap_or_default(), false, rack)
+    }
+
+    fn encode_with(
+        &self,
+        user_data: Vec<u8>,
+        is_sticky: bool,
+        rack: Option<&str>,
+    ) -> Result<Bytes> {
         let mut subscription = ConsumerProtocolSubscription::default()
             .with_topics(self.topics.iter().map(|topic| text(topic)).collect())
-            .with_user_data(Some(Bytes::copy_from_slice(&self.generation.to_be_bytes())));
+            .with_user_data(Some(user_data.into()));
         if !is_sticky && rack.is_none() {
             return encode(&subscription, 0);
         }
@@ -54,29 +77,54 @@ impl MemberSubscription {
         let read: ConsumerProtocolSubscription =
             decode("ConsumerProtocolSubscription", bytes, limits)?;
         let owned = read.owned_partitions.iter();
+        let user_data = read.user_data.as_deref().unwrap_or_default();
+        let previous = PreviousAssignment::decode(user_data, limits);
         Ok(Self {
             topics: read.topics.iter().map(|topic| topic.as_str().into()).collect(),
             owned: owned.flat_map(|owned| partitions_of(&owned.topic, &owned.partitions)).collect(),
-            generation: match read.generation_id {
-                ..0 => read.user_data.as_deref().and_then(sticky_generation).unwrap_or(-1),
-                generation => generation,
+            // Java's cooperative assignor writes only the generation into the user data. librdkafka's
+            // writes what the eager one does.
+            generation: match (read.generation_id, user_data.try_into()) {
+                (..0, Ok(generation)) => i32::from_be_bytes(generation),
+                (..0, _) => previous.as_ref().map_or(-1, |previous| previous.generation),
+                (generation, _) => generation,
             },
+            previous,
         })
     }
 }
 
-/// The generation in a sticky assignor's user data. Java's cooperative one writes nothing else. Its
-/// eager one, and librdkafka, first write the partitions of that generation.
-fn sticky_generation(mut data: &[u8]) -> Option<i32> {
-    if data.len() > 4 {
+impl PreviousAssignment {
+    fn encode(&self) -> Vec<u8> {
+        let (topics, mut data) = (Vec::from_iter(numbers_by_topic(&self.partitions)), Vec::new());
+        data.put_u32(topics.len() as u32);
+        for (name, partitions) in topics {
+            data.put_u16(name.len() as u16);
+            data.put_slice(name.as_bytes());
+            data.put_u32(partitions.len() as u32);
+            partitions.into_iter().for_each(|partition| data.put_i32(partition));
+        }
+        data.put_i32(self.generation);
+        data
+    }
+
+    /// It has no version. Java wrote no generation before 2.3.
+    fn decode(mut data: &[u8], limits: &Limits) -> Option<Self> {
+        let mut partitions = BTreeSet::new();
         for _ in 0..u32::from_be_bytes(take_array(&mut data)?) {
             let name_length = u16::from_be_bytes(take_array(&mut data)?);
-            take(&mut data, name_length.into())?;
-            let partitions = u32::from_be_bytes(take_array(&mut data)?);
-            take(&mut data, partitions.checked_mul(4)? as usize)?;
+            let name = Arc::from(str::from_utf8(take(&mut data, name_length.into())?).ok()?);
+            let count = u32::from_be_bytes(take_array(&mut data)?) as usize;
+            if count > limits.elements - partitions.len() {
+                return None;
+            }
+            for _ in 0..count {
+                let partition = i32::from_be_bytes(take_array(&mut data)?);
+                partitions.insert(TopicPartition::of(&name, partition));
+            }
         }
+        Some(Self { partitions, generation: take_array(&mut data).map_or(-1, i32::from_be_bytes) })
     }
-    take_array(&mut data).map(i32::from_be_bytes)
 }
 
 pub(crate) fn encode_assignment(partitions: &BTreeSet<TopicPartition>) -> Result<Bytes> {
@@ -130,7 +178,7 @@ mod tests {
     #[test]
     fn a_subscription_that_is_cut_short_keeps_its_whole_fields() {
         let (topics, owned) = (["t".into()].into(), [("t", 4).into()].into());
-        let whole = MemberSubscription { topics, owned, generation: 7 };
+        let whole = MemberSubscription { topics, owned, generation: 7, previous: None };
         let bytes = whole.encode(true, Some("rack")).unwrap();
         for length in 0..=bytes.len() {
             let expected = match length {
@@ -145,10 +193,15 @@ mod tests {
     #[test]
     fn the_generation_is_found_in_each_form_of_sticky_user_data() {
         let partitions = [0, 0, 0, 1, 0, 1, b't', 0, 0, 0, 1, 0, 0, 0, 4];
-        assert_eq!(sticky_generation(&[0, 0, 0, 7]), Some(7));
-        assert_eq!(sticky_generation(&[&partitions[..], &[0, 0, 0, 7]].concat()), Some(7));
-        assert_eq!(sticky_generation(&partitions), None);
-        assert_eq!(sticky_generation(&[0xff; 40]), None);
+        let sent = |user_data: &[u8]| {
+            let bytes = MemberSubscription::default().encode_with(user_data.into(), false, None);
+            read(&bytes.unwrap()).unwrap()
+        };
+        let whole = [&partitions[..], &[0, 0, 0, 7]].concat();
+        let forms: [&[u8]; 4] = [&[0, 0, 0, 7], &whole, &partitions, &[0xff; 40]];
+        assert_eq!(forms.map(|form| sent(form).generation), [7, 7, -1, -1]);
+        assert_eq!(sent(&whole).previous.unwrap().encode(), whole);
+        assert_eq!(sent(&partitions).previous.unwrap().partitions, [("t", 4).into()].into());
     }
 
     #[test]

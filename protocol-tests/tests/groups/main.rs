@@ -47,5 +47,6 @@ mod other_clients;
 mod revoking;
 mod scene;
 mod static_members;
+mod sticky;
 mod stored_offsets;
 mod subscriptions;

@@ -2,6 +2,8 @@
 //!
 //! With `KLAMM_CAPTURE=FOLDER` the batches that the other clients wrote are also saved there.
 
+mod settings;
+
 use std::io::Write;
 use std::process::{Command, Stdio};
 

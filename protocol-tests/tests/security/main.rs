@@ -6,6 +6,7 @@ mod mechanisms;
 mod other_clients;
 mod pipeline;
 mod properties;
+mod providers;
 mod refusals;
 mod rotation;
 mod secrets;

@@ -1,5 +1,6 @@
 //! `klamm doctor`
 
+mod access;
 mod advice;
 mod connection;
 mod group;
@@ -13,6 +14,7 @@ use std::time::Duration;
 use klamm::TopicPartition;
 use klamm::admin::{Admin, TopicDescription};
 
+use self::access::Access;
 use self::group::ExaminedGroup;
 use self::remedy::Remedies;
 use self::report::{Finding, Report};
@@ -46,21 +48,28 @@ pub(crate) struct DoctorArgs {
 impl DoctorArgs {
     pub(crate) async fn run(self, globals: &Globals) -> Result {
         let client = globals.builder()?.build()?;
-        let bootstrap = globals.properties()?.get("bootstrap.servers").unwrap_or_default();
         let mut report = Report::new(globals.json);
-        if connection::check(&client, bootstrap, &mut report).await? {
-            let outcome = self.examine(&client.admin(), &Remedies::new(globals), &mut report).await;
+        if connection::check(&client, globals, &mut report).await? {
+            let outcome = self.examine(&client.admin(), globals, &mut report).await;
             report.or_else(outcome, |why| Finding::problem("cluster", why))?;
         }
         report.finish()
     }
 
-    async fn examine(&self, admin: &Admin, remedies: &Remedies, report: &mut Report) -> Result {
+    async fn examine(&self, admin: &Admin, globals: &Globals, report: &mut Report) -> Result {
+        let access = Access { admin, properties: globals.properties()? };
+        if !access.check(self.topic.as_deref(), self.group.as_deref(), report).await? {
+            return Ok(());
+        }
+        let remedies = &Remedies::new(globals);
         let group = match &self.group {
             Some(id) => ExaminedGroup::find(admin, id, self.patience, report).await?,
             None => None,
         };
         let topics = self.topics(admin, group.as_ref()).await?;
+        if topics.is_empty() && self.group.is_none() {
+            access.check_empty_cluster(report).await?;
+        }
         let led = check_leaders(&topics, report)?;
         let mut watermarks = report.successes(admin.watermarks_by_partition(led).await)?;
         if let Some(group) = &group {

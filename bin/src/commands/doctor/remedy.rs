@@ -26,8 +26,8 @@ impl Remedies {
         for (key, value) in &globals.settings {
             match Setting::find(key) {
                 Some(setting) if setting.is_secret() => withheld.push(format!("-X {key}")),
-                Some(_) => flags.extend(["-X".to_owned(), format!("{key}={value}")]),
-                None => {}
+                None if !is_for_a_provider(key) => {}
+                _ => flags.extend(["-X".to_owned(), format!("{key}={value}")]),
             }
         }
         let program = std::env::args_os().next().unwrap_or_else(|| "klamm".into());
@@ -54,4 +54,10 @@ impl Remedies {
         finding
             .command(shlex::try_join([&[&*self.program][..], &command, &arguments].concat()).ok())
     }
+}
+
+/// Only the keys of klamm's own providers, as another's may hold a token.
+fn is_for_a_provider(key: &str) -> bool {
+    let endings = [".class", ".param.allowed.paths", ".param.allowlist.pattern"];
+    key.starts_with("config.providers.") && endings.iter().any(|ending| key.ends_with(ending))
 }

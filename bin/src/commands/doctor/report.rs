@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use console::Style;
-use klamm::TopicPartition;
+use klamm::{Properties, TopicPartition};
 use serde_json::{Map, Value, json};
 
 use crate::failure::{Exit, Result, message};
@@ -52,6 +52,22 @@ impl Finding {
     pub(super) fn explain(mut self, detail: impl Into<String>) -> Self {
         self.details.push(detail.into());
         self
+    }
+
+    /// Names the settings to change, the likeliest first, each as it stands. One that the client does
+    /// not have is the broker's.
+    pub(super) fn blame(mut self, properties: &Properties, names: &[&str]) -> Self {
+        let effective = properties.effective();
+        for name in names {
+            let found = effective.iter().find(|it| it.setting().name() == *name);
+            self = self.explain(match found.map(|it| (it.value(), it.origin())) {
+                Some((Some(value), Some(origin))) => format!("Setting: {name}={value} ({origin})"),
+                Some((Some(value), None)) => format!("Setting: {name}={value} (default)"),
+                Some((None, _)) => format!("Setting: {name} (not given)"),
+                None => format!("Setting: {name} (on the broker)"),
+            });
+        }
+        self.fact("settings", names)
     }
 
     pub(super) fn command(self, command: Option<String>) -> Self {

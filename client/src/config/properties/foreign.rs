@@ -3,7 +3,7 @@
 /// These tune what klamm does differently or not at all, or are meant for other parts of an application.
 const WITHOUT_EFFECT: &str = "\
     *serializer* *.serde* *schema.registry.* basic.auth.* bearer.auth.* auto.register.schemas \
-    use.latest.version specific.* *.subject.name.strategy interceptor.classes config.providers* \
+    use.latest.version specific.* *.subject.name.strategy interceptor.classes config.providers.* \
     metric.reporters metrics.* auto.include.jmx.reporter enable.metrics.push client.dns.lookup \
     reconnect.backoff.ms reconnect.backoff.max.ms reconnect.backoff.jitter.ms \
     socket.connection.setup.timeout.max.ms metadata.recovery.* \
@@ -16,7 +16,8 @@ const WITHOUT_EFFECT: &str = "\
     socket.nagle.disable socket.max.fails \
     broker.address.* api.version.* broker.version.fallback group.protocol.type \
     coordinator.query.interval.ms queued.min.messages fetch.error.backoff.ms fetch.queue.backoff.ms \
-    offset.store.* enable.partition.eof enable.gapless.guarantee queue.buffering.max.messages \
+    offset.store.* enable.partition.eof enable.gapless.guarantee transaction.two.phase.commit.enable topic.blacklist \
+    queue.buffering.max.messages \
     queue.buffering.backpressure.threshold batch.num.messages delivery.report.only.error \
     sticky.partitioning.linger.ms queuing.strategy produce.offset.report consume.callback.max.messages \
     client.software.* go.* dotnet.* \

@@ -3,25 +3,36 @@
 mod foreign;
 mod given;
 mod jaas;
+#[cfg(test)]
+mod provider_tests;
+mod providers;
 mod review;
 mod security;
 mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;
+mod unsupported;
 mod value;
 
 use std::fmt;
 use std::path::Path;
+use std::sync::OnceLock;
 
 pub use table::Setting;
 
 use super::configs::Configs;
+use super::partitioner::Partitioner;
+use super::secret::HIDDEN;
 use crate::error::{Error, Result};
-use given::Given;
+use given::{Given, Line, Property};
+use value::FromText;
 
 /// The settings of a `client.properties`, whether it was written for the Java client or for
 /// librdkafka. Of two values for one setting the later wins, under whichever of its names.
+///
+/// Placeholders of `config.providers` are resolved when a value is first asked for, which blocks while
+/// their files are read.
 ///
 /// ```no_run
 /// # async fn example() -> klamm::Result<()> {
@@ -32,7 +43,11 @@ use given::Given;
 /// ```
 #[derive(Clone, Default)]
 #[doc(alias = "ClientConfig")]
-pub struct Properties(Given);
+pub struct Properties {
+    lines: Vec<Line>,
+    /// Made when it is needed, as a provider may be given after its placeholders.
+    given: OnceLock<Given>,
+}
 
 impl Properties {
     /// No settings.
@@ -76,22 +91,31 @@ impl Properties {
     /// Adds one value, which has no escapes. `origin` is for messages: `-X`, say, or a variable's
     /// name. An empty value brings back the default.
     pub fn set(&mut self, key: &str, value: &str, origin: &str) -> &mut Self {
-        self.0.set(key.trim(), value.trim(), origin);
+        let (key, value) = (key.trim().to_owned(), value.trim().to_owned());
+        self.lines.push(Line { key, value, origin: origin.to_owned() });
+        self.given = OnceLock::new();
         self
     }
 
     /// The value given for a setting, under any of its names or as an option of `sasl.jaas.config`,
-    /// or for any other key. Secrets are not hidden.
+    /// or for any other key. Secrets are not hidden. A value whose placeholder cannot be resolved is
+    /// `None`, and [`check`](Self::check) says why.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.find(key).map(|entry| entry.value.as_str())
+        self.given().find(key).map(|entry| entry.value.as_str())
     }
 
     /// Every setting, with its value and where that came from.
     pub fn effective(&self) -> Vec<EffectiveSetting> {
-        let implied = review::against_idempotence(&self.0);
+        let implied = review::against_idempotence(self.given());
         let state = |setting: &'static Setting| {
-            let (value, origin) = match (self.0.find(setting.name), implied) {
-                (Some(entry), _) => (Some(entry.shown()), Some(entry.origin.clone())),
+            let has_fault =
+                |entry: &&Property| entry.name() == setting.name && entry.fault.is_some();
+            let entry = self.given().all().find(has_fault).or(self.given().find(setting.name));
+            let (value, origin) = match (entry, implied) {
+                (Some(entry), _) => {
+                    let value = if entry.is_hidden() { HIDDEN } else { &entry.value };
+                    (entry.fault.is_none().then_some(value), Some(entry.origin.clone()))
+                }
                 (None, Some(cause)) if setting.name == "enable.idempotence" => {
                     (Some("false"), Some(format!("implied by {}, {}", cause.key, cause.origin)))
                 }
@@ -102,10 +126,12 @@ impl Properties {
         Setting::all().iter().map(state).collect()
     }
 
-    /// What the user should hear of, though it is no error: unknown keys, and guarantees that a
-    /// setting takes away.
+    /// What the user should hear of, though it is no error: unknown keys, guarantees that a setting
+    /// takes away, and settings that klamm lacks, which stop only what would use them.
     pub fn warnings(&self) -> Vec<String> {
-        review::warnings(&self.0)
+        let mut warnings = review::warnings(self.given());
+        warnings.extend(unsupported::warnings(self.given()));
+        warnings
     }
 
     /// A line for each key that is accepted and changes nothing, with its origin and the reason: it
@@ -122,13 +148,30 @@ impl Properties {
 
     /// Says what had no effect.
     pub(crate) fn apply(&self, configs: &mut Configs) -> Result<Vec<String>> {
-        let (given, mut used) = (&self.0, Vec::new());
+        let (given, mut used) = (self.given(), Vec::new());
         review::refuse_misspelt_security(given)?;
+        let mut ours = given.all().filter(|entry| entry.setting.is_some());
+        ours.try_for_each(Property::require_resolved)?;
         for entry in given.with_values() {
-            if let Some(store) = entry.setting.and_then(|setting| setting.store) {
+            if unsupported::put_aside(entry, configs) || given.uses_provider_key(&entry.key) {
+                used.push(entry.name());
+            } else if let Some(store) = entry.setting.and_then(|setting| setting.store) {
                 entry.read(|text| store(configs, text))?;
                 used.push(entry.name());
             }
+        }
+        if let Some(entry) = given.find("auto.offset.reset") {
+            let consumer = &mut configs.consumer;
+            (consumer.offset_reset, consumer.reset_duration) = entry.read(value::offset_reset)?;
+            used.push(entry.name());
+        }
+        if let (Some(entry), None) =
+            (given.find("partitioner.ignore.keys"), given.find("partitioner"))
+        {
+            if entry.read(bool::read)? {
+                configs.producer.partitioner = Partitioner::of_librdkafka("random");
+            }
+            used.push(entry.name());
         }
         if review::against_idempotence(given).is_some() {
             configs.producer.idempotence = false;
@@ -137,11 +180,15 @@ impl Properties {
         review::refuse_contradictions(given, configs)?;
         Ok(review::without_effect(given, &used, configs))
     }
+
+    fn given(&self) -> &Given {
+        self.given.get_or_init(|| Given::new(&self.lines))
+    }
 }
 
 impl fmt::Debug for Properties {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let known = self.0.all().filter(|entry| entry.setting.is_some());
+        let known = self.given().all().filter(|entry| entry.setting.is_some());
         f.debug_map().entries(known.map(|entry| (&entry.key, entry.shown()))).finish()
     }
 }

@@ -2,6 +2,7 @@
 
 use super::given::{Given, Property};
 use super::jaas::{JAAS, Login};
+use super::providers::PROVIDERS;
 use super::table::Setting;
 use super::value::FromText;
 use super::{foreign, security};
@@ -29,6 +30,14 @@ pub(super) fn warnings(given: &Given) -> Vec<String> {
     for entry in given.all().filter(|entry| is_decorated(entry)) {
         warn(Some(entry), "is taken as it stands: quotes and a # are part of a value");
     }
+    for entry in
+        given.all().filter(|entry| entry.setting.is_some() && entry.has_false_placeholder())
+    {
+        warn(
+            Some(entry),
+            "keeps a ${ as text: a placeholder is ${PROVIDER:KEY}, with the provider in config.providers",
+        );
+    }
     // A protocol that cannot be read is an error of its own.
     let (tls, sasl) = security::protocol(given).map_or((true, true), Option::unwrap_or_default);
     let unused = given
@@ -43,10 +52,11 @@ pub(super) fn without_effect(given: &Given, used: &[&str], configs: &Configs) ->
     let (tls, sasl) = (configs.client.tls.is_some(), configs.client.sasl.as_ref());
     let note = |entry: &Property| {
         let reason = match entry.name() {
+            name if used.contains(&name) => overruled(entry, given, configs)?,
             // An unknown key has its warning.
             _ if entry.setting.is_none() && !foreign::is_known(&entry.key) => return None,
+            name if name.starts_with(PROVIDERS) => "as no placeholder in klamm's settings needs it",
             _ if entry.setting.is_none() => "as klamm has no such setting",
-            name if used.contains(&name) => overruled(entry, given, configs)?,
             "transactional.id" => "unless the application reads it, as the klamm command does",
             _ if is_switched_off(entry, tls, sasl.is_some()) => &blame_protocol(given),
             _ => "as the other settings leave it unused",

@@ -24,10 +24,19 @@ pub(super) struct Pair {
 pub(super) type SyntaxError = (usize, &'static str);
 
 pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Pair>, SyntaxError> {
+    parse_as(bytes, LIBRDKAFKA_KEYS)
+}
+
+/// For a file that only Java would read, whatever its keys are.
+pub(super) fn parse_java(bytes: &[u8]) -> Result<Vec<Pair>, SyntaxError> {
+    parse_as(bytes, "")
+}
+
+fn parse_as(bytes: &[u8], librdkafka_keys: &str) -> Result<Vec<Pair>, SyntaxError> {
     let text = decode(bytes).replace("\r\n", "\n");
     let lines: Vec<&str> = text.split(['\n', '\r']).map(trim).collect();
     let mentions = |keys| lines.iter().any(|line| is_among(keys, line));
-    let is_for_librdkafka = mentions(LIBRDKAFKA_KEYS) && !mentions(JAVA_KEYS);
+    let is_for_librdkafka = mentions(librdkafka_keys) && !mentions(JAVA_KEYS);
 
     let mut pairs = Vec::new();
     let mut lines = (1..).zip(lines.iter().copied());
@@ -39,7 +48,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Pair>, SyntaxError> {
             continue;
         }
         let (key, value) = split(first);
-        let is_literal = is_for_librdkafka || is_among(LIBRDKAFKA_KEYS, key);
+        let is_literal = is_for_librdkafka || is_among(librdkafka_keys, key);
         // PEM has no backslash of its own, and needs some way to span lines.
         let (key, value) = if is_literal && !key.ends_with(".pem") || is_windows_path(key, value) {
             (key.to_owned(), value.to_owned())
@@ -59,7 +68,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Pair>, SyntaxError> {
 }
 
 /// UTF-8, UTF-16 as Windows writes it, or else Java's Latin-1.
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub(super) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16_lossy(&units).into()
@@ -73,12 +82,12 @@ fn decode(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// Byte-order marks also turn up where files were joined, and Ctrl-Z where DOS ended one.
-fn trim(line: &str) -> &str {
+pub(super) fn trim(line: &str) -> &str {
     line.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\x1a'))
 }
 
 fn is_among(beginnings: &str, key: &str) -> bool {
-    beginnings.split(' ').any(|beginning| key.starts_with(beginning))
+    beginnings.split_whitespace().any(|beginning| key.starts_with(beginning))
 }
 
 /// Java would garble `C:\certs\trust.jks`, and nobody means that.

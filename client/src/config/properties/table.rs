@@ -131,6 +131,8 @@ settings! {
     "client" {
         /// The brokers to ask first, as `host:port,host:port`.
         "bootstrap.servers" | "metadata.broker.list" => client.bootstrap;
+        /// The names of the providers that resolve placeholders such as `${env:POD}`.
+        "config.providers";
         /// The name that brokers log and apply quotas to.
         "client.id" = "klamm" => client.client_id;
         /// How long setting up one connection may take, from the name look-up to the login.
@@ -151,7 +153,7 @@ settings! {
         "default.api.timeout.ms" = "60000" => client.operation_timeout;
         /// How long a topic may be denied before that is an error.
         "topic.metadata.propagation.max.ms" = "3000" => client.unknown_topic_timeout;
-        /// How often metadata is asked for when nothing is wrong; 0 or -1 for never.
+        /// How often metadata is asked for when nothing is wrong. -1 is never, and so is 0 under librdkafka's name.
         "metadata.max.age.ms" | "topic.metadata.refresh.interval.ms" = "60000"
             => client.metadata_max_age by or_forever;
         /// How long a topic that nothing writes to or reads is remembered.
@@ -195,16 +197,18 @@ settings! {
         "transaction.timeout.ms" => producer.transaction_timeout;
         /// The codec for batches: `none`, `gzip`, `snappy`, `lz4` or `zstd`.
         "compression.type" | "compression.codec" = "none" => producer.compression;
-        /// How keys choose partitions: `murmur2_random` as in Java, or `consistent_random` as in librdkafka.
+        /// How keys choose partitions: one of librdkafka's names, or one of Java's classes.
         "partitioner" | "partitioner.class" = "murmur2_random" => producer.partitioner;
+        /// Whether records are spread as if they had no key, where no `partitioner` is given.
+        "partitioner.ignore.keys" = "false";
         /// Whether a producer asks the broker to create a missing topic.
         "allow.auto.create.topics" = "false" => producer.create_topics;
     }
     "consumer" {
         /// Which records of transactions are seen: `read_committed` or `read_uncommitted`.
         "isolation.level" = "read_committed" => consumer.isolation;
-        /// Where to read without a valid offset: `earliest`, `latest` or `none`.
-        "auto.offset.reset" = "earliest" => consumer.offset_reset;
+        /// Where to read without a valid offset: `earliest`, `latest`, `none`, or a time back such as `by_duration:PT1H`.
+        "auto.offset.reset" = "earliest";
         /// Where each partition starts: `stored`, `beginning`, `end`, `N`, `-N` or `s@MILLISECONDS`.
         "klamm.start.at" = "stored" => consumer.start_at;
         /// Where reading ends, in the same forms.
@@ -241,7 +245,7 @@ settings! {
         "group.instance.id" => consumer.instance_id;
         /// How the group agrees on its partitions: `classic`, or `consumer` for KIP-848.
         "group.protocol" = "classic" => consumer.group_protocol;
-        /// The assignors for a classic group: `range`, `roundrobin`, `cooperative-sticky`, or Java's classes.
+        /// The assignors for a classic group: `range`, `roundrobin`, `sticky`, `cooperative-sticky`, or Java's classes.
         "partition.assignment.strategy" = "range,cooperative-sticky" => consumer.assignors;
         /// The broker's assignor under KIP-848.
         "group.remote.assignor" => consumer.remote_assignor;

@@ -92,6 +92,29 @@ fn both_dialects_say_the_same() {
 }
 
 #[test]
+fn a_reset_by_duration_takes_the_durations_that_java_takes() {
+    let file = |duration| format!("auto.offset.reset=by_duration:{duration}");
+    let cases =
+        [("PT1H", 3_600_000), ("p1dt2m3,5s", 86_523_500), ("-PT-1H+30M", 1_800_000), ("-P0D", 0)];
+    for (text, millis) in cases {
+        assert_eq!(
+            configs(file(text)).consumer.reset_duration,
+            Some(Duration::from_millis(millis))
+        );
+    }
+    for text in ["", "P", "PT", "P1DT", "1h", "P1W", "P1M", "PT1.5H", "PT1S1M", "-PT1H"] {
+        assert!(refusal(&file(text)).contains("as in by_duration:P1DT"), "{text}");
+    }
+}
+
+#[test]
+fn a_metadata_age_of_0_has_the_meaning_that_its_name_has() {
+    let age = |key| configs(format!("{key}=0")).client.metadata_max_age;
+    assert_eq!(age("metadata.max.age.ms"), Duration::from_millis(100));
+    assert_eq!(age("topic.metadata.refresh.interval.ms"), crate::config::FOREVER);
+}
+
+#[test]
 fn the_later_value_wins_under_any_name() {
     let jaas = format!("sasl.jaas.config={MODULE} required username='u' password='old';");
     let mut properties = Properties::parse(format!("linger.ms=1\n{jaas}")).unwrap();
@@ -420,16 +443,21 @@ fn every_setting_is_honoured_or_said_to_have_no_effect() {
             never_honoured.push(setting.name);
         }
     }
-    // The one is for the application to read, and the other needs another group protocol.
-    assert_eq!(never_honoured, ["transactional.id", "group.remote.assignor"]);
+    // These need a placeholder, the application, and another group protocol.
+    assert_eq!(never_honoured, ["config.providers", "transactional.id", "group.remote.assignor"]);
 }
 
 #[test]
-fn every_key_of_another_client_is_said_to_have_no_effect() {
+fn every_key_of_another_client_is_refused_or_said_to_have_no_effect() {
     for key in foreign::ALL.join(" ").replace('*', "x").split(' ') {
         let properties = Properties::new().set(key, "hunter2", "it").clone();
         let note = format!("it: {key} has no effect, as klamm has no such setting");
-        assert_eq!(properties.without_effect(), [note]);
+        let is_refused = properties.warnings().concat().contains("klamm cannot honour");
+        if key.starts_with("config.providers.") {
+            assert!(properties.without_effect()[0].contains("has no effect, as no placeholder"));
+        } else if !is_refused {
+            assert_eq!(properties.without_effect(), [note]);
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use regex_lite::Regex;
+
 use crate::config::{
     AckMode, Acks, Assignor, FOREVER, GroupProtocol, Isolation, OffsetReset, Partitioner,
 };
@@ -27,9 +29,9 @@ pub(super) fn list(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// A Java class without its package.
+/// One of Apache's classes without its package. Another's may have the same name and another meaning.
 pub(super) fn class_name(text: &str) -> &str {
-    text.rsplit('.').next().unwrap_or(text)
+    text.strip_prefix("org.apache.kafka.").and_then(|rest| rest.rsplit('.').next()).unwrap_or(text)
 }
 
 macro_rules! choices {
@@ -53,8 +55,14 @@ choices! {
         "zstd" => Self::Zstd,
     }
     Partitioner: class_name {
-        "murmur2_random murmur2 DefaultPartitioner" => Self::Murmur2,
-        "consistent_random consistent crc32" => Self::Crc32,
+        "murmur2_random DefaultPartitioner" => Self::Murmur2,
+        "murmur2" => Self::of_librdkafka("murmur2"),
+        "consistent_random crc32" => Self::Crc32,
+        "consistent" => Self::of_librdkafka("consistent"),
+        "fnv1a_random" => Self::of_librdkafka("fnv1a_random"),
+        "fnv1a" => Self::of_librdkafka("fnv1a"),
+        "random UniformStickyPartitioner" => Self::of_librdkafka("random"),
+        "RoundRobinPartitioner" => Self::RoundRobin,
     }
     Isolation: str::trim {
         "read_committed" => Self::ReadCommitted,
@@ -70,6 +78,7 @@ choices! {
         "range RangeAssignor" => Self::Range,
         "roundrobin RoundRobinAssignor" => Self::RoundRobin,
         "cooperative-sticky CooperativeStickyAssignor" => Self::CooperativeSticky,
+        "sticky StickyAssignor" => Self::Sticky,
     }
     AckMode: str::trim {
         "on_next" => Self::OnNext,
@@ -149,4 +158,26 @@ pub(super) fn or_system(text: &str) -> Parsed<usize> {
 /// Without librdkafka's automatic store, the application says which records are done.
 pub(super) fn offset_store(text: &str) -> Parsed<AckMode> {
     Ok(if bool::read(text)? { AckMode::OnNext } else { AckMode::InOrder })
+}
+
+/// `auto.offset.reset`, with the duration if it is `by_duration:PT1H`.
+pub(super) fn offset_reset(text: &str) -> Parsed<(OffsetReset, Option<Duration>)> {
+    match text.split_once(':') {
+        Some((name, duration)) if name.eq_ignore_ascii_case("by_duration") => {
+            let advice = "use days, hours, minutes and seconds, as in by_duration:P1DT2H30M5.5S";
+            Ok((OffsetReset::Latest, Some(iso_duration(duration).ok_or(advice)?)))
+        }
+        _ => Ok((OffsetReset::read(text).map_err(|names| names + ", by_duration:PT1H")?, None)),
+    }
+}
+
+/// What Java's `Duration.parse` takes of ISO 8601, where the whole and each part may have a sign.
+fn iso_duration(text: &str) -> Option<Duration> {
+    let grammar = r"(?i)^([-+]?)P(?:#D)?(?:T(?:#H)?(?:#M)?(?:([-+]?\d+(?:\.\d{0,9})?)S)?)?$";
+    let (grammar, text) = (grammar.replace('#', r"([-+]?\d+)"), text.replace(',', "."));
+    let found = Regex::new(&grammar).ok()?.captures(&text)?;
+    let parts = found.iter().skip(2).zip([86_400.0, 3_600.0, 60.0, 1.0]);
+    let parts = parts.filter_map(|(part, unit)| Some(part?.as_str().parse::<f64>().ok()? * unit));
+    let seconds = parts.reduce(|sum, part| sum + part).filter(|_| !text.ends_with(['T', 't']))?;
+    Duration::try_from_secs_f64(if &found[1] == "-" { 0.0 - seconds } else { seconds }).ok()
 }

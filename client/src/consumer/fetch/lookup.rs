@@ -1,6 +1,7 @@
 //! Finding the offset for partitions that have no position.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::consumer::partition::{Lease, Round};
 use crate::consumer::state::ConsumerState;
@@ -16,6 +17,11 @@ pub(super) struct OffsetLookup {
 pub(super) enum FoundOffset {
     Located(i64),
     Committed(Option<CommittedOffset>),
+}
+
+pub(super) fn so_long_ago(duration: Duration) -> Offset {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Offset::Time(now.saturating_sub(duration).as_millis() as i64)
 }
 
 /// One attempt. All the look-ups are for the group's coordinator, or all are for one leader.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kafka_protocol::messages::FetchResponse;
 use tokio::time::Instant;
 
-use super::lookup::{FoundOffset, OffsetLookup, look_up};
+use super::lookup::{FoundOffset, OffsetLookup, look_up, so_long_ago};
 use super::plan::{AskedPartition, FetchCandidate, FetchKind, FetchPlanner, PlannedFetch};
 use super::request::{self, PartitionAnswer};
 use super::session::PartitionFetch;
@@ -148,6 +148,9 @@ impl Fetcher {
                 (_, None) => continue,
             };
             source.is_looking_up = true;
+            let duration =
+                self.consumer.config.reset_duration.filter(|_| state.offsets().is_reset());
+            let place = duration.map_or(place, so_long_ago);
             let lookup = OffsetLookup { lease: lease.clone(), place, round };
             by_leader.entry(leader).or_default().push(lookup);
         }

@@ -75,6 +75,8 @@ pub(crate) struct PartitionOffsets {
     unconfirmed: Option<Offset>,
     /// The place that must be looked up before there is a position.
     wanted: Option<Offset>,
+    /// Whether `auto.offset.reset` chose that place.
+    is_reset: bool,
     position: FetchPosition,
     has_jumped: bool,
 
@@ -110,6 +112,7 @@ impl PartitionOffsets {
             topic_id: stored.as_ref().map_or(0, |stored| stored.topic_id),
             unconfirmed: Some(start),
             wanted: None,
+            is_reset: false,
             position: FetchPosition { offset: 0, epoch: None },
             has_jumped: false,
             unacked: Unacked::default(),
@@ -133,6 +136,10 @@ impl PartitionOffsets {
     /// from the round that comes with it.
     pub(crate) fn wanted(&self) -> Option<(Offset, Round)> {
         self.wanted.map(|place| (place, self.round))
+    }
+
+    pub(crate) fn is_reset(&self) -> bool {
+        self.is_reset
     }
 
     /// Whether the place that it was to start at is still being looked up.
@@ -236,10 +243,12 @@ impl PartitionOffsets {
                 return Err(Error::new(ErrorKind::OffsetOutOfRange, problem));
             }
         });
+        self.is_reset = true;
         Ok(())
     }
 
     fn start_over(&mut self, place: Offset) {
+        self.is_reset = false;
         self.unacked = Unacked::default();
         self.forget_commit();
         self.handle_located(if let Offset::At(offset) = place { offset } else { 0 });

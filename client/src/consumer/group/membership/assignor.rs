@@ -33,6 +33,7 @@ pub(super) fn assign(
         Assignor::Range => range(members.len(), topics),
         Assignor::RoundRobin => round_robin(members.len(), topics),
         Assignor::CooperativeSticky => cooperative_sticky(members, &topics),
+        Assignor::Sticky => eager_sticky(members, &topics),
     }
 }
 
@@ -76,13 +77,35 @@ impl<'a> StickyAssignment<'a> {
     }
 }
 
-/// An even assignment that moves as little as it can (KIP-429).
+/// Every member has revoked all that it had, so a partition can go to its new owner at once (KIP-54).
+fn eager_sticky(members: &[MemberSubscription], topics: &[SubscribedTopic]) -> Vec<PartitionSet> {
+    let claims = members.iter().enumerate().filter_map(|(member, subscription)| {
+        subscription.previous.as_ref().map(|it| (member, &it.partitions, it.generation))
+    });
+    sticky(members.len(), &owners(claims), topics)
+}
+
+/// What changes owner goes to nobody in this rebalance, as its old owner has yet to revoke it (KIP-429).
 fn cooperative_sticky(
     members: &[MemberSubscription],
     topics: &[SubscribedTopic],
 ) -> Vec<PartitionSet> {
-    let owners = owners(members);
-    let mut assignments = vec![StickyAssignment::default(); members.len()];
+    let owners =
+        owners(members.iter().enumerate().map(|(member, it)| (member, &it.owned, it.generation)));
+    let mut assignments = sticky(members.len(), &owners, topics);
+    for (member, assignment) in assignments.iter_mut().enumerate() {
+        assignment.retain(|partition| owners.get(partition).is_none_or(|it| *it == Some(member)));
+    }
+    assignments
+}
+
+/// An even assignment that moves as little as it can.
+fn sticky(
+    member_count: usize,
+    owners: &Owners<'_>,
+    topics: &[SubscribedTopic],
+) -> Vec<PartitionSet> {
+    let mut assignments = vec![StickyAssignment::default(); member_count];
     let mut free = Vec::new();
     for (index, topic) in topics.iter().enumerate() {
         for partition in &topic.partitions {
@@ -104,27 +127,23 @@ fn cooperative_sticky(
         assignments[receiver].add(index, partition);
     }
     while move_one(&mut assignments, topics) {}
-
-    // What changes owner goes to nobody in this rebalance, as its old owner has yet to revoke it.
-    let without_moved = |(member, assignment): (usize, StickyAssignment<'_>)| {
-        let is_safe = |partition: &&TopicPartition| {
-            owners.get(partition).is_none_or(|owner| *owner == Some(member))
-        };
-        assignment.topics.into_values().flatten().filter(is_safe).cloned().collect()
-    };
-    assignments.into_iter().enumerate().map(without_moved).collect()
+    let partitions =
+        |it: StickyAssignment<'_>| it.topics.into_values().flatten().cloned().collect();
+    assignments.into_iter().map(partitions).collect()
 }
 
-/// Who owns each claimed partition. A member that missed a generation may claim what has moved on,
-/// so the latest claim counts. Equal claims count for nobody.
-fn owners(members: &[MemberSubscription]) -> HashMap<&TopicPartition, Option<usize>> {
+type Owners<'a> = HashMap<&'a TopicPartition, Option<usize>>;
+
+/// Who owns each partition, from what each member claims for which generation. One that missed a
+/// generation may claim what has moved on, so the latest claim counts. Equal claims count for nobody.
+fn owners<'a>(members: impl Iterator<Item = (usize, &'a PartitionSet, i32)>) -> Owners<'a> {
     let mut claims = HashMap::<_, (i32, Option<usize>)>::new();
-    for (member, subscription) in members.iter().enumerate() {
-        for partition in &subscription.owned {
-            let claim = claims.entry(partition).or_insert((subscription.generation, Some(member)));
-            if subscription.generation > claim.0 {
-                *claim = (subscription.generation, Some(member));
-            } else if subscription.generation == claim.0 && claim.1 != Some(member) {
+    for (member, partitions, generation) in members {
+        for partition in partitions {
+            let claim = claims.entry(partition).or_insert((generation, Some(member)));
+            if generation > claim.0 {
+                *claim = (generation, Some(member));
+            } else if generation == claim.0 && claim.1 != Some(member) {
                 claim.1 = None;
             }
         }

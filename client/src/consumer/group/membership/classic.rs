@@ -18,7 +18,7 @@ use super::subscription::MetadataSnapshot;
 use crate::config::{Assignor, ConsumerConfig};
 use crate::error::{Action, Error, ErrorCode, Result};
 use crate::task::earliest;
-use crate::wire::consumer_protocol::MemberSubscription;
+use crate::wire::consumer_protocol::{MemberSubscription, PreviousAssignment};
 
 #[derive(Default)]
 enum ClassicState {
@@ -39,7 +39,8 @@ pub(super) struct Classic {
     is_cooperative: bool,
     /// What the latest join said.
     joined: MemberSubscription,
-    /// These two are from the latest assignment.
+    /// These three are from the latest assignment.
+    previous: Option<PreviousAssignment>,
     partition_counts: PartitionCounts,
     is_partial: bool,
     heartbeat_in_flight: bool,
@@ -87,6 +88,7 @@ impl Classic {
             topics: member.topics.clone(),
             owned: member.partitions.owned().clone(),
             generation: member.identity.generation,
+            previous: self.previous.clone(),
         };
         Some(GroupRequest::JoinGroup(member.identity.clone(), self.joined.clone()))
     }
@@ -213,6 +215,8 @@ impl Classic {
             // Otherwise the leader holds some back until we join again, even if we have lost them since.
             self.state = ClassicState::Stable;
         }
+        let (partitions, generation) = (assignment.partitions.clone(), member.identity.generation);
+        self.previous = Some(PreviousAssignment { partitions, generation });
         member.partitions.set_target(assignment.partitions);
         (self.partition_counts, self.is_partial) =
             (assignment.partition_counts, assignment.is_partial);

@@ -121,10 +121,14 @@ impl CoordinatorClient {
         subscription: &MemberSubscription,
     ) -> Result<JoinGroupResponse> {
         let protocols = self.config.assignors.iter().map(|assignor| {
-            let is_sticky = *assignor == Assignor::CooperativeSticky;
+            let rack = self.config.rack.as_deref();
+            let metadata = match assignor {
+                Assignor::Sticky => subscription.encode_for_eager_sticky(rack),
+                _ => subscription.encode(*assignor == Assignor::CooperativeSticky, rack),
+            };
             Ok(JoinGroupRequestProtocol::default()
                 .with_name(text(assignor.name()))
-                .with_metadata(subscription.encode(is_sticky, self.config.rack.as_deref())?))
+                .with_metadata(metadata?))
         });
         let request = &JoinGroupRequest::default()
             .with_group_id(text(&identity.group))
