@@ -10,6 +10,7 @@ mod html;
 mod interrupt;
 mod json;
 mod limits;
+#[cfg(unix)]
 mod local_kafka;
 mod lookup;
 mod parse;

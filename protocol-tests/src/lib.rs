@@ -16,11 +16,13 @@ pub use records::{texts, value_text};
 pub use waiting::{PATIENCE, eventually, within};
 
 /// Runs each `async fn name(kafka: &Kafka)` as two tests, `name::protocol_1` and `name::protocol_2`.
+/// Attributes go to the first, as the only one that runs on Kafka 2 and 3.
 #[macro_export]
 macro_rules! under_both_transaction_protocols {
-    ($($name:ident),+ $(,)?) => {$(
+    ($($(#[$attribute:meta])* $name:ident),+ $(,)?) => {$(
         mod $name {
             #[tokio::test]
+            $(#[$attribute])*
             async fn protocol_1() {
                 $crate::within(super::$name($crate::Kafka::with_transaction_protocol(1))).await;
             }

@@ -248,13 +248,24 @@ impl Admin {
         let attempt = |target| async {
             // It stays set if the deadline cuts the attempt short.
             let was_in_doubt = in_doubt.swap(true, Relaxed);
-            let result = attempt(target).await;
+            let mut result = attempt(target).await;
+            // With ZooKeeper, a broker does not pass a change on to the controller.
+            if result.as_ref().is_err_and(|error| error.is(ErrorCode::NOT_CONTROLLER))
+                && let Some(controller) = self.controller().await
+            {
+                result = attempt(controller).await;
+            }
             let is_in_doubt = result.as_ref().is_err_and(Error::went_unanswered);
             in_doubt.store(was_in_doubt || is_in_doubt, Relaxed);
             result
         };
         let result = self.retry(recipient, attempt).await;
         result.map_err(|error| error.with_maybe_written(in_doubt.into_inner()))
+    }
+
+    async fn controller(&self) -> Option<Target> {
+        let (_, reply) = self.cluster.refresh_with_reply(Some(&[]), false).await.ok()?;
+        self.broker(reply.controller_id.0).ok()
     }
 
     /// One attempt at a request that is the same in every version.

@@ -160,6 +160,18 @@ impl Admin {
         let create = |target| async move {
             self.lane.call(&target, oldest..=i16::MAX, |_| request.clone(), read).await
         };
+        // With ZooKeeper, a deleted topic keeps its name for a while after the brokers have dropped it.
+        let create = |target| async {
+            match create(target).await {
+                Err(error)
+                    if error.is(ErrorCode::TOPIC_ALREADY_EXISTS)
+                        && self.is_unknown(&topic.name).await =>
+                {
+                    Err(error.passing())
+                }
+                outcome => outcome,
+            }
+        };
         unless_done(self.change(Recipient::Any, create).await, ErrorCode::TOPIC_ALREADY_EXISTS)
             .map_err(|error| error.context(format!("topic {}", topic.name)))?;
         self.wait_until_served(&topic.name, 1).await
@@ -206,6 +218,12 @@ impl Admin {
             ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
         )
         .map_err(|error| error.context(format!("topic {name}")))
+    }
+
+    async fn is_unknown(&self, name: &str) -> bool {
+        let topics = self.cluster.refresh(Some(&[name.into()]), false).await;
+        let error = topics.ok().and_then(|mut topics| topics.remove(name)?.err());
+        error.is_some_and(|error| error.kind() == ErrorKind::UnknownTopic)
     }
 
     /// The controller answers before the leaders have opened their logs.

@@ -34,6 +34,10 @@ pub(super) struct Channel {
     outbox: VecDeque<Bytes>,
     unflushed: bool,
     next_correlation_id: i32,
+    /// The correlation ids of the requests whose replies are due.
+    awaited: VecDeque<i32>,
+    /// The latest request to which Kafka gives no reply.
+    without_reply: Option<Sent>,
 }
 
 impl Channel {
@@ -52,6 +56,8 @@ impl Channel {
             outbox: VecDeque::new(),
             unflushed: false,
             next_correlation_id: 0,
+            awaited: VecDeque::new(),
+            without_reply: None,
             network,
         }
     }
@@ -62,6 +68,10 @@ impl Channel {
         self.next_correlation_id = correlation_id.checked_add(1).unwrap_or(0);
         let Call { api_key, version, flexible_reply, .. } = call;
         let sent = Sent { api_key, version, correlation_id, flexible_reply };
+        match flexible_reply {
+            Some(_) => self.awaited.push_back(correlation_id),
+            None => self.without_reply = Some(sent),
+        }
         let head = call.head(correlation_id, &self.network.config.client_id);
         self.show(Direction::Request, sent, || {
             [&[head.slice(4..)], &call.body[..]].concat().concat().into()
@@ -77,14 +87,26 @@ impl Channel {
     /// Reads and writes at once, as a broker whose replies are not read stops reading too.
     /// Dropping the future loses no bytes.
     pub(super) async fn transfer(&mut self) -> Result<Transfer> {
-        tokio::select! {
-            biased;
-            written = write_all(&mut self.writer, &mut self.outbox), if self.unflushed => {
-                written.map_err(lost)?;
-                self.unflushed = false;
-                Ok(Transfer::Flushed)
+        loop {
+            let frame = tokio::select! {
+                biased;
+                written = write_all(&mut self.writer, &mut self.outbox), if self.unflushed => {
+                    written.map_err(lost)?;
+                    self.unflushed = false;
+                    return Ok(Transfer::Flushed);
+                }
+                frame = self.reader.next() => frame?,
+            };
+            // Azure Event Hubs answers a Produce with `acks=0`, whose caller has gone on by then.
+            if let (Some(sent), Ok(correlation_id)) =
+                (self.without_reply, (&frame[..]).try_get_i32())
+                && self.awaited.front() != Some(&correlation_id)
+            {
+                let _ = self.open_reply(Sent { correlation_id, ..sent }, frame);
+                continue;
             }
-            frame = self.reader.next() => frame.map(Transfer::Received),
+            self.awaited.pop_front();
+            return Ok(Transfer::Received(frame));
         }
     }
 
@@ -96,7 +118,7 @@ impl Channel {
     }
 
     /// Makes sure that a body is safe to decode, and gives the pause that it asks for.
-    pub(super) fn check_reply(&self, sent: Sent, body: &[u8]) -> Result<Duration> {
+    pub(super) fn check_reply(&self, sent: Sent, body: &mut Bytes) -> Result<Duration> {
         layout::check_response(sent.api_key, sent.version, body, &self.network.config.limits)
     }
 
@@ -118,8 +140,8 @@ impl Channel {
         oldest: i16,
     ) -> Result<R::Response> {
         let version = versions.choose::<R>(oldest..=i16::MAX)?;
-        let (sent, body) = self.exchange(Call::new(request, version)?).await?;
-        self.check_reply(sent, &body)?;
+        let (sent, mut body) = self.exchange(Call::new(request, version)?).await?;
+        self.check_reply(sent, &mut body)?;
         decode_checked(body, version)
     }
 

@@ -232,8 +232,8 @@ impl ConnectionTask {
     fn receive(&mut self, channel: &Channel, frame: Bytes) -> Result<()> {
         self.has_answered = true;
         let SentRequest { sent, started, reply, .. } = self.pipeline.handle_reply()?;
-        let checked = channel.open_reply(sent, frame).and_then(|body| {
-            self.note_activity(sent.api_key, channel.check_reply(sent, &body)?);
+        let checked = channel.open_reply(sent, frame).and_then(|mut body| {
+            self.note_activity(sent.api_key, channel.check_reply(sent, &mut body)?);
             if ![ApiKey::Fetch as i16, ApiKey::JoinGroup as i16].contains(&sent.api_key) {
                 self.network.meters.request_latency.record(started.elapsed());
             }

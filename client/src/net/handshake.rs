@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Buf;
@@ -86,16 +87,47 @@ async fn take_steps(
 ) -> Result<Established> {
     begin(DialStep::Name);
     let found = lookup_host((&*address.host, address.port)).await;
-    let found = found.map_err(|cause| failed("cannot look up the host", cause))?.collect();
+    let found = found.map_err(|cause| failed("cannot look up the host", cause))?;
 
     begin(DialStep::Tcp);
-    let (mut channel, versions) = race(found, address, network, &mut begin).await?;
+    let (mut channel, versions) =
+        reach(&Vec::from_iter(found), address, network, &mut begin).await?;
 
     if network.sasl.is_some() {
         begin(DialStep::Sasl);
     }
     let session = log_in(&mut channel, &versions).await?;
     Ok(Established { channel, versions: Arc::new(versions), session })
+}
+
+/// Kafka refuses a version of ApiVersions that it does not know, and Azure Event Hubs hangs up. So
+/// after a hang-up at that step the peer gets a second connection, and the version that all know.
+async fn reach(
+    found: &[SocketAddr],
+    address: &Address,
+    network: &Arc<Network>,
+    mut begin: impl FnMut(DialStep),
+) -> Result<(Channel, Versions)> {
+    let newest = ApiVersionsRequest::VERSIONS.max;
+    let version = if network.greets_in_version_0.load(Relaxed) { 0 } else { newest };
+    let mut reached = DialStep::Tcp;
+    let first = race(found, address, network, version, |step| {
+        reached = step;
+        begin(step);
+    });
+    let error = match first.await {
+        Err(error) if error.kind() == ErrorKind::Connection => error,
+        outcome => return outcome,
+    };
+    if reached != DialStep::ApiVersions || version == 0 {
+        return Err(error);
+    }
+    let (channel, versions) = race(found, address, network, 0, drop).await.or(Err(error))?;
+    // With a peer that does know the newest version, the hang-up was chance.
+    if versions.choose::<ApiVersionsRequest>(newest..=newest).is_err() {
+        network.greets_in_version_0.store(true, Relaxed);
+    }
+    Ok((channel, versions))
 }
 
 /// How far one address has come.
@@ -108,14 +140,15 @@ enum Reached {
 /// The first of a name's addresses at which Kafka answers. An accepted connection is not enough, as a
 /// load balancer accepts for a broker that is gone. `begin` follows whichever has come furthest.
 async fn race(
-    found: Vec<SocketAddr>,
+    found: &[SocketAddr],
     address: &Address,
     network: &Arc<Network>,
+    version: i16,
     mut begin: impl FnMut(DialStep),
 ) -> Result<(Channel, Versions)> {
     // Every address gets its turn within the deadline.
     let share = network.config.connect_timeout / (found.len() as u32 + 1);
-    let (mut untried, mut next_at) = (found.into_iter(), Instant::now());
+    let (mut untried, mut next_at) = (found.iter(), Instant::now());
     let mut attempts = Underway::<Result<Reached, (DialStep, Error)>>::default();
     let mut furthest = DialStep::Tcp;
     let mut failure = None::<(DialStep, Error)>;
@@ -123,7 +156,7 @@ async fn race(
         if (attempts.is_empty() || next_at <= Instant::now())
             && let Some(target) = untried.next()
         {
-            attempts.start(connect_tcp(target, network.clone()));
+            attempts.start(connect_tcp(*target, network.clone()));
             next_at = Instant::now() + HEAD_START.min(share);
         }
         let reached = tokio::select! {
@@ -140,7 +173,7 @@ async fn race(
                 step
             }
             Ok(Reached::Transport(socket)) => {
-                attempts.start(greet(Channel::new(socket, &address, network)));
+                attempts.start(greet(Channel::new(socket, &address, network), version));
                 DialStep::ApiVersions
             }
             Ok(Reached::Kafka(channel, versions)) => return Ok((*channel, versions)),
@@ -182,9 +215,9 @@ async fn secure(
     socket.map(Reached::Transport).map_err(|error| (DialStep::Tls, error))
 }
 
-async fn greet(mut channel: Channel) -> Result<Reached, (DialStep, Error)> {
+async fn greet(mut channel: Channel, version: i16) -> Result<Reached, (DialStep, Error)> {
     let has_tls = channel.network.tls.is_some();
-    let mut error = match negotiate(&mut channel).await {
+    let mut error = match negotiate(&mut channel, version).await {
         Ok(versions) => return Ok(Reached::Kafka(Box::new(channel), versions)),
         Err(error) => error,
     };
@@ -205,10 +238,9 @@ fn failed(doing: &str, cause: std::io::Error) -> Error {
     Error::new(ErrorKind::Connection, format!("{doing}: {cause}")).with_source(cause)
 }
 
-async fn negotiate(channel: &mut Channel) -> Result<Versions> {
-    let mut version = ApiVersionsRequest::VERSIONS.max;
+async fn negotiate(channel: &mut Channel, mut version: i16) -> Result<Versions> {
     loop {
-        let (sent, body) =
+        let (sent, mut body) =
             channel.exchange(Call::new(&Versions::request(version), version)?).await?;
         // An older broker refuses in the layout of version 0. The code comes first in every layout.
         let code = body.clone().try_get_i16().map(ErrorCode::new);
@@ -216,7 +248,7 @@ async fn negotiate(channel: &mut Channel) -> Result<Versions> {
             version -= 1;
             continue;
         }
-        channel.check_reply(sent, &body)?;
+        channel.check_reply(sent, &mut body)?;
         return Versions::new(decode_checked(body, version)?);
     }
 }

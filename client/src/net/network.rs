@@ -19,6 +19,8 @@ pub(crate) struct Network {
     pub(super) sasl: Option<Arc<dyn AnyMechanism>>,
     /// Whether any connection has been set up, which shows that the settings were right.
     pub(super) has_connected: AtomicBool,
+    /// Whether a peer has hung up at a version of ApiVersions that it did not know.
+    pub(super) greets_in_version_0: AtomicBool,
 }
 
 impl Network {
@@ -32,7 +34,7 @@ impl Network {
                 "the token source has no effect, as the client does not use OAUTHBEARER"
             );
         }
-        let (meters, frames, has_connected) = Default::default();
-        Ok(Self { config, meters, hook, frames, tls, sasl, has_connected })
+        let (meters, frames, has_connected, greets_in_version_0) = Default::default();
+        Ok(Self { config, meters, hook, frames, tls, sasl, has_connected, greets_in_version_0 })
     }
 }

@@ -17,6 +17,7 @@ use crate::metrics::Meters;
 use crate::record::{Destination, Record, Topic, TopicPartition};
 use crate::recycle::Recycler;
 use crate::wire::batch::{BatchBuilder, HEADER_BYTES, SizedRecord};
+use crate::wire::produce::fill_limit;
 
 /// What a batch costs beside its records.
 const BATCH_OVERHEAD: usize = 384;
@@ -133,7 +134,7 @@ impl Accumulator {
         Self {
             batch_limit: config
                 .batch_bytes
-                .min(config.max_request_bytes)
+                .min(fill_limit(config.max_request_bytes))
                 .saturating_sub(HEADER_BYTES),
             config,
             meters,

@@ -7,6 +7,7 @@ use kafka_protocol::messages::{ApiVersionsRequest, ApiVersionsResponse, TopicNam
 use kafka_protocol::protocol::{Decodable, HeaderVersion, Request, StrBytes};
 
 use super::layout::{Api, api_name};
+use super::releases::first_release_with;
 use super::value::Value;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::primitive::{take, take_unsigned_varint};
@@ -162,21 +163,25 @@ impl Versions {
     }
 
     pub(crate) fn choose_for(&self, api_key: i16, ours: RangeInclusive<i16>) -> Result<i16> {
-        let unsupported =
-            |problem| Error::new(ErrorKind::Unsupported, problem).with_api(api_name(api_key));
-        let Some(theirs) = self.0.api_keys.iter().find(|api| api.api_key == api_key) else {
-            return Err(unsupported("the broker does not know this request".to_owned()));
+        let (api, (first, last)) = (api_name(api_key), ours.into_inner());
+        let theirs = self.0.api_keys.iter().find(|api| api.api_key == api_key);
+        let mut problem = match theirs.map(|api| (api.min_version, api.max_version)) {
+            Some((oldest, newest)) if oldest.max(first) <= newest.min(last) => {
+                return Ok(newest.min(last));
+            }
+            Some((oldest, newest)) => {
+                format!(
+                    "the broker speaks versions {oldest} to {newest}, and not {first} to {last}"
+                )
+            }
+            None => "the broker does not offer this request".to_owned(),
         };
-        let (oldest, newest) = (theirs.min_version, theirs.max_version);
-        let chosen = newest.min(*ours.end());
-        if chosen < oldest.max(*ours.start()) {
-            return Err(unsupported(format!(
-                "the broker speaks versions {oldest} to {newest}, but {} to {} are needed",
-                ours.start(),
-                ours.end()
-            )));
+        if theirs.is_none_or(|api| api.max_version < first)
+            && let Some(release) = first_release_with(api, first)
+        {
+            problem += &format!("; it needs Kafka {release} or later");
         }
-        Ok(chosen)
+        Err(Error::new(ErrorKind::Unsupported, problem).with_api(api))
     }
 
     /// The level that the cluster has finalized for a feature, or 0.

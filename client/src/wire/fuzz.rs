@@ -96,8 +96,8 @@ pub fn reply(input: &[u8]) {
 fn read<R: Request>(choice: i16, after_correlation_id: &[u8]) -> Result<()> {
     let version = R::VERSIONS.min + choice % (R::VERSIONS.max - R::VERSIONS.min + 1);
     let frame = [&[0; 4], after_correlation_id].concat().into();
-    let body = reply_body(frame, 0, R::Response::header_version(version) >= 1)?;
-    layout::check_response(R::KEY, version, &body, &limits())?;
+    let mut body = reply_body(frame, 0, R::Response::header_version(version) >= 1)?;
+    layout::check_response(R::KEY, version, &mut body, &limits())?;
     decode_checked::<R::Response>(body, version).map(drop)
 }
 

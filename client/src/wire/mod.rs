@@ -14,6 +14,7 @@ pub(crate) mod layout;
 mod limits;
 mod mask;
 pub(crate) mod produce;
+mod releases;
 mod value;
 
 pub use batch::{Batch, BatchRecords, Batches, Marker, RecordView, RecordViews};

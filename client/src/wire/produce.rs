@@ -11,6 +11,16 @@ use crate::record::{TopicPartition, by_topic};
 /// Later versions name their topics by id.
 pub(crate) const NEWEST_PRODUCE_VERSION: i16 = 12;
 
+/// The most that a batch adds to a request beside its own bytes and its topic's name.
+pub(crate) const BYTES_AROUND_A_BATCH: usize = 16;
+
+/// How far batches and requests are filled. Azure Event Hubs hangs up at a request of over 1,046,528
+/// bytes, just below the default limit of 1 MiB. So up to that default, only a single record may use
+/// the last of the limit.
+pub(crate) fn fill_limit(max_request_bytes: usize) -> usize {
+    if max_request_bytes > 1 << 20 { max_request_bytes } else { max_request_bytes.min(1_000_000) }
+}
+
 pub(crate) struct Produce<'a> {
     pub(crate) transactional_id: Option<&'a str>,
     pub(crate) acks: i16,

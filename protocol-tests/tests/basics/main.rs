@@ -3,6 +3,8 @@
 mod bad_input;
 mod connections;
 mod fencing;
+mod gateways;
 mod idempotence;
 mod markers;
 mod quotas;
+mod releases;

@@ -97,7 +97,7 @@ async fn a_successor_that_is_not_told_that_it_leads_still_notices_new_partitions
     scene.join_alone(scene.direct("first").instance_id("one")).await.close().await.unwrap();
     let as_of_old = scene.proxy.on("JoinGroup").rewrite_reply(|body| {
         *body.find_all_mut("Leader")[0] = "former".into();
-        *body.find_all_mut("SkipAssignment")[0] = false.into();
+        body.find_all_mut("SkipAssignment").into_iter().for_each(|skip| *skip = false.into());
         *body.find_all_mut("Members")[0] = Vec::<Value>::new().into();
     });
     let successor = scene.member("successor", scene.proxied_client().metadata_max_age(SOON));

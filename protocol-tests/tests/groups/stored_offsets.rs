@@ -76,7 +76,7 @@ fn hide_topic_ids(proxy: &Proxy) {
         for apis in body.find_all_mut("ApiKeys") {
             let klamm::wire::Value::Array(apis) = apis else { continue };
             apis.iter_mut()
-                .filter(|api| api["ApiKey"] == 8)
+                .filter(|api| api["ApiKey"] == 8 && api["MaxVersion"].as_int() > Some(9))
                 .for_each(|api| api.set("MaxVersion", 9));
         }
     });

@@ -15,6 +15,10 @@ use protocol_tests::{
 use crate::pipeline::Pipeline;
 
 under_both_transaction_protocols!(
+    #[cfg_attr(
+        before_kafka_3_6,
+        ignore = "needs Kafka 3.6 to abort while a quota holds up writes"
+    )]
     steps_shrink_until_they_fit_a_quota,
     input_whose_output_is_refused_becomes_a_dead_letter,
     a_step_commits_no_offset_to_a_topic_that_was_created_again,

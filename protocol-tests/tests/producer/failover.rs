@@ -21,6 +21,7 @@ async fn leader(kafka: &Kafka, topic: &str) -> i32 {
 }
 
 #[tokio::test]
+#[cfg_attr(before_kafka_3_7, ignore = "needs the leader hints of Kafka 3.7")]
 async fn a_leader_hint_is_followed_although_metadata_is_stale() {
     let kafka = &*CLUSTER.lock().await;
     let rig = Rig::new(kafka, 1).await;

@@ -90,6 +90,11 @@ async fn a_late_batch_leaves_no_transaction_hanging(kafka: &Kafka) {
     let _idle = producer.begin().await.unwrap();
     // Until the marker is written the batch could still join its own transaction, which is harmless.
     assert_eq!(rig.stored().await, [""; 0]);
+    if cfg!(before_kafka_3_6) {
+        // The leader does not ask the coordinator yet (KIP-890), so the batch opens a transaction.
+        held.release();
+        return assert_eq!(late.answered().await.unwrap().errors(), []);
+    }
     assert_refused_on_arrival(&held, &late).await;
     // An open transaction would keep a reader from this record.
     kafka.write(&rig.topic, 0, ["behind"]).await;

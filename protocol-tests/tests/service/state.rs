@@ -121,7 +121,9 @@ async fn restart(rig: &Rig<'_>, store: Store, count: usize) -> Option<i64> {
     let id = client.admin().describe_topic(&rig.changelog()).await.unwrap().id.unwrap();
     let fetches = proxy.exchanges_of("Fetch");
     let fetch = fetches.iter().find(|it| {
-        it.request().body().contains("TopicId", klamm::wire::Value::Uuid(id.to_be_bytes()))
+        let body = it.request().body();
+        body.contains("TopicId", klamm::wire::Value::Uuid(id.to_be_bytes()))
+            || body.contains("Topic", rig.changelog())
     })?;
     fetch.request().body().find_all("FetchOffset")[0].as_int()
 }

@@ -41,7 +41,8 @@ pub(super) async fn send(
     config: &ConsumerConfig,
     fetch: &PlannedFetch,
 ) -> Result<FetchResponse> {
-    let versions = 7..=if fetch.by_name { FIRST_VERSION_WITH_IDS - 1 } else { i16::MAX };
+    // Before version 7 there are no sessions, and every fetch is a full one.
+    let versions = 4..=if fetch.by_name { FIRST_VERSION_WITH_IDS - 1 } else { i16::MAX };
     let read = |reply: FetchResponse| Error::check(reply.error_code).map(|()| reply);
     let target = Target::Broker(fetch.broker.clone());
     lane.call(&target, versions, |version| build(config, fetch, version), read).await

@@ -16,9 +16,10 @@ use crate::producer::enqueue::SharedAccumulator;
 use crate::producer::sequence::{Opening, SequenceRules};
 use crate::producer::transaction::TransactionDriver;
 use crate::record::Compression;
-use crate::task::{Underway, earliest, offload};
+use crate::task::{Underway, earliest, join_all, offload};
 use crate::wire::batch::{Identity, SealedBatch};
-use crate::wire::produce::NEWEST_PRODUCE_VERSION;
+use crate::wire::call::{Call, Versions};
+use crate::wire::produce::{BYTES_AROUND_A_BATCH, NEWEST_PRODUCE_VERSION, fill_limit};
 
 /// How many threads one producer keeps busy with compression.
 const MOST_COMPRESSING: usize = 4;
@@ -169,7 +170,7 @@ impl Dispatcher {
         mut partitions: Vec<(u64, Slot)>,
     ) -> ProduceExchange {
         let mut exchange = ProduceExchange::default();
-        let mut room = self.shared.config.max_request_bytes;
+        let mut room = fill_limit(self.shared.config.max_request_bytes);
         partitions.sort_unstable();
         for (_, slot) in partitions {
             if self.queues.active[&slot].sequencer.opening(now, identity) == Some(Opening::New) {
@@ -178,6 +179,7 @@ impl Dispatcher {
             let Some(queue) = self.queues.active.get_mut(&slot) else { continue };
             let next = queue.sequencer.peek(now, identity).filter(|ready| !ready.is_compressing);
             let Some(size) = next.map(|ready| ready.batch.size()) else { continue };
+            let size = size + queue.name.topic().len() + BYTES_AROUND_A_BATCH;
             if size > room && !exchange.is_empty() {
                 break;
             }
@@ -261,6 +263,18 @@ impl Dispatcher {
     /// What it is sent before the next metadata would be lost in the same way.
     pub(super) fn handle_disconnected(&mut self, address: Address) {
         self.brokers.entry(address).or_default().awaits_metadata = true;
+    }
+
+    /// Without acks, waits for a reply behind the last batch on each connection. A gateway that answers
+    /// those batches would otherwise meet a closed socket, and the reset drops what it has not read.
+    pub(super) fn all_is_read(&self) -> impl Future<Output = ()> + use<> {
+        let is_unsure = self.shared.config.acks == Acks::None;
+        let ask = |broker: &BrokerLink| {
+            let connection = broker.connection.as_ref().filter(|it| it.versions().is_some())?;
+            Some(connection.submit(Call::new(&Versions::request(0), 0).ok()?, self.lane.timeout))
+        };
+        let replies = Vec::from_iter(self.brokers.values().filter(|_| is_unsure).filter_map(ask));
+        async { drop(join_all(replies).await) }
     }
 
     pub(super) fn handle_metadata(&mut self) {

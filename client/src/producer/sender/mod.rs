@@ -135,10 +135,10 @@ impl Sender {
             let now = Instant::now();
             self.shared.sender_is_due.store(false, Relaxed);
             let wake_at = self.advance(now);
-            if self
-                .close_deadline()
-                .is_some_and(|(deadline, _)| self.is_finished() || now >= deadline)
+            if let Some((deadline, _)) = self.close_deadline()
+                && (self.is_finished() || now >= deadline)
             {
+                let _ = tokio::time::timeout_at(deadline, self.dispatcher.all_is_read()).await;
                 return;
             }
             tokio::select! {

@@ -169,7 +169,9 @@ impl<'a, V: Visitor> Walk<'a, V> {
     }
 
     fn array(&mut self, field: &Field, nullable: bool, place: &Place) -> Walked {
-        let Some(elements) = self.length(place, self.flexible, 4, nullable)? else { return Ok(()) };
+        let Some(elements) = self.length(place, self.flexible, 4)? else {
+            return self.null(place, nullable);
+        };
         let width = field.kind.width();
         let weight = if width.is_some() { elements / NUMBERS_PER_ELEMENT } else { elements };
         self.count(place, elements, weight, "elements")?;
@@ -199,8 +201,12 @@ impl<'a, V: Visitor> Walk<'a, V> {
             FieldType::String | FieldType::Bytes | FieldType::Records => {
                 let text = matches!(field.kind, FieldType::String);
                 let compact = self.flexible && !field.never_compact;
-                let length = self.length(place, compact, if text { 2 } else { 4 }, nullable)?;
-                let Some(bytes) = length else { return Ok(()) };
+                let bytes = match self.length(place, compact, if text { 2 } else { 4 })? {
+                    Some(bytes) => bytes,
+                    // Azure Event Hubs writes null for bytes that it has nothing to put in.
+                    None if !nullable && matches!(field.kind, FieldType::Bytes) => 0,
+                    None => return self.null(place, nullable),
+                };
                 self.tell(place, WalkEvent::Length { bytes, compact });
                 let data = self.take(place, bytes)?;
                 if text { WalkEvent::String(data) } else { WalkEvent::Bytes(data) }
@@ -216,14 +222,8 @@ impl<'a, V: Visitor> Walk<'a, V> {
         Ok(())
     }
 
-    /// Reads a length. A null is told here, and gives `None`.
-    fn length(
-        &mut self,
-        place: &Place,
-        compact: bool,
-        width: usize,
-        nullable: bool,
-    ) -> Walked<Option<usize>> {
+    /// `None` is null.
+    fn length(&mut self, place: &Place, compact: bool, width: usize) -> Walked<Option<usize>> {
         let length = match width {
             _ if compact => i64::from(self.varint(place)?) - 1,
             2 => i16::from_be_bytes(self.fixed(place)?).into(),
@@ -231,13 +231,17 @@ impl<'a, V: Visitor> Walk<'a, V> {
         };
         match length {
             0.. => Ok(Some(length as usize)),
-            -1 if nullable => {
-                self.tell(place, WalkEvent::Null);
-                Ok(None)
-            }
-            -1 => fail(place, "must not be null"),
+            -1 => Ok(None),
             _ => fail(place, format_args!("has the length {length}")),
         }
+    }
+
+    fn null(&mut self, place: &Place, nullable: bool) -> Walked {
+        if !nullable {
+            return fail(place, "must not be null");
+        }
+        self.tell(place, WalkEvent::Null);
+        Ok(())
     }
 
     fn count(&mut self, place: &Place, count: usize, weight: usize, what: &str) -> Walked {

@@ -142,8 +142,9 @@ impl CoordinatorClient {
             ErrorCode::NONE | ErrorCode::MEMBER_ID_REQUIRED => Ok(reply),
             code => Err(Error::refused(code, None)),
         };
+        let oldest = if identity.instance_id.is_some() { 5 } else { 1 };
         self.wait_out(|lane| async move {
-            lane.call(&self.coordinator, 1..=i16::MAX, |_| request.clone(), read).await
+            lane.call(&self.coordinator, oldest..=i16::MAX, |_| request.clone(), read).await
         })
         .await
     }
@@ -319,12 +320,17 @@ impl CoordinatorClient {
         let member = MemberIdentity::default()
             .with_member_id(text(&identity.member_id))
             .with_group_instance_id(identity.instance_id.as_deref().map(text));
-        let request = LeaveGroupRequest::default()
-            .with_group_id(text(&identity.group))
-            .with_members(vec![member]);
+        let request = LeaveGroupRequest::default().with_group_id(text(&identity.group));
+        let build = |version| match version {
+            ..3 => request.with_member_id(member.member_id),
+            _ => request.with_members(vec![member]),
+        };
         // An error for the member itself only says that it is out already.
-        let read = |reply: LeaveGroupResponse| Error::check(reply.error_code);
-        self.heartbeats.call(&self.coordinator, 3..=i16::MAX, |_| request, read).await
+        let read = |reply: LeaveGroupResponse| match ErrorCode::new(reply.error_code) {
+            ErrorCode::UNKNOWN_MEMBER_ID => Ok(()),
+            _ => Error::check(reply.error_code),
+        };
+        self.heartbeats.call(&self.coordinator, ANY_VERSION, build, read).await
     }
 
     async fn consumer_heartbeat(

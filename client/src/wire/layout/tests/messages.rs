@@ -8,7 +8,8 @@ use crate::wire::layout::{api_name, check_response};
 use crate::wire::{Api, Layout, Value};
 
 fn refusal(name: &str, version: i16, body: &[u8]) -> String {
-    let error = check_response(api(name).key(), version, body, &limits()).unwrap_err();
+    let error =
+        check_response(api(name).key(), version, &mut body.to_vec().into(), &limits()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Protocol);
     error.to_string()
 }
@@ -26,7 +27,7 @@ fn nine_bytes_cannot_ask_for_hundreds_of_gigabytes() {
 fn a_tagged_field_must_have_its_stated_size() {
     // No error, no APIs, no throttling, then tag 1, which is an int64.
     let body = |size: u8, data: &[u8]| [&[0, 0, 1, 0, 0, 0, 0, 1, 1, size], data].concat();
-    check_response(18, 3, &body(8, &[0; 8]), &limits()).unwrap();
+    check_response(18, 3, &mut body(8, &[0; 8]).into(), &limits()).unwrap();
     let long = refusal("ApiVersions", 3, &body(9, &[0; 9]));
     assert!(long.ends_with("FinalizedFeaturesEpoch is shorter than its stated 9 bytes"), "{long}");
     let short = refusal("ApiVersions", 3, &body(0, &[0; 8]));
@@ -47,8 +48,10 @@ fn elements_are_limited_over_all_arrays_together() {
     let topic = Value::empty().with("Partitions", vec![partition; 2]);
     let value = Value::empty().with("Topics", vec![topic; 2]);
     let body = layout("MetadataResponse").encode(&value, 12).unwrap();
-    check_response(3, 12, &body, &limits().max_elements(10)).unwrap();
-    let error = check_response(3, 12, &body, &limits().max_elements(9)).unwrap_err().to_string();
+    check_response(3, 12, &mut body.to_vec().into(), &limits().max_elements(10)).unwrap();
+    let error = check_response(3, 12, &mut body.to_vec().into(), &limits().max_elements(9))
+        .unwrap_err()
+        .to_string();
     assert!(error.contains("Topics[1].Partitions[1].ReplicaNodes has 8 elements"), "{error}");
     assert!(error.contains("limit of 9"), "{error}");
 }
@@ -58,7 +61,8 @@ fn the_guard_gives_the_throttle_time() {
     for (name, version, millis, expected) in [("Produce", 9, 250, 250), ("Fetch", 4, -5, 0)] {
         let value = Value::empty().with("ThrottleTimeMs", millis);
         let body = api(name).response().encode(&value, version).unwrap();
-        let throttle = check_response(api(name).key(), version, &body, &limits()).unwrap();
+        let throttle =
+            check_response(api(name).key(), version, &mut body.to_vec().into(), &limits()).unwrap();
         assert_eq!(throttle, Duration::from_millis(expected));
     }
 }

@@ -168,9 +168,14 @@ fn every_truncated_response_is_refused() {
         for version in [*api.versions().start(), *api.versions().end()] {
             let value = random_message(api.response(), version, 1);
             let bytes = api.response().encode(&value, version).unwrap();
-            check_response(api.key(), version, &bytes, &limits()).unwrap();
+            check_response(api.key(), version, &mut bytes.clone().into(), &limits()).unwrap();
             for end in 0..bytes.len() {
-                let checked = check_response(api.key(), version, &bytes[..end], &limits());
+                let checked = check_response(
+                    api.key(),
+                    version,
+                    &mut bytes[..end].to_vec().into(),
+                    &limits(),
+                );
                 assert!(checked.is_err(), "{api:?} v{version} cut at {end}");
             }
         }
@@ -190,11 +195,12 @@ fn the_crate_stays_in_step_on_any_mutation_that_the_guard_passes() {
                     let at = rng.usize(..bytes.len());
                     bytes[at] = [0, 1, 2, 0x7f, 0x80, 0xff, rng.u8(..)][rng.usize(..7)];
                 }
-                let checked = check_response(api.key(), version, &bytes, &limits());
+                let mut mended = bytes.clone().into();
+                let checked = check_response(api.key(), version, &mut mended, &limits());
                 assert_eq!(checked.is_ok(), layout.decode(&bytes, version, &limits()).is_ok());
                 if checked.is_err() {
                     refused += 1;
-                } else if let Some((_, left)) = echo(&bytes, version) {
+                } else if let Some((_, left)) = echo(&mended, version) {
                     assert_eq!(left, 0, "{layout:?} v{version} {bytes:?}");
                     passed += 1;
                 }
