@@ -370,7 +370,7 @@ fn outcome(configs: &Configs) -> String {
             let password = endpoint.roots.as_ref().and_then(|store| store.password.clone());
             let client = [&endpoint.client_id, &endpoint.client_secret];
             text += &format!("{:?}", client.map(|it| it.as_ref().map(|it| it.last())));
-            text += &format!("{}{:?}", endpoint.url.0, password.map(|it| it.0));
+            text += &format!("{}{:?}", endpoint.url.0, password.map(|it| it.last()));
             if let Some(crate::config::tls::StoreSource::Bytes(pem)) =
                 endpoint.roots.as_ref().map(|it| &it.source)
             {
