@@ -66,6 +66,12 @@ pub(crate) fn put_varint(output: &mut impl BufMut, value: i64) {
 }
 
 #[inline]
+pub(crate) fn put_nullable_bytes(output: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    put_varint(output, bytes.map_or(-1, |bytes| bytes.len() as i64));
+    output.extend_from_slice(bytes.unwrap_or_default());
+}
+
+#[inline]
 pub(crate) fn varint_size(value: i64) -> usize {
     match zigzag(value) {
         ..0x80 => 1,

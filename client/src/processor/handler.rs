@@ -1,8 +1,6 @@
 //! The form of a processor in which the application sees one record and no transaction.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
-use std::ops::Range;
 use std::time::Duration;
 
 use super::dead_letters::{dead_letter, is_refusal};
@@ -11,8 +9,7 @@ use super::step::{Processor, Step, unless_doomed};
 use crate::consumer::ConsumedRecord;
 use crate::error::{BoxError, Error, Result};
 use crate::producer::Delivery;
-use crate::record::{Destination, Record, TopicPartition};
-use crate::wire::batch::{BatchBuilder, SizedRecord};
+use crate::record::{Record, RecordList, TopicPartition};
 
 /// Turns one input record into any number of output records.
 ///
@@ -51,58 +48,13 @@ where
 
 /// The output for one input record. It enters the transaction only if the handler succeeds, so a
 /// failure costs no abort and does not make the records before it run again.
-pub struct Output {
-    contents: BatchBuilder,
-    addresses: Vec<OutputAddress>,
-    topics: String,
-}
-
-struct OutputAddress {
-    topic: Range<usize>,
-    index_hint: Option<usize>,
-    partition: Option<i32>,
-    timestamp: Option<i64>,
-}
+#[derive(Debug)]
+pub struct Output(RecordList);
 
 impl Output {
     /// Adds a record.
     pub fn push(&mut self, record: Record<'_>) {
-        let start = self.topics.len();
-        self.topics.push_str(&record.topic.name);
-        let Record { partition, timestamp, topic: Destination { index_hint, .. }, .. } = record;
-        self.addresses.push(OutputAddress {
-            topic: start..self.topics.len(),
-            index_hint,
-            partition,
-            timestamp,
-        });
-        self.contents.push(&SizedRecord::new(&record), 0);
-    }
-
-    fn clear(&mut self) {
-        self.contents.clear();
-        self.addresses.clear();
-        self.topics.clear();
-    }
-
-    fn records(&self) -> impl Iterator<Item = Record<'_>> {
-        self.contents.iter().zip(&self.addresses).map(|(content, address)| {
-            let topic = Destination {
-                name: self.topics[address.topic.clone()].into(),
-                index_hint: address.index_hint,
-            };
-            Record {
-                partition: address.partition,
-                timestamp: address.timestamp,
-                ..content.copy_to(topic)
-            }
-        })
-    }
-}
-
-impl fmt::Debug for Output {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.records()).finish()
+        self.0.push(record);
     }
 }
 
@@ -140,11 +92,7 @@ impl Processor {
     ///
     /// Dropping the future aborts the open step.
     pub async fn run(mut self, handler: impl Handler) -> Result<()> {
-        let output = Output {
-            contents: BatchBuilder::default(),
-            addresses: Vec::new(),
-            topics: String::new(),
-        };
+        let output = Output(RecordList::default());
         let (failures, deliveries, refusals) = Default::default();
         let mut runner = HandlerRunner { handler, output, failures, deliveries, refusals };
         let result = runner.run(&mut self).await;
@@ -190,7 +138,7 @@ impl<H: Handler> HandlerRunner<H> {
                 record.nack(Duration::ZERO);
                 break;
             }
-            self.output.clear();
+            self.output.0.clear();
             let refusal = Some(&self.refusals).filter(|all| !all.is_empty());
             let refusal = refusal.and_then(|all| all.get(&place_of(&record)));
             let goes_alone = matches!(refusal, Some(OutputRefusal::Suspected));
@@ -218,7 +166,7 @@ impl<H: Handler> HandlerRunner<H> {
                             record.topic_partition().blame(error).with_offset(record.offset());
                         return Ok((Some(error), is_refused));
                     };
-                    self.output.clear();
+                    self.output.0.clear();
                     self.output.push(dead_letter(record.forward(topic), record.id(), &cause));
                 }
             }
@@ -238,7 +186,7 @@ impl<H: Handler> HandlerRunner<H> {
         if goes_alone {
             step.transaction.flush().await?;
         }
-        for record in self.output.records() {
+        for record in self.output.0.iter() {
             let delivery = step.transaction.enqueue(record).await?;
             if step.processor.settings.dead_letter_topic.is_some() {
                 self.deliveries.push((index, delivery));

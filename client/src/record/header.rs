@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use super::Payload;
-use crate::primitive::take_nullable_bytes;
+use crate::primitive::{put_nullable_bytes, take_nullable_bytes};
 
 /// One header, borrowed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +42,11 @@ impl<'a> Header<'a> {
     #[inline]
     pub(crate) fn take(input: &mut &'a [u8]) -> Option<Self> {
         Some(Self { name: take_nullable_bytes(input)??, value: take_nullable_bytes(input)? })
+    }
+
+    pub(crate) fn put(&self, output: &mut Vec<u8>) {
+        put_nullable_bytes(output, Some(self.name));
+        put_nullable_bytes(output, self.value);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod compression;
 mod header;
+mod list;
 mod offset;
 mod outgoing;
 mod partition;
@@ -14,5 +15,6 @@ pub use outgoing::{Destination, Record, Topic};
 pub use partition::TopicPartition;
 pub use payload::Payload;
 
+pub(crate) use list::RecordList;
 pub(crate) use offset::validate_offsets;
 pub(crate) use partition::{by_topic, numbers_by_topic, partitions_of};

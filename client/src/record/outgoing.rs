@@ -154,32 +154,3 @@ impl<'a> From<&'a Topic> for Destination<'a> {
         Self { name: topic.name().into(), index_hint: Some(topic.index) }
     }
 }
-
-/// For a record that waits before it goes to a producer.
-impl Record<'_> {
-    pub(crate) fn into_owned(self) -> Record<'static> {
-        let copy = |bytes: Option<&[u8]>| Payload::from(bytes).into_owned();
-        let added = self.headers.iter().map(|it| (copy(Some(it.name_bytes())), copy(it.value())));
-        Record {
-            headers: OutgoingHeaders { borrowed: Headers::default(), added: added.collect() },
-            topic: self.topic.name.into_owned().into(),
-            partition: self.partition,
-            timestamp: self.timestamp,
-            key: self.key.into_owned(),
-            value: self.value.into_owned(),
-        }
-    }
-
-    pub(crate) fn borrowed(&self) -> Record<'_> {
-        let record = Record::to(self.get_topic()).key(self.get_key()).value(self.get_value());
-        let record = Record { partition: self.partition, timestamp: self.timestamp, ..record };
-        self.get_headers().fold(record, |all, it| all.header(it.name_bytes(), it.value()))
-    }
-
-    /// The size of all that it holds.
-    pub(crate) fn size(&self) -> usize {
-        let headers = self.get_headers().flat_map(|it| [Some(it.name_bytes()), it.value()]);
-        let fields = headers.chain([self.get_key(), self.get_value()]).flatten();
-        self.get_topic().len() + fields.map(<[u8]>::len).sum::<usize>()
-    }
-}

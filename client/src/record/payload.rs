@@ -21,15 +21,6 @@ impl Payload<'_> {
     /// compacted topic.
     pub const NULL: Self = Self(Storage::Null);
 
-    pub(super) fn into_owned(self) -> Payload<'static> {
-        Payload(match self.0 {
-            Storage::Null => Storage::Null,
-            Storage::Borrowed(bytes) => Storage::Owned(bytes.into()),
-            Storage::Owned(bytes) => Storage::Owned(bytes),
-            Storage::Shared(bytes) => Storage::Shared(bytes),
-        })
-    }
-
     #[inline]
     pub(crate) fn bytes(&self) -> Option<&[u8]> {
         match &self.0 {

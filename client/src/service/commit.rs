@@ -40,25 +40,23 @@ struct TaskChanges<'a> {
     partition: i32,
     state: &'a TaskState,
     /// Only the last change of each key, with the record that made it.
-    changes: Vec<(JobId, &'a Change)>,
+    changes: Vec<(JobId, Change)>,
     /// The place of the last among the step's deliveries.
     last_delivery: usize,
 }
 
 impl ServiceStep {
-    fn output(&self) -> impl Iterator<Item = (JobId, &Record<'static>)> {
+    fn output(&self) -> impl Iterator<Item = (JobId, Record<'_>)> {
         self.entries.iter().flat_map(|entry| entry.effects.output.iter().map(|it| (entry.id, it)))
     }
 
     fn changes(&self) -> Vec<TaskChanges<'_>> {
         let by_task = self.entries.chunk_by(|a, b| a.id.task == b.id.task).filter_map(|entries| {
             let (partition, state) = self.states.get(&entries[0].id.task)?;
-            let newest_first = entries.iter().rev();
-            let mut changes = Vec::from_iter(
-                newest_first
-                    .flat_map(|entry| entry.effects.state.changes.iter().map(|it| (entry.id, it))),
-            );
-            changes.sort_by(|a, b| a.1.0.cmp(&b.1.0));
+            let mut changes = Vec::from_iter(entries.iter().flat_map(|entry| {
+                entry.effects.state.changes.iter().map(|it| (entry.id, it.clone()))
+            }));
+            changes.sort_unstable_by(|a, b| a.1.0.cmp(&b.1.0).then(b.0.cmp(&a.0)));
             changes.dedup_by(|a, b| a.1.0 == b.1.0);
             Some(TaskChanges { partition: *partition, state, changes, last_delivery: 0 })
         });
@@ -129,7 +127,7 @@ impl SentRecords {
 
 async fn send(producer: &Producer, step: &ServiceStep, sent: &mut SentRecords) -> Result<()> {
     for (id, record) in step.output() {
-        sent.add(id, producer.enqueue(record.borrowed()).await)?;
+        sent.add(id, producer.enqueue(record).await)?;
     }
     producer.flush().await
 }
@@ -152,7 +150,7 @@ async fn transact(
     let mut transaction = producer.begin().await?;
     let enqueued = async {
         for (id, record) in step.output() {
-            sent.add(id, transaction.enqueue(record.borrowed()).await)?;
+            sent.add(id, transaction.enqueue(record).await)?;
         }
         for (task, changelog) in changes.iter_mut().zip(changelog.iter().cycle()) {
             for (id, change) in &task.changes {
@@ -179,7 +177,7 @@ async fn transact(
     for (task, changelog) in changes.into_iter().zip(changelog.iter().cycle()) {
         let last =
             (&mut sent.deliveries[task.last_delivery].1).await.ok().and_then(|it| it.offset());
-        let changes = task.changes.into_iter().map(|(_, change)| change.clone()).collect();
+        let changes = task.changes.into_iter().map(|(_, change)| change).collect();
         let saved =
             changelog.save(&task.state.table, changes, last.map(|last| last + 1), started).await;
         saved.map_err(|error| error.with_recovery(Recovery::Rebuild))?;

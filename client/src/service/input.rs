@@ -2,95 +2,150 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::primitive::put_varint;
 use crate::record::{Destination, Header, Headers, Record, TopicPartition};
+use crate::wire::BatchRecords;
+
+/// So many bytes of records share an allocation, which one that waits long keeps alive.
+const CHUNK_BYTES: usize = 2_048;
 
 /// A record for a [`Worker`](super::Worker). One that comes back from a retry topic looks as it did the
 /// first time, with its own topic, offset and time.
 #[derive(Clone)]
 pub struct Input {
+    chunk: Arc<Chunk>,
+    place: Place,
+}
+
+/// A copy of a few records, as one that waits must not keep a whole Fetch reply alive.
+struct Chunk {
     name: TopicPartition,
+    bytes: Vec<u8>,
+}
+
+#[derive(Clone)]
+struct Place {
     offset: i64,
     timestamp: i64,
-    /// A copy, as a record that waits long must not keep a whole Fetch reply alive.
-    bytes: Box<[u8]>,
-    key: Option<Range<usize>>,
-    value: Option<Range<usize>>,
-    headers_start: usize,
+    /// Where the key, the value and the headers start in the chunk, and where they end.
+    bounds: [u32; 4],
+    is_null: [bool; 2],
+}
+
+impl Chunk {
+    fn push<'a>(
+        &mut self,
+        (offset, timestamp): (i64, i64),
+        fields: [Option<&[u8]>; 2],
+        headers: impl Iterator<Item = Header<'a>>,
+    ) -> Place {
+        let start = self.bytes.len() as u32;
+        let [key_end, value_end] = fields.map(|field| {
+            self.bytes.extend_from_slice(field.unwrap_or_default());
+            self.bytes.len() as u32
+        });
+        headers.for_each(|header| header.put(&mut self.bytes));
+        let bounds = [start, key_end, value_end, self.bytes.len() as u32];
+        Place { offset, timestamp, bounds, is_null: fields.map(|field| field.is_none()) }
+    }
 }
 
 impl Input {
     pub(super) fn new<'a>(
         (name, offset): (TopicPartition, i64),
         timestamp: i64,
-        [key, value]: [Option<&[u8]>; 2],
+        fields: [Option<&[u8]>; 2],
         headers: impl Iterator<Item = Header<'a>>,
     ) -> Self {
-        let mut bytes = [key.unwrap_or_default(), value.unwrap_or_default()].concat();
-        let (key_end, headers_start) = (key.map_or(0, <[u8]>::len), bytes.len());
-        for field in headers.flat_map(|header| [Some(header.name_bytes()), header.value()]) {
-            put_varint(&mut bytes, field.map_or(-1, |field| field.len() as i64));
-            bytes.extend_from_slice(field.unwrap_or_default());
-        }
-        let (key, value) = (key.map(|_| 0..key_end), value.map(|_| key_end..headers_start));
-        Self { name, offset, timestamp, bytes: bytes.into(), key, value, headers_start }
+        let mut chunk = Chunk { name, bytes: Vec::new() };
+        let place = chunk.push((offset, timestamp), fields, headers);
+        Self { chunk: chunk.into(), place }
+    }
+
+    pub(super) fn copies(
+        name: &TopicPartition,
+        batch: &BatchRecords,
+    ) -> impl Iterator<Item = Self> {
+        let mut records = batch.iter().peekable();
+        let chunks = std::iter::from_fn(move || {
+            records.peek()?;
+            let mut chunk =
+                Chunk { name: name.clone(), bytes: Vec::with_capacity(CHUNK_BYTES + 256) };
+            let mut places = Vec::with_capacity(32);
+            while chunk.bytes.len() < CHUNK_BYTES
+                && places.len() < 32
+                && let Some(it) = records.next()
+            {
+                let fields = [it.key(), it.value()];
+                places.push(chunk.push((it.offset(), it.timestamp()), fields, it.headers().iter()));
+            }
+            chunk.bytes.shrink_to_fit();
+            let chunk = Arc::new(chunk);
+            Some(places.into_iter().map(move |place| Self { chunk: chunk.clone(), place }))
+        });
+        chunks.flatten()
+    }
+
+    fn part(&self, parts: Range<usize>) -> &[u8] {
+        &self.chunk.bytes
+            [self.place.bounds[parts.start] as usize..self.place.bounds[parts.end] as usize]
     }
 
     pub(super) fn size(&self) -> usize {
-        self.bytes.len()
+        (self.place.bounds[3] - self.place.bounds[0]) as usize
     }
 
     /// Its topic and partition.
     pub fn topic_partition(&self) -> &TopicPartition {
-        &self.name
+        &self.chunk.name
     }
 
     /// Its topic.
     pub fn topic(&self) -> &str {
-        self.name.topic()
+        self.chunk.name.topic()
     }
 
     /// Its partition's number.
     pub fn partition(&self) -> i32 {
-        self.name.partition()
+        self.chunk.name.partition()
     }
 
     /// Its place in the partition.
     pub fn offset(&self) -> i64 {
-        self.offset
+        self.place.offset
     }
 
     /// Its time in milliseconds since the Unix epoch, or -1 for none.
     pub fn timestamp(&self) -> i64 {
-        self.timestamp
+        self.place.timestamp
     }
 
     /// The key, unless it is null.
     pub fn key(&self) -> Option<&[u8]> {
-        self.key.clone().map(|range| &self.bytes[range])
+        (!self.place.is_null[0]).then(|| self.part(0..1))
     }
 
     /// The value, unless it is null.
     pub fn value(&self) -> Option<&[u8]> {
-        self.value.clone().map(|range| &self.bytes[range])
+        (!self.place.is_null[1]).then(|| self.part(1..2))
     }
 
     /// The headers.
     pub fn headers(&self) -> Headers<'_> {
-        Headers::encoded(&self.bytes[self.headers_start..])
+        Headers::encoded(self.part(2..3))
     }
 
     /// Topic, partition and offset, as in `orders-0-17`. It is the same each time the record is
     /// handled, so a unique column can keep a database from applying it twice.
     pub fn id(&self) -> String {
-        format!("{}-{}", self.name, self.offset)
+        format!("{}-{}", self.chunk.name, self.offset())
     }
 
     /// A record to write with the same key, value, headers and time.
     pub fn forward<'a>(&'a self, topic: impl Into<Destination<'a>>) -> Record<'a> {
         let record = Record::to(topic).key(self.key()).value(self.value());
-        record.headers(self.headers()).timestamp(self.timestamp)
+        record.headers(self.headers()).timestamp(self.timestamp())
     }
 }
 

@@ -26,6 +26,7 @@ mod builder;
 mod commit;
 mod health;
 mod input;
+mod job;
 #[cfg(feature = "json")]
 mod json;
 mod letters;

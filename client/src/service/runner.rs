@@ -321,16 +321,10 @@ impl<W: Worker> Runner<W> {
                 loan.nack(batch.first_offset().unwrap_or(0), Duration::ZERO);
                 continue;
             };
-            for record in &batch {
-                let place = (name.clone(), record.offset());
-                let input = Input::new(
-                    place,
-                    record.timestamp(),
-                    [record.key(), record.value()],
-                    record.headers().iter(),
-                );
+            for input in Input::copies(&name, &batch) {
+                let offset = input.offset();
                 if let Err(error) = self.scheduler.handle_input(now, id, input) {
-                    loan.nack(record.offset(), Duration::ZERO);
+                    loan.nack(offset, Duration::ZERO);
                     self.scheduler.handle_stage(id, TaskStage::Draining);
                     result = Err(error);
                     break;
@@ -514,7 +508,7 @@ impl<W: Worker> Runner<W> {
 async fn work(
     worker: Arc<impl Worker>,
     id: JobId,
-    input: Arc<Input>,
+    input: Input,
     mut context: Context,
     limit: Option<Duration>,
 ) -> WorkerEnd {

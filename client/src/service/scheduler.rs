@@ -22,14 +22,14 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::input::Input;
+use super::job::{Effects, Job, Jobs};
 use super::letters::{read_retry, retry};
 use super::settings::ServiceSettings;
-use super::state::{State, TaskState};
+use super::state::TaskState;
 use super::worker::{Context, Failure, TaskStage};
 use crate::config::FOREVER;
-use crate::error::{BoxError, Error, Result};
-use crate::processor::dead_letter;
-use crate::record::{Record, TopicPartition};
+use crate::error::{Error, Result};
+use crate::record::{RecordList, TopicPartition};
 use crate::task::earliest;
 
 /// About what a record costs here beside its bytes.
@@ -51,17 +51,6 @@ pub(super) struct JobId {
     pub(super) number: u64,
 }
 
-/// All that a record leaves behind.
-pub(super) struct Effects {
-    pub(super) output: Vec<Record<'static>>,
-    pub(super) state: State,
-    /// The output is the record itself, for a dead-letter topic.
-    is_dead_letter: bool,
-    /// The record has failed for good, and there is no such topic.
-    fatal: Option<Error>,
-    size: usize,
-}
-
 /// A record of a step.
 pub(super) struct StepEntry {
     pub(super) id: JobId,
@@ -70,25 +59,13 @@ pub(super) struct StepEntry {
     pub(super) effects: Arc<Effects>,
 }
 
-struct Job {
-    source: TopicPartition,
-    offset: i64,
-    input: Arc<Input>,
-    /// The number of retry topics that it has been through.
-    retries: usize,
-    failures: u32,
-    /// Its key's hash, for as long as later records of that key must wait for it.
-    key: Option<u64>,
-    next_of_key: Option<u64>,
-    effects: Option<Arc<Effects>>,
-}
-
 struct Task {
-    stage: watch::Sender<TaskStage>,
+    stage: TaskStage,
+    watchers: watch::Sender<TaskStage>,
     state: Option<Arc<TaskState>>,
     /// From retry topics, until they are due.
     delayed: BTreeMap<TopicPartition, VecDeque<(Instant, Job)>>,
-    jobs: BTreeMap<u64, Job>,
+    jobs: Jobs,
     next_number: u64,
     last_of_key: HashMap<u64, u64>,
     ready: BTreeSet<u64>,
@@ -102,20 +79,16 @@ struct Task {
 }
 
 impl Task {
-    fn stage(&self) -> TaskStage {
-        *self.stage.borrow()
-    }
-
     fn add(&mut self, job: Job) {
         let number = self.next_number;
         self.next_number += 1;
         let before = job.key.and_then(|key| self.last_of_key.insert(key, number));
-        match before.and_then(|before| self.jobs.get_mut(&before)) {
+        match before.and_then(|before| self.jobs.get_mut(before)) {
             Some(before) => before.next_of_key = Some(number),
             None => _ = self.ready.insert(number),
         }
         self.input_bytes += job.input.size() + RECORD_OVERHEAD;
-        self.jobs.insert(number, job);
+        self.jobs.0.push_back(Job { number, ..job });
     }
 
     fn handle_time(&mut self, now: Instant) {
@@ -133,20 +106,20 @@ impl Task {
 
     /// The oldest record always may, so that finished ones behind it cannot hold it up for ever.
     fn next_to_run(&self, room: usize) -> Option<u64> {
-        let number = *self.ready.first().filter(|_| self.stage() == TaskStage::Running)?;
-        let is_oldest = || self.jobs.first_key_value().is_some_and(|(first, _)| *first == number);
+        let number = *self.ready.first().filter(|_| self.stage == TaskStage::Running)?;
+        let is_oldest = || self.jobs.0.front().is_some_and(|first| first.number == number);
         (self.effect_bytes < room || is_oldest()).then_some(number)
     }
 
     fn set_effects(&mut self, number: u64, effects: Option<Effects>) {
-        let Some(job) = self.jobs.get_mut(&number) else { return };
+        let Some(job) = self.jobs.get_mut(number) else { return };
         self.effect_bytes += effects.as_ref().map_or(0, |new| new.size);
         let old = std::mem::replace(&mut job.effects, effects.map(Arc::new));
         self.effect_bytes -= old.map_or(0, |old| old.size);
     }
 
     fn release_key(&mut self, number: u64) {
-        let Some(job) = self.jobs.get_mut(&number) else { return };
+        let Some(job) = self.jobs.get_mut(number) else { return };
         match (job.key.take(), job.next_of_key) {
             (Some(_), Some(next)) => _ = self.ready.insert(next),
             (Some(key), None) => _ = self.last_of_key.remove(&key),
@@ -156,12 +129,12 @@ impl Task {
 
     /// Accepts the finished records whose turn has come.
     fn accept_in_order(&mut self) -> Result<()> {
-        while let Some(effects) = self.jobs.get(&self.turn).and_then(|job| job.effects.clone()) {
+        while let Some(effects) = self.jobs.get(self.turn).and_then(|job| job.effects.clone()) {
             if !self.state.as_ref().map_or(Ok(true), |state| state.apply(&effects.state))? {
                 self.set_effects(self.turn, None);
                 self.ready.insert(self.turn);
                 // Its failures, too, may have come from what it read.
-                self.jobs.entry(self.turn).and_modify(|job| job.failures = 0);
+                self.jobs.get_mut(self.turn).into_iter().for_each(|job| job.failures = 0);
                 break;
             }
             effects.fatal.clone().map_or(Ok(()), Err)?;
@@ -202,11 +175,12 @@ impl Scheduler {
 
     /// The task takes input at once, and runs it after [`handle_restored`](Self::handle_restored).
     pub(super) fn handle_assigned(&mut self) -> (TaskId, watch::Receiver<TaskStage>) {
-        let (id, (stage, watcher)) = (self.next_task, watch::channel(TaskStage::Restoring));
+        let (id, (watchers, watcher)) = (self.next_task, watch::channel(TaskStage::Restoring));
         self.next_task += 1;
         let (delayed, jobs, last_of_key, ready, backing_off, accepted) = Default::default();
         let task = Task {
-            stage,
+            stage: TaskStage::Restoring,
+            watchers,
             state: None,
             delayed,
             jobs,
@@ -230,8 +204,9 @@ impl Scheduler {
     }
 
     pub(super) fn handle_stage(&mut self, id: TaskId, stage: TaskStage) {
-        if let Some(task) = self.tasks.get(&id).filter(|task| task.stage() < stage) {
-            task.stage.send_replace(stage);
+        if let Some(task) = self.tasks.get_mut(&id).filter(|task| task.stage < stage) {
+            task.stage = stage;
+            task.watchers.send_replace(stage);
             self.runnable.insert(id);
         }
     }
@@ -244,15 +219,16 @@ impl Scheduler {
 
     pub(super) fn handle_input(&mut self, now: Moment, id: TaskId, record: Input) -> Result<()> {
         let Some(task) = self.tasks.get_mut(&id) else { return Ok(()) };
-        let (source, offset) = (record.topic_partition().clone(), record.offset());
         let retries =
-            self.retry_topics.iter().position(|it| it == source.topic()).map_or(0, |it| it + 1);
+            self.retry_topics.iter().position(|it| it == record.topic()).map_or(0, |it| it + 1);
+        let retry_source =
+            (retries > 0).then(|| Box::new((record.topic_partition().clone(), record.offset())));
         let (input, due) = if retries > 0 { read_retry(&record)? } else { (record, 0) };
         let key = input.key().map(|key| self.hasher.hash_one(key));
         let job = Job {
-            source,
-            offset,
-            input: input.into(),
+            number: 0,
+            input,
+            retry_source,
             retries,
             failures: 0,
             key,
@@ -263,7 +239,7 @@ impl Scheduler {
             let wait =
                 Duration::from_millis(due.saturating_sub(now.unix_millis).max(0).unsigned_abs());
             task.delayed
-                .entry(job.source.clone())
+                .entry(job.source().0.clone())
                 .or_default()
                 .push_back((now.instant + wait.min(FOREVER), job));
         } else {
@@ -290,7 +266,7 @@ impl Scheduler {
     }
 
     /// The next record for a worker. [`handle_result`](Self::handle_result) must follow.
-    pub(super) fn poll_run(&mut self) -> Option<(JobId, Arc<Input>, Context)> {
+    pub(super) fn poll_run(&mut self) -> Option<(JobId, Input, Context)> {
         let room = self.room();
         loop {
             let id = *self.runnable.range(self.last_run + 1..).next().or(self.runnable.first())?;
@@ -302,8 +278,12 @@ impl Scheduler {
             };
             task.ready.remove(&number);
             (task.running, self.last_run) = (task.running + 1, id);
-            let context = Context::new(task.state.clone(), number, task.stage.subscribe());
-            return Some((JobId { task: id, number }, task.jobs[&number].input.clone(), context));
+            let context = Context::new(task.state.clone(), number, task.watchers.subscribe());
+            return Some((
+                JobId { task: id, number },
+                task.jobs.get(number)?.input.clone(),
+                context,
+            ));
         }
     }
 
@@ -316,9 +296,9 @@ impl Scheduler {
         result: Result<(), Failure>,
     ) -> Result<()> {
         let Some(task) = self.tasks.get_mut(&id.task) else { return Ok(()) };
-        let (stage, settings) = (task.stage(), &*self.settings);
+        let (stage, settings) = (task.stage, &*self.settings);
         task.running -= 1;
-        let Some(job) = task.jobs.get_mut(&id.number) else { return Ok(()) };
+        let Some(job) = task.jobs.get_mut(id.number) else { return Ok(()) };
         let Context { output, mut state, .. } = context;
         state.error.take().map_or(Ok(()), Err)?;
         let effects = match result {
@@ -340,8 +320,8 @@ impl Scheduler {
                         let due = now.unix_millis.saturating_add(delay.as_millis() as i64);
                         let record =
                             retry(&job.input, settings.retry_topic(job.retries + 1), due, &cause);
-                        let partition = job.source.partition % self.retry_partitions as i32;
-                        Effects::new(vec![record.partition(partition).into_owned()], state)
+                        let partition = job.source().0.partition % self.retry_partitions as i32;
+                        Effects::new(RecordList::of(record.partition(partition)), state)
                     }
                     None => Effects::given_up(settings, &job.input, state, cause),
                 }
@@ -366,10 +346,10 @@ impl Scheduler {
         let first = self.last_in_step + 1;
         let tasks = self.tasks.range(first..).chain(self.tasks.range(..first));
         let entries =
-            tasks.filter(|(_, task)| task.stage() < TaskStage::Closed).flat_map(|(id, task)| {
+            tasks.filter(|(_, task)| task.stage < TaskStage::Closed).flat_map(|(id, task)| {
                 task.accepted.iter().filter_map(|number| {
-                    let (job, id) = (&task.jobs[number], JobId { task: *id, number: *number });
-                    Some(StepEntry { id, offset: job.offset, effects: job.effects.clone()? })
+                    let (job, id) = (task.jobs.get(*number)?, JobId { task: *id, number: *number });
+                    Some(StepEntry { id, offset: job.source().1, effects: job.effects.clone()? })
                 })
             });
         let entries = Vec::from_iter(entries.take(most));
@@ -382,7 +362,7 @@ impl Scheduler {
             let last = entries[entries.len() - 1].id;
             let Some(task) = self.tasks.get_mut(&last.task) else { continue };
             for number in task.accepted.drain(..entries.len()) {
-                let Some(job) = task.jobs.remove(&number) else { continue };
+                let Some(job) = task.jobs.remove(number) else { continue };
                 task.input_bytes -= job.input.size() + RECORD_OVERHEAD;
                 task.effect_bytes -= job.effects.map_or(0, |effects| effects.size);
             }
@@ -395,7 +375,7 @@ impl Scheduler {
     /// are checked again, as they may have read its changes.
     pub(super) fn handle_refused(&mut self, id: JobId, error: Error) -> Result<()> {
         let Some(task) = self.tasks.get_mut(&id.task) else { return Ok(()) };
-        let job = task.jobs.get(&id.number);
+        let job = task.jobs.get(id.number);
         let Some((input, old)) = job.and_then(|job| Some((&job.input, job.effects.as_ref()?)))
         else {
             return Ok(());
@@ -405,7 +385,7 @@ impl Scheduler {
         let effects = match old.is_dead_letter {
             true => {
                 let fatal = Some(error.context(format!("the dead letter of {}", input.id())));
-                Effects { fatal, ..Effects::new(Vec::new(), state) }
+                Effects { fatal, ..Effects::new(RecordList::default(), state) }
             }
             false => Effects::given_up(&self.settings, input, state, error.into()),
         };
@@ -430,7 +410,7 @@ impl Scheduler {
 
     pub(super) fn wants_input(&self, id: TaskId, source: &TopicPartition) -> bool {
         self.tasks.get(&id).is_some_and(|task| {
-            task.stage() <= TaskStage::Running
+            task.stage <= TaskStage::Running
                 && task.input_bytes < self.room()
                 && !task.delayed.contains_key(source)
         })
@@ -445,8 +425,8 @@ impl Scheduler {
     ) -> Option<i64> {
         let task = self.tasks.get(&id)?;
         let delayed = task.delayed.get(source).into_iter().flatten().map(|(_, job)| job);
-        let mut jobs = task.jobs.range(from..).map(|(_, job)| job).chain(delayed);
-        jobs.find(|job| job.source == *source).map(|job| job.offset)
+        let jobs = task.jobs.0.range(task.jobs.index(from)..).chain(delayed);
+        jobs.map(Job::source).find(|(name, _)| *name == source).map(|(_, offset)| offset)
     }
 
     /// How many of its workers are running, and whether it has records to commit.
@@ -458,35 +438,13 @@ impl Scheduler {
     /// for the first time.
     pub(super) fn backlog(&self) -> (usize, Option<i64>) {
         let oldest = |task: &Task| {
-            task.jobs.values().find(|job| job.retries == 0).map(|job| job.input.timestamp())
+            task.jobs.0.iter().find(|job| job.retries == 0).map(|job| job.input.timestamp())
         };
-        let count = self.tasks.values().map(|task| task.jobs.len()).sum();
+        let count = self.tasks.values().map(|task| task.jobs.0.len()).sum();
         (count, self.tasks.values().filter_map(oldest).filter(|time| *time >= 0).min())
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.tasks.values().all(|task| task.jobs.is_empty() && task.delayed.is_empty())
-    }
-}
-
-impl Effects {
-    fn new(output: Vec<Record<'static>>, state: State) -> Self {
-        let records = output.iter().map(Record::size).sum::<usize>();
-        let size =
-            size_of::<Self>() + output.capacity() * size_of::<Record>() + records + state.size();
-        Self { output, state, is_dead_letter: false, fatal: None, size }
-    }
-
-    fn given_up(settings: &ServiceSettings, input: &Input, state: State, cause: BoxError) -> Self {
-        let Some(topic) = &settings.dead_letter_topic else {
-            let error =
-                input.topic_partition().blame(Error::application("the record failed", cause));
-            return Self {
-                fatal: Some(error.with_offset(input.offset())),
-                ..Self::new(Vec::new(), state)
-            };
-        };
-        let letter = dead_letter(input.forward(topic), input.id(), &cause).into_owned();
-        Self { is_dead_letter: true, ..Self::new(vec![letter], state) }
+        self.tasks.values().all(|task| task.jobs.0.is_empty() && task.delayed.is_empty())
     }
 }

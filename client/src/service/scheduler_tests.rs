@@ -120,9 +120,9 @@ fn records_that_run_side_by_side_leave_what_they_would_one_by_one() {
                 _ if step.is_empty() => step = scheduler.poll_step(random.usize(1..9)),
                 _ => {
                     let step = std::mem::take(&mut step);
-                    if let Some(refused) =
-                        step.iter().find(|it| it.effects.output[0].get_topic() == "refused")
-                    {
+                    if let Some(refused) = step.iter().find(|it| {
+                        it.effects.output.iter().next().unwrap().get_topic() == "refused"
+                    }) {
                         scheduler
                             .handle_refused(
                                 refused.id,
@@ -132,14 +132,14 @@ fn records_that_run_side_by_side_leave_what_they_would_one_by_one() {
                     } else if random.u8(..4) > 0 {
                         for entry in &step {
                             assert_eq!(entry.offset, output.len() as i64, "seed {seed}");
-                            let record = &entry.effects.output[0];
+                            let record = entry.effects.output.iter().next().unwrap();
                             output.push(
                                 record
                                     .get_value()
                                     .filter(|_| record.get_topic() == "out")
                                     .map(|it| it[0]),
                             );
-                            table.apply(entry.effects.state.changes.clone());
+                            table.apply(entry.effects.state.changes.to_vec());
                         }
                         scheduler.handle_committed(&step);
                     }
@@ -149,7 +149,7 @@ fn records_that_run_side_by_side_leave_what_they_would_one_by_one() {
                 break;
             }
         }
-        let state = (0..6).filter_map(|key| Some((key, table.get(&[key]).unwrap()?[0])));
+        let state = (0..6).filter_map(|key| Some((key, table.get(&[key][..].into()).unwrap()?[0])));
         assert_eq!((output, state.collect()), one_by_one(&inputs), "seed {seed}");
         assert!(scheduler.is_empty(), "seed {seed}");
     }

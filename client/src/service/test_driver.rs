@@ -109,7 +109,7 @@ impl<W: Worker> TestDriver<W> {
 
     /// A key's committed value in the state of a partition.
     pub fn state(&self, partition: i32, key: impl AsRef<[u8]>) -> Option<Bytes> {
-        self.tasks.get(&partition)?.1.get(key.as_ref()).ok()?
+        self.tasks.get(&partition)?.1.get(&key.as_ref().into()).ok()?.map(Bytes::from)
     }
 
     fn moment(&self) -> Moment {
@@ -147,11 +147,11 @@ impl<W: Worker> TestDriver<W> {
         let step = self.scheduler.poll_step(usize::MAX);
         for entry in &step {
             let table = self.tasks.values().filter(|(id, _)| *id == entry.id.task);
-            table.for_each(|(_, table)| table.apply(entry.effects.state.changes.clone()));
+            table.for_each(|(_, table)| table.apply(entry.effects.state.changes.to_vec()));
         }
         self.scheduler.handle_committed(&step);
-        for record in step.iter().flat_map(|entry| &entry.effects.output) {
-            let written = self.append(record);
+        for record in step.iter().flat_map(|entry| entry.effects.output.iter()) {
+            let written = self.append(&record);
             if self.settings.retry_topics().any(|topic| topic == written.topic()) {
                 self.read(written)?;
             }

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::input::Input;
 use super::state::{State, TaskState};
 use crate::error::BoxError;
-use crate::record::Record;
+use crate::record::{Record, RecordList};
 
 /// Turns one input record into output and changes of state.
 ///
@@ -74,7 +74,7 @@ impl TaskStage {
 
 /// A worker's way to the output and the state, for one record.
 pub struct Context {
-    pub(super) output: Vec<Record<'static>>,
+    pub(super) output: RecordList,
     pub(super) state: State,
     pub(super) stage: watch::Receiver<TaskStage>,
 }
@@ -85,12 +85,12 @@ impl Context {
         number: u64,
         stage: watch::Receiver<TaskStage>,
     ) -> Self {
-        Self { output: Vec::new(), state: State::new(state, number), stage }
+        Self { output: RecordList::default(), state: State::new(state, number), stage }
     }
 
     /// Adds a record to the output, which is written once the worker has succeeded.
     pub fn send(&mut self, record: Record<'_>) {
-        self.output.push(record.into_owned());
+        self.output.push(record);
     }
 
     /// The state of the record's partition. Using it in a service that has no

@@ -6,8 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-
+use super::blob::Blob;
 use super::store::Store;
 use super::table::{Change, ChangelogPosition, Table};
 use crate::admin::Admin;
@@ -37,7 +36,7 @@ impl Changelog {
     }
 
     pub(crate) fn record<'a>(&'a self, partition: i32, (key, value): &'a Change) -> Record<'a> {
-        Record::to(&*self.topic).partition(partition).key(key).value(value.as_ref())
+        Record::to(&*self.topic).partition(partition).key(&key[..]).value(value.as_deref())
     }
 
     pub(crate) fn check_topic_id(&self) -> Result<()> {
@@ -183,5 +182,5 @@ fn read_change(record: ConsumedRecord<'_>) -> Result<Change> {
         let problem = format!("a record in the changelog lacks a key or {VERSION_HEADER}=1");
         record.topic_partition().blame(Error::invalid_input(problem)).with_offset(record.offset())
     })?;
-    Ok((Bytes::copy_from_slice(key), record.value().map(Bytes::copy_from_slice)))
+    Ok((Blob::from(key), record.value().map(Blob::from)))
 }

@@ -3,15 +3,16 @@
 //! The file has the values in the table `values`, and in `position` one row: the format's version, 1,
 //! with the changelog's topic id, offset and time.
 
+use std::collections::BTreeMap;
 use std::error::Error as StdError;
 use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use redb::{Database, DatabaseError, Durability, ReadOnlyTable, TableDefinition};
+use redb::{Database, DatabaseError, ReadOnlyTable, TableDefinition};
 
+use super::blob::Blob;
 use super::table::{Change, ChangelogPosition, KeyRange, Table};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::task::lock;
@@ -20,18 +21,31 @@ const VERSION: u32 = 1;
 const VALUES: TableDefinition<&[u8], &[u8]> = TableDefinition::new("values");
 const POSITION: TableDefinition<u32, (u128, i64, i64)> = TableDefinition::new("position");
 
-/// The changelog makes a change durable. Waiting for the disk only shortens the next restore, and
-/// lets the file use freed pages again.
-const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// The changelog makes a change durable, and the file only shortens the next restore. So changes are
+/// gathered first: a page of the file is written anew for one change as for a hundred.
+const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
+/// About what a gathered change costs beside its bytes.
+const CHANGE_OVERHEAD: usize = 100;
 
 type Values = ReadOnlyTable<&'static [u8], &'static [u8]>;
 
 pub(super) struct DiskTable {
     path: PathBuf,
-    /// As of the latest write. It goes before the database does.
-    snapshot: Mutex<Option<(Values, Option<ChangelogPosition>)>>,
-    synced: Mutex<Instant>,
+    most_gathered: usize,
+    /// It goes before the database does.
+    contents: Mutex<Contents>,
     database: Database,
+}
+
+struct Contents {
+    /// The file, as of the latest flush.
+    values: Option<Values>,
+    /// Newer than the file. A deletion is flushed at once, so that a range has none to step over.
+    gathered: Arc<BTreeMap<Blob, Blob>>,
+    gathered_bytes: usize,
+    position: Option<ChangelogPosition>,
+    flushed_at: Instant,
+    is_flushed: bool,
 }
 
 impl DiskTable {
@@ -55,24 +69,24 @@ impl DiskTable {
 
     fn open_checked(path: &Path, cache_bytes: usize) -> Result<Self, BoxError> {
         path.parent().map(std::fs::create_dir_all).transpose()?;
-        let mut database = Database::builder().set_cache_size(cache_bytes).create(path)?;
+        let mut database = Database::builder().set_cache_size(cache_bytes / 2).create(path)?;
         database.check_integrity()?;
-        let (snapshot, synced) = (Mutex::default(), Mutex::new(Instant::now()));
-        let table = Self { path: path.into(), snapshot, synced, database };
+        let (values, gathered, gathered_bytes, position) = Default::default();
+        let flushed_at = Instant::now();
+        let contents =
+            Contents { values, gathered, gathered_bytes, position, flushed_at, is_flushed: true }
+                .into();
+        let table = Self { path: path.into(), most_gathered: cache_bytes / 2, contents, database };
         table.change(|_| Ok(()))?;
         Ok(table)
     }
 
+    /// Afterwards the file is all that there is.
     fn change(
         &self,
         change: impl FnOnce(&redb::WriteTransaction) -> Result<(), BoxError>,
     ) -> Result<(), BoxError> {
-        let (mut transaction, mut synced) = (self.database.begin_write()?, lock(&self.synced));
-        if synced.elapsed() < SYNC_INTERVAL {
-            transaction.set_durability(Durability::None);
-        } else {
-            *synced = Instant::now();
-        }
+        let transaction = self.database.begin_write()?;
         change(&transaction)?;
         drop((transaction.open_table(VALUES)?, transaction.open_table(POSITION)?));
         transaction.commit()?;
@@ -82,13 +96,60 @@ impl DiskTable {
             let (topic_id, offset, current_at) = row.value();
             ChangelogPosition { topic_id, offset, current_at }
         });
-        *lock(&self.snapshot) = Some((read.open_table(VALUES)?, position));
+        let (values, gathered, flushed_at) =
+            (Some(read.open_table(VALUES)?), Arc::default(), Instant::now());
+        let new = Contents {
+            values,
+            gathered,
+            gathered_bytes: 0,
+            position,
+            flushed_at,
+            is_flushed: true,
+        };
+        let old = std::mem::replace(&mut *lock(&self.contents), new);
+        drop(old);
         Ok(())
     }
 
-    fn read<T>(&self, read: impl FnOnce(&Values) -> redb::Result<Option<T>>) -> Result<Option<T>> {
-        let found = lock(&self.snapshot).as_ref().map_or(Ok(None), |(values, _)| read(values));
+    /// Workers go on reading meanwhile.
+    fn flush(&self, changes: &[Change], position: ChangelogPosition) -> Result<()> {
+        let ChangelogPosition { topic_id, offset, current_at } = position;
+        let gathered = lock(&self.contents).gathered.clone();
+        let flushed = self.change(|transaction| {
+            let mut values = transaction.open_table(VALUES)?;
+            let changes = changes.iter().map(|(key, value)| (key, value.as_ref()));
+            for (key, value) in
+                gathered.iter().map(|(key, value)| (key, Some(value))).chain(changes)
+            {
+                match value {
+                    Some(value) => drop(values.insert(&key[..], &value[..])?),
+                    None => drop(values.remove(&key[..])?),
+                }
+            }
+            transaction.open_table(POSITION)?.insert(VERSION, (topic_id, offset, current_at))?;
+            Ok(())
+        });
+        flushed.map_err(|cause| failure(&self.path, cause))
+    }
+
+    fn read<T>(
+        &self,
+        contents: &Contents,
+        read: impl FnOnce(&Values) -> redb::Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let found = contents.values.as_ref().map_or(Ok(None), read);
         found.map_err(|cause| failure(&self.path, cause.into()))
+    }
+}
+
+impl Drop for DiskTable {
+    fn drop(&mut self) {
+        let is_flushed = lock(&self.contents).is_flushed;
+        if let Some(position) = self.position().filter(|_| !is_flushed && !std::thread::panicking())
+            && let Err(error) = self.flush(&[], position)
+        {
+            tracing::warn!(%error, "the next restore reads a little more");
+        }
     }
 }
 
@@ -98,36 +159,49 @@ fn failure(path: &Path, cause: Box<dyn StdError + Send + Sync>) -> Error {
 }
 
 impl Table for DiskTable {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
-        self.read(|values| Ok(values.get(key)?.map(|value| Bytes::copy_from_slice(value.value()))))
+    fn get(&self, key: &Blob) -> Result<Option<Blob>> {
+        let contents = lock(&self.contents);
+        match contents.gathered.get(key) {
+            Some(value) => Ok(Some(value.clone())),
+            None => {
+                self.read(&contents, |values| Ok(values.get(&key[..])?.map(|it| it.value().into())))
+            }
+        }
     }
 
-    fn first(&self, range: KeyRange<'_>) -> Result<Option<(Bytes, Bytes)>> {
-        self.read(|values| {
+    fn first(&self, range: KeyRange<'_>) -> Result<Option<(Blob, Blob)>> {
+        let contents = lock(&self.contents);
+        let stored = self.read(&contents, |values| {
             let first = values.range::<&[u8]>(range)?.next().transpose()?;
-            let copy = Bytes::copy_from_slice;
-            Ok(first.map(|(key, value)| (copy(key.value()), copy(value.value()))))
-        })
+            Ok(first.map(|(key, value)| (Blob::from(key.value()), Blob::from(value.value()))))
+        })?;
+        let gathered = contents.gathered.range::<[u8], _>(range).next();
+        let gathered = gathered.map(|(key, value)| (key.clone(), value.clone()));
+        Ok(gathered.into_iter().chain(stored).min_by(|a, b| a.0.cmp(&b.0)))
     }
 
     fn position(&self) -> Option<ChangelogPosition> {
-        lock(&self.snapshot).as_ref()?.1
+        lock(&self.contents).position
     }
 
     fn write(&self, changes: Vec<Change>, position: ChangelogPosition) -> Result<()> {
-        let ChangelogPosition { topic_id, offset, current_at } = position;
-        let written = self.change(|transaction| {
-            let mut values = transaction.open_table(VALUES)?;
-            for (key, value) in &changes {
-                match value {
-                    Some(value) => drop(values.insert(&key[..], &value[..])?),
-                    None => drop(values.remove(&key[..])?),
-                }
-            }
-            transaction.open_table(POSITION)?.insert(VERSION, (topic_id, offset, current_at))?;
-            Ok(())
-        });
-        written.map_err(|cause| failure(&self.path, cause))
+        if changes.iter().any(|(_, value)| value.is_none()) {
+            return self.flush(&changes, position);
+        }
+        let mut guard = lock(&self.contents);
+        let contents = &mut *guard;
+        let gathered = Arc::make_mut(&mut contents.gathered);
+        for (key, value) in changes.into_iter().filter_map(|(key, value)| Some((key, value?))) {
+            let (key_bytes, value_bytes) = (key.len() + CHANGE_OVERHEAD, value.len());
+            contents.gathered_bytes += key_bytes + value_bytes;
+            contents.gathered_bytes -=
+                gathered.insert(key, value).map_or(0, |old| key_bytes + old.len());
+        }
+        (contents.position, contents.is_flushed) = (Some(position), false);
+        let is_due = contents.gathered_bytes > self.most_gathered
+            || contents.flushed_at.elapsed() >= FLUSH_INTERVAL;
+        drop(guard);
+        if is_due { self.flush(&[], position) } else { Ok(()) }
     }
 
     fn clear(&self) -> Result<()> {

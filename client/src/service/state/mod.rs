@@ -4,6 +4,7 @@
 //! the changes that are not committed yet over it. The `changelog` is the copy in Kafka, from which a
 //! table is restored.
 
+mod blob;
 mod changelog;
 #[cfg(feature = "disk-store")]
 mod disk;

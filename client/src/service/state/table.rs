@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Mutex;
 
-use bytes::Bytes;
-
+use super::blob::Blob;
 use crate::cluster::TopicId;
 use crate::error::Result;
 use crate::task::lock;
 
 /// A key and its new value, or none to delete it.
-pub(crate) type Change = (Bytes, Option<Bytes>);
+pub(crate) type Change = (Blob, Option<Blob>);
 
 /// Bounds with something between them.
 pub(super) type KeyRange<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
@@ -26,9 +25,9 @@ pub(crate) struct ChangelogPosition {
 }
 
 pub(crate) trait Table: Send + Sync {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>>;
+    fn get(&self, key: &Blob) -> Result<Option<Blob>>;
 
-    fn first(&self, range: KeyRange<'_>) -> Result<Option<(Bytes, Bytes)>>;
+    fn first(&self, range: KeyRange<'_>) -> Result<Option<(Blob, Blob)>>;
 
     fn position(&self) -> Option<ChangelogPosition>;
 
@@ -42,7 +41,7 @@ pub(crate) trait Table: Send + Sync {
 }
 
 #[derive(Default)]
-pub(crate) struct MemoryTable(Mutex<(BTreeMap<Bytes, Bytes>, Option<ChangelogPosition>)>);
+pub(crate) struct MemoryTable(Mutex<(BTreeMap<Blob, Blob>, Option<ChangelogPosition>)>);
 
 impl MemoryTable {
     pub(crate) fn apply(&self, changes: Vec<Change>) {
@@ -57,11 +56,11 @@ impl MemoryTable {
 }
 
 impl Table for MemoryTable {
-    fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+    fn get(&self, key: &Blob) -> Result<Option<Blob>> {
         Ok(lock(&self.0).0.get(key).cloned())
     }
 
-    fn first(&self, range: KeyRange<'_>) -> Result<Option<(Bytes, Bytes)>> {
+    fn first(&self, range: KeyRange<'_>) -> Result<Option<(Blob, Blob)>> {
         let (values, _) = &*lock(&self.0);
         Ok(values.range::<[u8], _>(range).next().map(|(key, value)| (key.clone(), value.clone())))
     }

@@ -10,13 +10,15 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
+use super::blob::Blob;
 use super::table::{Change, KeyRange, Table};
 use crate::error::{Error, Result};
 use crate::task::lock;
 
 /// A value, with the number of the record that wrote it.
-type WrittenValue = (u64, Option<Bytes>);
+type WrittenValue = (u64, Option<Blob>);
 
 /// The state of one partition number, with the changes that are not committed yet.
 pub(crate) struct TaskState {
@@ -27,27 +29,27 @@ pub(crate) struct TaskState {
 #[derive(Default)]
 struct Layers {
     /// From the records whose turn has come.
-    applied: BTreeMap<Bytes, WrittenValue>,
+    applied: BTreeMap<Blob, WrittenValue>,
     /// From those that have finished before their turn. The next record of a key nearly always needs
     /// just these, and would otherwise have to run twice.
-    early: HashMap<Bytes, WrittenValue>,
+    early: HashMap<Blob, WrittenValue>,
     /// Where a search has met only deleted keys, from a key up to but without another. Records that
     /// each delete the first key of a range would otherwise each step over all those before.
-    gaps: BTreeMap<Bytes, Bytes>,
+    gaps: BTreeMap<Blob, Blob>,
     /// Grows whenever the state changes.
     version: u64,
 }
 
 impl Layers {
-    fn take_gap(&mut self, key: &Bytes) -> Option<(Bytes, Bytes)> {
+    fn take_gap(&mut self, key: &Blob) -> Option<(Blob, Blob)> {
         let (start, _) =
-            self.gaps.range::<Bytes, _>(..=key).next_back().filter(|(_, end)| key < end)?;
+            self.gaps.range::<Blob, _>(..=key).next_back().filter(|(_, end)| key < end)?;
         self.gaps.remove_entry(&start.clone())
     }
 
     /// Gaps never overlap, so that a new key has only one to split.
-    fn add_gap(&mut self, start: Bytes, end: Bytes) {
-        while let Some((inner, _)) = self.gaps.range::<Bytes, _>(&start..&end).next() {
+    fn add_gap(&mut self, start: Blob, end: Blob) {
+        while let Some((inner, _)) = self.gaps.range::<Blob, _>(&start..&end).next() {
             self.gaps.remove(&inner.clone());
         }
         if start < end {
@@ -56,8 +58,8 @@ impl Layers {
     }
 }
 
-fn key_after(key: &[u8]) -> Bytes {
-    [key, &[0]].concat().into()
+fn key_after(key: &[u8]) -> Blob {
+    [key, &[0]].concat()[..].into()
 }
 
 impl TaskState {
@@ -65,7 +67,7 @@ impl TaskState {
         Arc::new(Self { table, layers: Mutex::default() })
     }
 
-    fn get(&self, layers: &Layers, key: &[u8]) -> Result<Option<Bytes>> {
+    fn get(&self, layers: &Layers, key: &Blob) -> Result<Option<Blob>> {
         layers.applied.get(key).map_or_else(|| self.table.get(key), |(_, value)| Ok(value.clone()))
     }
 
@@ -94,7 +96,8 @@ impl TaskState {
             for read in &view.reads {
                 let holds = match read {
                     StateRead::Key(key, value) => self.get(layers, key)? == *value,
-                    StateRead::First(from, to, found) => {
+                    StateRead::First(read) => {
+                        let (from, to, found) = &**read;
                         self.first_present(layers, from.clone(), to)? == *found
                     }
                 };
@@ -117,9 +120,9 @@ impl TaskState {
     fn first_present(
         &self,
         layers: &mut Layers,
-        mut from: Bound<Bytes>,
-        to: &Bound<Bytes>,
-    ) -> Result<Option<(Bytes, Bytes)>> {
+        mut from: Bound<Blob>,
+        to: &Bound<Blob>,
+    ) -> Result<Option<(Blob, Blob)>> {
         let mut gap_start = None;
         while let Some(range) = key_range(&from, to) {
             match self.first(layers, range)? {
@@ -159,7 +162,7 @@ fn is_within(range: KeyRange<'_>, key: &[u8]) -> bool {
     RangeBounds::<[u8]>::contains(&range, key)
 }
 
-fn key_range<'a>(from: &'a Bound<Bytes>, to: &'a Bound<Bytes>) -> Option<KeyRange<'a>> {
+fn key_range<'a>(from: &'a Bound<Blob>, to: &'a Bound<Blob>) -> Option<KeyRange<'a>> {
     use Bound::{Excluded, Included};
     let is_empty = match (from, to) {
         (Included(from), Included(to)) => from > to,
@@ -169,11 +172,13 @@ fn key_range<'a>(from: &'a Bound<Bytes>, to: &'a Bound<Bytes>) -> Option<KeyRang
     (!is_empty).then(|| (from.as_ref().map(|key| &key[..]), to.as_ref().map(|key| &key[..])))
 }
 
+type FirstRead = (Bound<Blob>, Bound<Blob>, Option<(Blob, Blob)>);
+
 #[derive(Clone)]
 enum StateRead {
-    Key(Bytes, Option<Bytes>),
+    Key(Blob, Option<Blob>),
     /// What came first between these bounds.
-    First(Bound<Bytes>, Bound<Bytes>, Option<(Bytes, Bytes)>),
+    First(Box<FirstRead>),
 }
 
 /// The state of a record's partition, as the records before it have left it. Keys and values are
@@ -185,16 +190,23 @@ pub struct State {
     number: u64,
     /// The version of the state that all reads have seen, if there is one.
     version: Option<u64>,
-    reads: Vec<StateRead>,
+    reads: SmallVec<[StateRead; 1]>,
     /// Sorted by key.
-    pub(crate) changes: Vec<Change>,
+    pub(crate) changes: SmallVec<[Change; 1]>,
     pub(crate) error: Option<Error>,
 }
 
 impl State {
     pub(crate) fn new(task: Option<Arc<TaskState>>, number: u64) -> Self {
         let version = task.as_ref().map(|task| lock(&task.layers).version);
-        Self { task, number, version, reads: Vec::new(), changes: Vec::new(), error: None }
+        Self {
+            task,
+            number,
+            version,
+            reads: SmallVec::new(),
+            changes: SmallVec::new(),
+            error: None,
+        }
     }
 
     /// For a record that has failed after all. It may have done so only for a value that was not so.
@@ -204,7 +216,11 @@ impl State {
 
     /// The key's value, if it has one.
     pub fn get(&mut self, key: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
-        let (key, number) = (key.as_ref(), self.number);
+        Ok(self.value_of(&key.as_ref().into())?.map(Bytes::from))
+    }
+
+    pub(super) fn value_of(&mut self, key: &Blob) -> Result<Option<Blob>> {
+        let number = self.number;
         if let Ok(index) = self.find(key) {
             return Ok(self.changes[index].1.clone());
         }
@@ -215,13 +231,13 @@ impl State {
             }
         })?;
         self.version.take_if(|_| is_early);
-        self.reads.push(StateRead::Key(Bytes::copy_from_slice(key), value.clone()));
+        self.reads.push(StateRead::Key(key.clone(), value.clone()));
         Ok(value)
     }
 
     /// Sets the key's value.
     pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
-        self.change(key.as_ref(), Some(Bytes::copy_from_slice(value.as_ref())));
+        self.change(key.as_ref(), Some(Blob::from(value.as_ref())));
     }
 
     /// Removes the key, if it is there.
@@ -234,7 +250,7 @@ impl State {
         &mut self,
         keys: impl RangeBounds<K>,
     ) -> impl Iterator<Item = Result<(Bytes, Bytes)>> {
-        let copy = |key: &K| Bytes::copy_from_slice(key.as_ref());
+        let copy = |key: &K| Blob::from(key.as_ref());
         let (mut from, to) = (Some(keys.start_bound().map(copy)), keys.end_bound().map(copy));
         std::iter::from_fn(move || {
             loop {
@@ -242,7 +258,7 @@ impl State {
                     Ok((key, value)) => {
                         from = Some(Bound::Excluded(key.clone()));
                         let Some(value) = value else { continue };
-                        return Some(Ok((key, value)));
+                        return Some(Ok((key.into(), value.into())));
                     }
                     Err(error) => return Some(Err(error)),
                 }
@@ -264,23 +280,23 @@ impl State {
         ))
     }
 
-    fn first(&mut self, from: Bound<Bytes>, to: &Bound<Bytes>) -> Result<Option<Change>> {
+    fn first(&mut self, from: Bound<Blob>, to: &Bound<Blob>) -> Result<Option<Change>> {
         let Some(range) = key_range(&from, to) else { return Ok(None) };
         let is_before = |(key, _): &Change| !is_within((range.0, Bound::Unbounded), key);
         let own = self.changes.get(self.changes.partition_point(is_before));
         let own = own.filter(|(key, _)| is_within(range, key)).cloned();
         let found = self.read(|task, layers| task.first_present(layers, from.clone(), to))?;
-        self.reads.push(StateRead::First(from, to.clone(), found.clone()));
+        self.reads.push(StateRead::First((from, to.clone(), found.clone()).into()));
         Ok(earlier(own, found.map(|(key, value)| (key, Some(value)))))
     }
 
-    fn change(&mut self, key: &[u8], value: Option<Bytes>) {
+    fn change(&mut self, key: &[u8], value: Option<Blob>) {
         if self.task.is_none() {
             self.error = Some(no_store());
         }
         match self.find(key) {
             Ok(index) => self.changes[index].1 = value,
-            Err(index) => self.changes.insert(index, (Bytes::copy_from_slice(key), value)),
+            Err(index) => self.changes.insert(index, (Blob::from(key), value)),
         }
     }
 
@@ -296,10 +312,12 @@ impl State {
 
     /// About the memory that it holds.
     pub(crate) fn size(&self) -> usize {
-        let size = |(key, value): &Change| key.len() + value.as_ref().map_or(0, Bytes::len);
+        let size = |(key, value): &Change| key.len() + value.as_ref().map_or(0, |it| it.len());
         let read = |read: &StateRead| match read {
-            StateRead::Key(_, value) => value.as_ref().map_or(0, Bytes::len),
-            StateRead::First(.., found) => found.as_ref().map_or(0, |it| it.0.len() + it.1.len()),
+            StateRead::Key(_, value) => value.as_ref().map_or(0, |it| it.len()),
+            StateRead::First(read) => {
+                size_of::<FirstRead>() + read.2.as_ref().map_or(0, |it| it.0.len() + it.1.len())
+            }
         };
         let entries = self.changes.capacity() + self.reads.capacity();
         self.changes.iter().map(size).chain(self.reads.iter().map(read)).sum::<usize>()

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use bytes::Bytes;
-
+use super::blob::Blob;
 use super::table::{Change, ChangelogPosition, KeyRange, MemoryTable, Table};
 use super::view::{State, TaskState};
 use crate::error::Result;
@@ -48,11 +47,11 @@ fn a_range_gives_what_a_plain_map_would() {
 struct CountingTable(AtomicUsize);
 
 impl Table for CountingTable {
-    fn get(&self, _: &[u8]) -> Result<Option<Bytes>> {
+    fn get(&self, _: &Blob) -> Result<Option<Blob>> {
         Ok(None)
     }
 
-    fn first(&self, _: KeyRange<'_>) -> Result<Option<(Bytes, Bytes)>> {
+    fn first(&self, _: KeyRange<'_>) -> Result<Option<(Blob, Blob)>> {
         self.0.fetch_add(1, Relaxed);
         Ok(None)
     }

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
 
-use super::{
-    CRC_END, HEADER_BYTES, LENGTH_END, MAGIC, RecordView, RecordViews, TRANSACTIONAL, codec,
-};
+use super::{CRC_END, HEADER_BYTES, LENGTH_END, MAGIC, RecordViews, TRANSACTIONAL, codec};
 use crate::error::Result;
 use crate::primitive::{put_varint, varint_size};
 use crate::record::{Compression, Record};
@@ -128,11 +126,6 @@ impl BatchBuilder {
         (self.used, self.room) = (0, room);
     }
 
-    pub(crate) fn clear(&mut self) {
-        self.filled.clear();
-        (self.used, self.size, self.count) = (0, 0, 0);
-    }
-
     #[inline]
     pub(crate) fn push(&mut self, sized: &SizedRecord<'_, '_>, timestamp: i64) {
         if self.count == 0 {
@@ -171,11 +164,6 @@ impl BatchBuilder {
     fn extend_past(&mut self, end: usize) {
         let capacity = self.block.capacity();
         self.block.resize((end + capacity / 8).min(capacity).max(end), 0);
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = RecordView<'_>> {
-        let pieces = self.filled.iter().map(|piece| &piece[..]).chain([&self.block[..self.used]]);
-        pieces.flat_map(|piece| RecordViews::trusted(piece, self.base_timestamp))
     }
 
     pub(crate) fn seal(mut self, compression: Compression) -> SealedBatch {
