@@ -147,6 +147,9 @@ impl ClientBuilder {
         /// Whether TCP probes a connection that has been quiet for 15 s, which keeps a NAT from
         /// forgetting it and finds a dead peer (`socket.keepalive.enable`). Default: yes.
         tcp_keepalive: bool;
+        /// Whether a build with the feature `metrics-push` sends its metrics to brokers that subscribe to
+        /// them (`enable.metrics.push`, KIP-714). Default: yes.
+        push_metrics: bool;
         /// The size of a socket's send buffer (`send.buffer.bytes`). Default: 0, with which the
         /// system tunes it.
         socket_send_buffer_bytes: usize;

@@ -28,8 +28,11 @@
 //! may have been written.
 
 pub mod admin;
+#[cfg(feature = "blocking")]
+pub mod blocking;
 mod client;
 mod cluster;
+pub mod codec;
 mod config;
 mod consumer;
 mod error;
@@ -40,8 +43,11 @@ mod processor;
 mod producer;
 mod record;
 mod recycle;
+#[cfg(feature = "schema-registry")]
+pub mod schema;
 pub mod service;
 mod task;
+mod trace;
 pub mod wire;
 
 pub use client::{Client, ClientBuilder};

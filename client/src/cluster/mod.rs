@@ -12,6 +12,8 @@ mod producers;
 mod refresh;
 mod retry;
 mod state;
+#[cfg(feature = "metrics-push")]
+mod telemetry;
 mod topic;
 
 pub(crate) use interest::Interest;

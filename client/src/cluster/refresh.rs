@@ -51,6 +51,8 @@ impl Cluster {
             Some(suspect) => self.directory.race(self.candidates(Some(&suspect))).await?,
             None => directory.any_connection().await?,
         };
+        #[cfg(feature = "metrics-push")]
+        self.push_metrics_if_offered(&connection);
         let wanted =
             |name: &Arc<str>| MetadataRequestTopic::default().with_name(Some(topic_name(name)));
         let request = MetadataRequest::default()

@@ -30,6 +30,8 @@ pub(crate) struct Cluster {
     /// Wakes the task that refreshes the metadata.
     pub(super) refresh_is_due: Notify,
     pub(super) has_refresher: AtomicBool,
+    #[cfg(feature = "metrics-push")]
+    pub(super) has_telemetry: AtomicBool,
     /// Wakes those who have an interest.
     pub(super) answers: watch::Sender<()>,
     pub(super) coordinators: Mutex<HashMap<Coordinator, Address>>,
@@ -45,6 +47,8 @@ impl Cluster {
             metadata: Mutex::new(Metadata::new(Instant::now(), &network.config)),
             refresh_is_due: Notify::new(),
             has_refresher: AtomicBool::new(false),
+            #[cfg(feature = "metrics-push")]
+            has_telemetry: AtomicBool::new(false),
             answers: watch::Sender::new(()),
             coordinators: Mutex::default(),
             directory: Arc::new(Pool::new(network.clone())),

@@ -15,6 +15,7 @@ pub(crate) struct ClientConfig {
     pub(crate) connect_timeout: Duration,
     pub(crate) connections_max_idle: Duration,
     pub(crate) tcp_keepalive: bool,
+    pub(crate) push_metrics: bool,
     /// With 0, the system chooses.
     pub(crate) socket_send_buffer_bytes: usize,
     pub(crate) socket_receive_buffer_bytes: usize,
@@ -39,6 +40,7 @@ impl Default for ClientConfig {
             // NATs and load balancers commonly forget a connection after 240 to 350 s.
             connections_max_idle: Duration::from_secs(180),
             tcp_keepalive: true,
+            push_metrics: true,
             socket_send_buffer_bytes: 0,
             socket_receive_buffer_bytes: 0,
             request_timeout: Duration::from_secs(30),

@@ -9,7 +9,7 @@ mod mechanism;
 mod partitioner;
 mod producer;
 mod properties;
-#[allow(dead_code)]
+#[cfg_attr(not(feature = "security"), allow(dead_code))]
 mod rotating;
 #[cfg_attr(
     not(all(feature = "aws", feature = "kerberos", feature = "oidc", unix)),
@@ -36,6 +36,8 @@ pub(crate) use configs::Configs;
 pub(crate) use consumer::ConsumerConfig;
 pub(crate) use mechanism::{AnyMechanism, SaslTransport};
 pub(crate) use producer::ProducerConfig;
+#[cfg(feature = "schema-registry")]
+pub(crate) use properties::{RegistryConfig, RegistryLogin};
 pub(crate) use rotating::Rotating;
 pub(crate) use sasl::Credentials;
 #[cfg(feature = "oidc")]

@@ -109,7 +109,7 @@ impl Poller {
     ) -> Poll<Result<bool>> {
         let Self { state: consumer, only, wait, rotation, previous } = self;
         previous.drain(..).for_each(|acknowledgment| _ = acknowledgment.ack());
-        let before = records.len();
+        let (before, runs_before) = (records.len(), records.runs().len());
         let result = ready!(wait.poll(context, consumer, |now, all, is_stable| {
             let leases = only.as_ref().map_or(&all[..], std::slice::from_ref);
             rotation.take(now, consumer, leases, limit, records);
@@ -122,6 +122,9 @@ impl Poller {
             }
         }));
         consumer.signals.meters.records_consumed.add(records.len() - before);
+        for run in &records.runs()[runs_before..] {
+            run.loan.lease.consumed.add(run.records.len());
+        }
         if consumer.config.ack_mode == AckMode::OnNext {
             previous.extend(records.acknowledgments());
         }

@@ -279,6 +279,8 @@ macro_rules! accessors {
             Acknowledgment { loan: self.run.loan.clone(), offset: self.offset() }
         }
 
+        crate::codec::decoding_methods!();
+
         fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
             f.debug_struct(&self.id())
                 .field("key", &self.key().map(String::from_utf8_lossy))

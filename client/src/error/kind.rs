@@ -48,8 +48,13 @@ pub enum ErrorKind {
     Application,
     /// The producer or consumer is closed, or its background task ended.
     Closed,
-    /// A service's store on disk cannot be read or written.
+    /// A service's store cannot be read or written.
     Storage,
+    /// One record's key or value is not what its decoder reads. Other records are not affected.
+    #[doc(alias = "RecordDeserializationException")]
+    Undecodable,
+    /// The Schema Registry is down, or refuses the request. That is no fault of a record.
+    SchemaRegistry,
 }
 
 /// What the caller should do after an error.

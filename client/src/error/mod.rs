@@ -41,6 +41,7 @@ struct Details {
     api: Option<&'static str>,
     partition: Option<(String, i32)>,
     offset: Option<i64>,
+    bytes: Option<Arc<[u8]>>,
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
     cause_is_applications: bool,
 }
@@ -87,6 +88,12 @@ impl Error {
         self.0.offset
     }
 
+    /// The key or the value that could not be [decoded](ErrorKind::Undecodable). The message leaves it
+    /// out, as it may be private.
+    pub fn bytes(&self) -> Option<&[u8]> {
+        self.0.bytes.as_deref()
+    }
+
     /// The application's own error, where [`kind`](Self::kind) is [`ErrorKind::Application`].
     pub fn application_error(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
         self.0.cause.as_deref().filter(|_| self.0.cause_is_applications)
@@ -105,6 +112,7 @@ impl Error {
             api: None,
             partition: None,
             offset: None,
+            bytes: None,
             cause: None,
             cause_is_applications: false,
         }))
@@ -257,6 +265,19 @@ impl Error {
 
     pub(crate) fn with_offset(self, offset: i64) -> Self {
         self.edit(|details| details.offset = Some(offset))
+    }
+
+    pub(crate) fn with_bytes(self, bytes: &[u8]) -> Self {
+        self.edit(|details| details.bytes = Some(bytes.into()))
+    }
+
+    /// The first error of this kind in a chain of causes.
+    pub(crate) fn find<'a>(
+        error: &'a (dyn std::error::Error + 'static),
+        kind: ErrorKind,
+    ) -> Option<&'a Self> {
+        let chain = std::iter::successors(Some(error), |error| error.source());
+        chain.filter_map(|error| error.downcast_ref::<Self>()).find(|error| error.kind() == kind)
     }
 
     fn follow_table(self) -> Self {

@@ -234,8 +234,10 @@ impl ConnectionTask {
         let SentRequest { sent, started, reply, .. } = self.pipeline.handle_reply()?;
         let checked = channel.open_reply(sent, frame).and_then(|mut body| {
             self.note_activity(sent.api_key, channel.check_reply(sent, &mut body)?);
+            let elapsed = started.elapsed();
+            self.network.meters.facade.answered(sent.api_key, elapsed);
             if ![ApiKey::Fetch as i16, ApiKey::JoinGroup as i16].contains(&sent.api_key) {
-                self.network.meters.request_latency.record(started.elapsed());
+                self.network.meters.request_latency.record(elapsed);
             }
             Ok(body)
         });

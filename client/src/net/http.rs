@@ -1,4 +1,5 @@
-//! The one HTTP client, for the services beside Kafka: token endpoints and AWS. All of it blocks.
+//! The one HTTP client, for the services beside Kafka: token endpoints, AWS and Schema Registries.
+//! All of it blocks.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -6,11 +7,11 @@ use std::time::Duration;
 
 use ureq::Agent;
 use ureq::http::{Request, Response};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
 use super::tls;
 use crate::config::{ClientConfig, KeyStore, Tls};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// It follows no redirect, which would take a secret elsewhere, and takes any status for an answer.
 #[derive(Debug, Clone)]
@@ -22,18 +23,37 @@ pub(crate) struct HttpClient {
 impl HttpClient {
     /// Trusts `roots`, or else the system's. Of the brokers' TLS settings only the provider counts.
     pub(crate) fn new(config: &ClientConfig, roots: Option<&KeyStore>) -> Result<Self> {
-        let mut plain = Tls::new();
-        plain.provider = config.tls.as_ref().and_then(|tls| tls.provider.clone());
-        let system = || rustls_native_certs::load_native_certs().certs.into_iter();
-        let roots = match roots {
-            Some(store) => store.certificates()?,
-            None => system().map(|root| root.to_vec()).collect(),
-        };
+        Self::with_tls(config, Some(&Tls { roots: Vec::from_iter(roots.cloned()), ..Tls::new() }))
+    }
+
+    /// Takes the roots and the client's certificate from `own`, and whether to check the server's at all.
+    pub(crate) fn with_tls(config: &ClientConfig, own: Option<&Tls>) -> Result<Self> {
+        let mut settings = own.cloned().unwrap_or_default();
+        settings.provider = config.tls.as_ref().and_then(|tls| tls.provider.clone());
+        let mut roots = Vec::new();
+        for store in &settings.roots {
+            roots.extend(store.certificates()?);
+        }
+        if own.is_some() && roots.is_empty() {
+            roots.extend(
+                rustls_native_certs::load_native_certs().certs.iter().map(|it| it.to_vec()),
+            );
+        }
+        let (provider, certificate) =
+            (tls::provider(&settings)?, |der: &[u8]| Certificate::from_der(der).to_owned());
+        let identity = tls::chain_and_key(&settings, provider.key_provider)?.map(|(chain, key)| {
+            let key =
+                PrivateKey::from_pem(key.as_bytes()).map_err(|it| Error::config(it.to_string()))?;
+            Ok::<_, Error>(ClientCert::new_with_certs(
+                &Vec::from_iter(chain.iter().map(|it| certificate(it))),
+                key,
+            ))
+        });
         let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(tls::provider(&plain)?))
-            .root_certs(RootCerts::from(
-                roots.iter().map(|it| Certificate::from_der(it).to_owned()),
-            ));
+            .unversioned_rustls_crypto_provider(Arc::new(provider))
+            .root_certs(RootCerts::from(roots.iter().map(|it| certificate(it))))
+            .client_cert(identity.transpose()?)
+            .disable_verification(!settings.checks_certificate);
         let agent = Agent::config_builder()
             .tls_config(tls.build())
             .http_status_as_error(false)

@@ -22,4 +22,8 @@ pub use hook::{Direction, FrameEvent};
 
 pub(crate) use connection::Connection;
 pub(crate) use hook::FrameHook;
+#[cfg(feature = "schema-registry")]
+pub(crate) use http::HttpClient;
 pub(crate) use network::Network;
+#[cfg(feature = "schema-registry")]
+pub(crate) use sasl::{expiring::Expiring, oidc::tokens as endpoint_tokens};

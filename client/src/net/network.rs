@@ -34,7 +34,8 @@ impl Network {
                 "the token source has no effect, as the client does not use OAUTHBEARER"
             );
         }
-        let (meters, frames, has_connected, greets_in_version_0) = Default::default();
+        let meters = Arc::new(Meters::new(&config.client_id));
+        let (frames, has_connected, greets_in_version_0) = Default::default();
         Ok(Self { config, meters, hook, frames, tls, sasl, has_connected, greets_in_version_0 })
     }
 }

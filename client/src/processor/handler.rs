@@ -6,10 +6,12 @@ use std::time::Duration;
 use super::dead_letters::{dead_letter, is_refusal};
 use super::machine::StepOutcome;
 use super::step::{Processor, Step, unless_doomed};
+use crate::codec::outage::{OUTAGE_PAUSE, caller_retries, is_outage};
 use crate::consumer::ConsumedRecord;
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::producer::Delivery;
 use crate::record::{Record, RecordList, TopicPartition};
+use crate::trace::{in_span, inject};
 
 /// Turns one input record into any number of output records.
 ///
@@ -53,7 +55,8 @@ pub struct Output(RecordList);
 
 impl Output {
     /// Adds a record.
-    pub fn push(&mut self, record: Record<'_>) {
+    pub fn push(&mut self, mut record: Record<'_>) {
+        inject(&mut record);
         self.0.push(record);
     }
 }
@@ -88,7 +91,9 @@ impl Processor {
     /// [`handler_attempts`](super::ProcessorBuilder::handler_attempts) says. Then it goes to the
     /// [`dead_letter_topic`](super::ProcessorBuilder::dead_letter_topic); without one, the records
     /// before it are committed and this returns its error. A record also goes there if its output can
-    /// never be written, as when that is too large.
+    /// never be written, as when that is too large. One that is [undecodable](ErrorKind::Undecodable) is
+    /// not tried again, and an error of the [Schema Registry](ErrorKind::SchemaRegistry) counts as no
+    /// attempt.
     ///
     /// Dropping the future aborts the open step.
     pub async fn run(mut self, handler: impl Handler) -> Result<()> {
@@ -143,16 +148,24 @@ impl<H: Handler> HandlerRunner<H> {
             let refusal = refusal.and_then(|all| all.get(&place_of(&record)));
             let goes_alone = matches!(refusal, Some(OutputRefusal::Suspected));
             if let (Some(OutputRefusal::Certain(error)), Some(topic)) = (refusal, dead_letters) {
-                self.output.push(dead_letter(record.forward(topic), record.id(), error));
+                self.output.0.push(dead_letter(record.forward(topic), record.id(), error));
             } else {
-                let handled = self.handler.handle(record, &mut self.output).await;
+                let handling = caller_retries(self.handler.handle(record, &mut self.output));
+                let place = (record.topic_partition(), record.offset());
+                let handled = in_span(place, record.headers(), handling).await;
                 if index >= step.record_count() {
                     break; // The handler has put it off itself, which counts as no attempt.
                 }
                 if let Err(cause) = handled {
+                    if is_outage(&*cause) {
+                        tracing::warn!(record = record.id(), %cause, "the partition waits");
+                        record.nack(OUTAGE_PAUSE);
+                        break;
+                    }
                     let failures = self.count_failure(&record);
                     tracing::warn!(record = record.id(), failures, %cause, "the handler failed");
-                    if failures < settings.handler_attempts {
+                    let is_permanent = Error::find(&*cause, ErrorKind::Undecodable).is_some();
+                    if failures < settings.handler_attempts && !is_permanent {
                         record.nack(settings.handler_backoff.after(failures));
                         break;
                     }
@@ -167,7 +180,7 @@ impl<H: Handler> HandlerRunner<H> {
                         return Ok((Some(error), is_refused));
                     };
                     self.output.0.clear();
-                    self.output.push(dead_letter(record.forward(topic), record.id(), &cause));
+                    self.output.0.push(dead_letter(record.forward(topic), record.id(), &cause));
                 }
             }
             match self.send(step, index, goes_alone).await {

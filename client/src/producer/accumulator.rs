@@ -318,7 +318,7 @@ impl Accumulator {
     /// The partition could not send, so if its batch is done lingering, keyless records go elsewhere.
     pub(super) fn leave_if_overdue(&mut self, now: Instant, (topic, partition): Slot) {
         let topic = &mut self.topics[topic];
-        let is_overdue = |open: &OpenBatch| now >= open.opened + self.config.linger;
+        let is_overdue = |open: &OpenBatch| now >= open.claim.opened + self.config.linger;
         if topic.sticky == partition
             && topic.partitions[partition].batches.back().is_some_and(is_overdue)
         {
@@ -384,13 +384,14 @@ impl Accumulator {
         let claim = Claim {
             number: self.next_number,
             slot,
+            opened: *last_used,
             receipt,
             records: 0..0,
             memory: 0,
             callers: Vec::new(),
         };
         let builder = BatchBuilder::default();
-        batches.push_back(OpenBatch { builder, opened: *last_used, is_full: false, claim });
+        batches.push_back(OpenBatch { builder, is_full: false, claim });
         self.unresolved.insert(self.next_number, 0);
         self.next_number += 1;
         self.clock.expire();
@@ -438,7 +439,7 @@ impl Accumulator {
     pub(super) fn linger_ends(&self, open: &OpenBatch) -> Option<Instant> {
         let linger = self.config.linger;
         let lingers = !linger.is_zero() && !open.is_full && open.claim.number >= self.hurry_below;
-        lingers.then(|| open.opened + linger)
+        lingers.then(|| open.claim.opened + linger)
     }
 
     pub(super) fn take_if(
@@ -460,7 +461,8 @@ impl Accumulator {
 
     /// Tells a batch's callers its outcome, and frees its memory.
     pub(super) fn finish(&mut self, claim: Claim, outcome: Result<Ack>) {
-        let Claim { number, slot: (topic, partition), receipt, records, memory, callers } = claim;
+        let Claim { number, slot: (topic, partition), opened, receipt, records, memory, callers } =
+            claim;
         let (count, mut failures) = (records.len(), Vec::new());
         if let Err(error) = &outcome {
             self.meters.records_failed.add(count);
@@ -475,6 +477,8 @@ impl Accumulator {
         } else {
             self.meters.records_produced.add(count);
         }
+        let name = &self.topics[topic].metadata.name;
+        self.meters.facade.delivered(name, count, opened, outcome.as_ref().err());
         receipt.resolve(records, outcome, failures);
         self.memory -= memory;
         self.meters.producer_buffer_bytes.subtract(memory);

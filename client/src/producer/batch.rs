@@ -20,6 +20,7 @@ pub(super) struct Claim {
     /// Batches are numbered in the order in which they were opened.
     pub(super) number: u64,
     pub(super) slot: Slot,
+    pub(super) opened: Instant,
     pub(super) receipt: Arc<Receipt>,
     pub(super) records: Range<u32>,
     pub(super) memory: usize,
@@ -30,7 +31,6 @@ pub(super) struct Claim {
 /// A batch in the accumulator.
 pub(super) struct OpenBatch {
     pub(super) builder: BatchBuilder,
-    pub(super) opened: Instant,
     /// Another record would not fit, so there is no point in lingering.
     pub(super) is_full: bool,
     pub(super) claim: Claim,

@@ -77,9 +77,14 @@ impl ProducerBuilder {
         self
     }
 
-    /// Starts a producer without transactions. It needs a tokio runtime, and connects when it has
-    /// something to send.
+    /// Starts a producer without transactions. It connects when it has something to send. It needs a
+    /// tokio runtime, or else the cargo feature `blocking`.
     pub fn build(self) -> Result<Producer> {
+        #[cfg(feature = "blocking")]
+        let _entered = match tokio::runtime::Handle::try_current() {
+            Ok(_) => None,
+            Err(_) => Some(crate::blocking::runtime()?.enter()),
+        };
         tokio::runtime::Handle::try_current()
             .map_err(|_| Error::config("a producer needs a tokio runtime"))?;
         self.shared().map(Producer::start)

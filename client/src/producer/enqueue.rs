@@ -85,9 +85,10 @@ impl SharedAccumulator {
     #[inline]
     pub(super) async fn enqueue(
         &self,
-        record: &Record<'_>,
+        record: &mut Record<'_>,
         handle: Option<HandleId>,
     ) -> Result<Delivery> {
+        crate::trace::inject(record);
         if let Some(timestamp) = record.timestamp.filter(|timestamp| *timestamp < -1) {
             return Err(Error::invalid_input(format!(
                 "a record's timestamp cannot be {timestamp}"

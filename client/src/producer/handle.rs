@@ -49,17 +49,17 @@ impl Producer {
     /// After an error, or if the future is dropped before it is ready, the record is not sent.
     #[inline]
     #[doc(alias("produce", "send_result"))]
-    pub async fn enqueue(&self, record: Record<'_>) -> Result<Delivery> {
+    pub async fn enqueue(&self, mut record: Record<'_>) -> Result<Delivery> {
         self.sender.shared.let_sender_run().await;
-        self.sender.shared.enqueue(&record, Some(self.id)).await
+        self.sender.shared.enqueue(&mut record, Some(self.id)).await
     }
 
     /// Writes a record and waits for the broker's answer. For many records from one task,
     /// [`enqueue`](Self::enqueue) is much faster.
     ///
     /// If the future is dropped, the record may still be written, once.
-    pub async fn send(&self, record: Record<'_>) -> Result<Written> {
-        self.sender.shared.enqueue(&record, Some(self.id)).await?.await
+    pub async fn send(&self, mut record: Record<'_>) -> Result<Written> {
+        self.sender.shared.enqueue(&mut record, Some(self.id)).await?.await
     }
 
     /// Sends what is buffered now and waits for its outcome, at most the delivery timeout.

@@ -162,16 +162,16 @@ impl Transaction<'_> {
     /// An error here means that the record is not part of the transaction, and neither is it if the
     /// future is dropped before it is ready.
     #[inline]
-    pub async fn enqueue(&self, record: Record<'_>) -> Result<Delivery> {
+    pub async fn enqueue(&self, mut record: Record<'_>) -> Result<Delivery> {
         self.link.sender.shared.let_sender_run().await;
-        self.link.sender.shared.enqueue(&record, None).await
+        self.link.sender.shared.enqueue(&mut record, None).await
     }
 
     /// Adds a record and waits for the broker to have it. It counts only once the transaction commits.
     ///
     /// If the future is dropped, the record may be part of the transaction or not.
-    pub async fn send(&self, record: Record<'_>) -> Result<Written> {
-        self.link.sender.shared.enqueue(&record, None).await?.await
+    pub async fn send(&self, mut record: Record<'_>) -> Result<Written> {
+        self.link.sender.shared.enqueue(&mut record, None).await?.await
     }
 
     /// Waits for the broker to have every record so far. A commit does this by itself. Dropping the

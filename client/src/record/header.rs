@@ -126,6 +126,9 @@ impl<'a> Iterator for HeaderIter<'a> {
 pub(crate) struct OutgoingHeaders<'a> {
     pub(super) borrowed: Headers<'a>,
     pub(super) added: Vec<(Payload<'a>, Payload<'a>)>,
+    /// Whatever trace context it is to have is there.
+    #[cfg(feature = "opentelemetry")]
+    pub(crate) is_traced: bool,
 }
 
 impl<'a> OutgoingHeaders<'a> {
@@ -136,6 +139,16 @@ impl<'a> OutgoingHeaders<'a> {
             self.added
                 .extend(headers.iter().map(|header| (header.name.into(), header.value.into())));
         }
+    }
+
+    /// Replaces the headers of this name by one with this value, or by none.
+    pub(crate) fn set(&mut self, name: &'static str, value: Option<Vec<u8>>) {
+        if self.iter().any(|header| header.name == name.as_bytes()) {
+            let borrowed = std::mem::take(&mut self.borrowed).iter();
+            self.added.splice(..0, borrowed.map(|it| (it.name.into(), it.value.into())));
+            self.added.retain(|(own, _)| own.bytes() != Some(name.as_bytes()));
+        }
+        self.added.extend(value.map(|value| (name.into(), value.into())));
     }
 
     #[inline]

@@ -40,6 +40,7 @@ impl RecordList {
             let index_hint = number().map(|index| index as usize);
             let topic = Destination { name: str::from_utf8(topic).ok()?.into(), index_hint };
             let record = Record::to(topic).key(key).value(value).headers(Headers::encoded(headers));
+            let record = record.already_traced();
             Some(Record { partition: number().map(|it| it as i32), timestamp: number(), ..record })
         })
     }

@@ -81,6 +81,17 @@ impl<'a> Record<'a> {
         self
     }
 
+    /// For a record that is enqueued in a span that has nothing to do with it.
+    #[inline]
+    #[cfg_attr(not(feature = "opentelemetry"), allow(unused_mut))]
+    pub(crate) fn already_traced(mut self) -> Self {
+        #[cfg(feature = "opentelemetry")]
+        {
+            self.headers.is_traced = true;
+        }
+        self
+    }
+
     /// The name of its topic.
     pub fn get_topic(&self) -> &str {
         &self.topic.name

@@ -155,7 +155,7 @@ async fn transact(
         for (task, changelog) in changes.iter_mut().zip(changelog.iter().cycle()) {
             for (id, change) in &task.changes {
                 let record = changelog.record(task.partition, change).headers(&header);
-                sent.add(*id, transaction.enqueue(record).await)?;
+                sent.add(*id, transaction.enqueue(record.already_traced()).await)?;
             }
             task.last_delivery = sent.deliveries.len() - 1;
         }

@@ -18,8 +18,8 @@ pub struct Health(Arc<Mutex<Option<(Instant, HealthReport)>>>);
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct HealthReport {
-    /// It is running, connected and in its group, restores nothing, and no commit has been waiting
-    /// for 10 s. A slow worker does not change this: see [`lag_time`](Self::lag_time).
+    /// It is running, connected and in its group, restores nothing, waits for no Schema Registry, and no
+    /// commit has been waiting for 10 s. A slow worker does not change this: see [`lag_time`](Self::lag_time).
     pub is_ready: bool,
     /// The group's coordinator has answered in the last 10 s, or in three heartbeat intervals if
     /// those are longer.

@@ -142,6 +142,8 @@ impl Input {
         format!("{}-{}", self.chunk.name, self.offset())
     }
 
+    crate::codec::decoding_methods!();
+
     /// A record to write with the same key, value, headers and time.
     pub fn forward<'a>(&'a self, topic: impl Into<Destination<'a>>) -> Record<'a> {
         let record = Record::to(topic).key(self.key()).value(self.value());

@@ -27,8 +27,6 @@ mod commit;
 mod health;
 mod input;
 mod job;
-#[cfg(feature = "json")]
-mod json;
 mod letters;
 mod runner;
 mod scheduler;

@@ -9,7 +9,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use tokio::task::{JoinError, JoinSet, yield_now};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
 use super::commit::{ServiceProducer, ServiceStep, StepEnd};
@@ -20,7 +20,7 @@ use super::settings::ServiceSettings;
 use super::state::{Table, TaskState};
 use super::tasks::AssignedTasks;
 use super::topics::ServiceTopics;
-use super::worker::{Context, Failure, TaskStage, Worker};
+use super::worker::{Context, Failure, TaskStage, Worker, handle_within};
 use crate::cluster::Pacer;
 use crate::consumer::{Checkpoint, Consumer, PollLimit, RENEWAL_INTERVAL, Records};
 use crate::error::{Error, Recovery, Result};
@@ -301,7 +301,8 @@ impl<W: Worker> Runner<W> {
             Some(task) => {
                 let table =
                     table.inspect_err(|_| self.scheduler.handle_stage(id, TaskStage::Closed))?;
-                task.state = Some(TaskState::new(table));
+                task.state =
+                    self.topics.changelog.as_ref().map(|it| TaskState::new(table, &it.topic));
                 self.scheduler.handle_restored(id, task.state.clone());
             }
             None => self.idle_tables.extend(table.ok().map(|table| (partition, table))),
@@ -494,6 +495,7 @@ impl<W: Worker> Runner<W> {
                 && self.consumer.is_stable()
                 && restoring == 0
                 && !is_held_up
+                && !self.scheduler.awaits_registry()
                 && self.stopping.is_none(),
             is_connected,
             assigned: leases.len(),
@@ -512,19 +514,7 @@ async fn work(
     mut context: Context,
     limit: Option<Duration>,
 ) -> WorkerEnd {
-    let closed = TaskStage::Closed.reached(context.stage.clone());
-    let time_up = async {
-        match limit {
-            Some(limit) => sleep(limit).await,
-            None => pending().await,
-        }
-    };
-    let result = tokio::select! {
-        biased;
-        result = worker.handle(&input, &mut context) => result,
-        () = closed => Err(Failure::passing("its partition has gone")),
-        () = time_up => Err(Failure::passing(format!("it took longer than {:?}", limit.unwrap_or_default()))),
-    };
+    let result = handle_within(&*worker, &input, &mut context, limit).await;
     (id, context, result)
 }
 

@@ -27,6 +27,7 @@ use super::letters::{read_retry, retry};
 use super::settings::ServiceSettings;
 use super::state::TaskState;
 use super::worker::{Context, Failure, TaskStage};
+use crate::codec::outage::{OUTAGE_PAUSE, is_outage};
 use crate::config::FOREVER;
 use crate::error::{Error, Result};
 use crate::record::{RecordList, TopicPartition};
@@ -71,6 +72,8 @@ struct Task {
     ready: BTreeSet<u64>,
     backing_off: BTreeSet<(Instant, u64)>,
     running: usize,
+    /// The record that found the Schema Registry down. Only it runs, until it gets further.
+    awaits_registry: Option<u64>,
     /// The record whose turn it is to be accepted.
     turn: u64,
     accepted: VecDeque<u64>,
@@ -106,6 +109,9 @@ impl Task {
 
     /// The oldest record always may, so that finished ones behind it cannot hold it up for ever.
     fn next_to_run(&self, room: usize) -> Option<u64> {
+        if let Some(number) = self.awaits_registry {
+            return self.ready.get(&number).copied().filter(|_| self.stage == TaskStage::Running);
+        }
         let number = *self.ready.first().filter(|_| self.stage == TaskStage::Running)?;
         let is_oldest = || self.jobs.0.front().is_some_and(|first| first.number == number);
         (self.effect_bytes < room || is_oldest()).then_some(number)
@@ -189,6 +195,7 @@ impl Scheduler {
             ready,
             backing_off,
             running: 0,
+            awaits_registry: None,
             turn: 0,
             accepted,
             input_bytes: 0,
@@ -301,8 +308,17 @@ impl Scheduler {
         let Some(job) = task.jobs.get_mut(id.number) else { return Ok(()) };
         let Context { output, mut state, .. } = context;
         state.error.take().map_or(Ok(()), Err)?;
+        if task.awaits_registry.take_if(|number| *number == id.number).is_some() {
+            self.runnable.insert(id.task);
+        }
         let effects = match result {
             Ok(()) => Effects::new(output, state),
+            Err(Failure { cause, .. }) if is_outage(&*cause) => {
+                tracing::warn!(record = job.input.id(), %cause, "the partition waits");
+                task.awaits_registry.get_or_insert(id.number);
+                task.backing_off.insert((now.instant + OUTAGE_PAUSE, id.number));
+                return Ok(());
+            }
             Err(Failure { is_permanent: false, .. }) if stage != TaskStage::Running => {
                 return Ok(());
             }
@@ -442,6 +458,10 @@ impl Scheduler {
         };
         let count = self.tasks.values().map(|task| task.jobs.0.len()).sum();
         (count, self.tasks.values().filter_map(oldest).filter(|time| *time >= 0).min())
+    }
+
+    pub(super) fn awaits_registry(&self) -> bool {
+        self.tasks.values().any(|task| task.awaits_registry.is_some())
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -79,7 +79,7 @@ fn records_that_run_side_by_side_leave_what_they_would_one_by_one() {
         let (mut scheduler, table) =
             (Scheduler::new(Arc::new(settings), 1), Arc::new(MemoryTable::default()));
         let task = scheduler.handle_assigned().0;
-        scheduler.handle_restored(task, Some(TaskState::new(table.clone())));
+        scheduler.handle_restored(task, Some(TaskState::new(table.clone(), "")));
 
         let mut now = Moment { instant: Instant::now(), unix_millis: 0 };
         let (mut unread, mut running, mut step) = (inputs.iter(), Vec::new(), Vec::new());

@@ -15,6 +15,7 @@ use super::settings::ServiceSettings;
 use super::state::{MemoryTable, Table, TaskState};
 use super::worker::Worker;
 use crate::cluster::Cluster;
+use crate::codec::outage::caller_retries;
 use crate::config::{Configs, FOREVER};
 use crate::error::Result;
 use crate::net::Network;
@@ -90,7 +91,7 @@ impl<W: Worker> TestDriver<W> {
         loop {
             self.scheduler.handle_time(self.now);
             while let Some((id, input, mut context)) = self.scheduler.poll_run() {
-                let result = self.worker.handle(&input, &mut context).await;
+                let result = caller_retries(self.worker.handle(&input, &mut context)).await;
                 let handled = self.scheduler.handle_result(self.moment(), id, context, result);
                 self.commit().and(handled)?;
             }
@@ -136,7 +137,7 @@ impl<W: Worker> TestDriver<W> {
         let (id, _) = self.tasks.entry(input.partition()).or_insert_with(|| {
             let (id, table) =
                 (self.scheduler.handle_assigned().0, Arc::new(MemoryTable::default()));
-            let state = self.settings.store.as_ref().map(|_| TaskState::new(table.clone()));
+            let state = self.settings.changelog().map(|it| TaskState::new(table.clone(), &it));
             self.scheduler.handle_restored(id, state);
             (id, table)
         });

@@ -2,14 +2,19 @@
 
 use std::error::Error as StdError;
 use std::fmt;
+use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::watch;
+use tokio::time::sleep;
 
 use super::input::Input;
 use super::state::{State, TaskState};
-use crate::error::BoxError;
+use crate::codec::outage::{awaits_registry, caller_retries};
+use crate::error::{BoxError, Error, ErrorKind};
 use crate::record::{Record, RecordList};
+use crate::trace::{in_span, inject};
 
 /// Turns one input record into output and changes of state.
 ///
@@ -25,7 +30,38 @@ pub trait Worker: Send + Sync + 'static {
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 }
 
-/// Why a worker could not handle a record. `?` makes a passing one of any error.
+/// Runs the worker until it ends, its time is up, or its partition has gone.
+pub(super) async fn handle_within(
+    worker: &impl Worker,
+    input: &Input,
+    context: &mut Context,
+    limit: Option<Duration>,
+) -> Result<(), Failure> {
+    let closed = TaskStage::Closed.reached(context.stage.clone());
+    let limited = async {
+        let time_up = async {
+            let Some(limit) = limit else { return pending().await };
+            sleep(limit).await;
+            let kind =
+                if awaits_registry() { ErrorKind::SchemaRegistry } else { ErrorKind::Timeout };
+            Error::new(kind, format!("it took longer than {limit:?}"))
+        };
+        tokio::select! {
+            biased;
+            result = worker.handle(input, context) => result,
+            () = closed => Err(Failure::passing("its partition has gone")),
+            error = time_up => Err(error.into()),
+        }
+    };
+    in_span((input.topic_partition(), input.offset()), input.headers(), caller_retries(limited))
+        .await
+}
+
+/// Why a worker could not handle a record. `?` makes a passing one of any error, except that a record
+/// which is [undecodable](ErrorKind::Undecodable) fails for good.
+///
+/// An error of the [Schema Registry](ErrorKind::SchemaRegistry) counts as no attempt, even in a permanent
+/// failure. The record's partition waits until the registry answers.
 #[derive(Debug)]
 pub struct Failure {
     pub(super) cause: BoxError,
@@ -46,7 +82,10 @@ impl Failure {
 
 impl<E: StdError + Send + Sync + 'static> From<E> for Failure {
     fn from(cause: E) -> Self {
-        Self::passing(cause)
+        Self {
+            is_permanent: Error::find(&cause, ErrorKind::Undecodable).is_some(),
+            cause: cause.into(),
+        }
     }
 }
 
@@ -89,7 +128,8 @@ impl Context {
     }
 
     /// Adds a record to the output, which is written once the worker has succeeded.
-    pub fn send(&mut self, record: Record<'_>) {
+    pub fn send(&mut self, mut record: Record<'_>) {
+        inject(&mut record);
         self.output.push(record);
     }
 

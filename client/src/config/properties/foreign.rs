@@ -4,7 +4,7 @@
 const WITHOUT_EFFECT: &str = "\
     *serializer* *.serde* *schema.registry.* basic.auth.* bearer.auth.* auto.register.schemas \
     use.latest.version specific.* *.subject.name.strategy interceptor.classes config.providers.* \
-    metric.reporters metrics.* auto.include.jmx.reporter enable.metrics.push client.dns.lookup \
+    metric.reporters metrics.* auto.include.jmx.reporter client.dns.lookup \
     reconnect.backoff.ms reconnect.backoff.max.ms reconnect.backoff.jitter.ms \
     socket.connection.setup.timeout.max.ms metadata.recovery.* \
     metadata.cluster.check.enable exclude.internal.topics internal.* share.* \
@@ -48,6 +48,10 @@ const HARMLESS: &str = "org.apache.kafka.*.OAuthBearerLoginCallbackHandler \
 pub(super) fn is_known(key: &str) -> bool {
     let unprefixed = key.strip_prefix("topic.").unwrap_or(key);
     ALL.iter().any(|keys| matches(keys, key) || matches(keys, unprefixed))
+}
+
+pub(super) fn is_for_registry(key: &str) -> bool {
+    matches("schema.registry.* basic.auth.* bearer.auth.*", key)
 }
 
 pub(super) fn is_refused(key: &str, value: &str, tls: bool, sasl: bool) -> bool {

@@ -6,6 +6,8 @@ mod jaas;
 #[cfg(test)]
 mod provider_tests;
 mod providers;
+#[cfg(feature = "schema-registry")]
+mod registry;
 mod review;
 mod security;
 mod syntax;
@@ -19,6 +21,8 @@ use std::fmt;
 use std::path::Path;
 use std::sync::OnceLock;
 
+#[cfg(feature = "schema-registry")]
+pub(crate) use registry::{RegistryConfig, RegistryLogin};
 pub use table::Setting;
 
 use super::configs::Configs;

@@ -56,6 +56,9 @@ pub(super) fn without_effect(given: &Given, used: &[&str], configs: &Configs) ->
             // An unknown key has its warning.
             _ if entry.setting.is_none() && !foreign::is_known(&entry.key) => return None,
             name if name.starts_with(PROVIDERS) => "as no placeholder in klamm's settings needs it",
+            name if foreign::is_for_registry(name) => {
+                "unless a Schema Registry is made from these settings"
+            }
             _ if entry.setting.is_none() => "as klamm has no such setting",
             "transactional.id" => "unless the application reads it, as the klamm command does",
             _ if is_switched_off(entry, tls, sasl.is_some()) => &blame_protocol(given),

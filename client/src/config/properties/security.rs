@@ -42,6 +42,17 @@ pub(super) fn apply<'a>(given: &'a Given, config: &mut ClientConfig) -> Result<V
     Ok(keys.used.into_inner())
 }
 
+/// For a server that is no broker.
+#[cfg(feature = "schema-registry")]
+pub(super) fn tls(given: &Given) -> Result<Tls> {
+    SecurityKeys { given, used: RefCell::default() }.tls(Tls::new())
+}
+
+#[cfg(feature = "schema-registry")]
+pub(super) fn sasl_endpoint(given: &Given, url: &str) -> Result<TokenEndpoint> {
+    token_endpoint(&SecurityKeys { given, used: RefCell::default() }, url)
+}
+
 /// Notes each setting whose value is taken.
 struct SecurityKeys<'a> {
     given: &'a Given,

@@ -141,6 +141,8 @@ settings! {
         "connections.max.idle.ms" = "180000" => client.connections_max_idle by or_forever;
         /// Whether TCP probes a connection that has been quiet for 15 s.
         "socket.keepalive.enable" = "true" => client.tcp_keepalive;
+        /// Whether a build with the feature `metrics-push` sends its metrics to brokers that ask for them.
+        "enable.metrics.push" = "true" => client.push_metrics;
         /// The size of a socket's send buffer; with 0 or -1 the system tunes it.
         "send.buffer.bytes" | "socket.send.buffer.bytes" = "0"
             => client.socket_send_buffer_bytes by or_system;

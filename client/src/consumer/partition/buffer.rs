@@ -336,7 +336,7 @@ mod tests {
     fn each_visible_record_comes_once_and_in_order_and_all_memory_is_given_back() {
         for seed in 0..300 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (log, meters) = (random_log(&mut random), Arc::new(Meters::default()));
+            let (log, meters) = (random_log(&mut random), Arc::new(Meters::new("test")));
             let budget = Budget::new(usize::MAX, meters.clone());
             let reader = BatchReader::new(false, Limits::default());
             let stop = random.i64(1..=log[19].offsets.end);

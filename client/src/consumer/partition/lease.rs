@@ -13,7 +13,7 @@ use super::state::{PartitionState, Stage};
 use super::unacked::Round;
 use crate::config::FOREVER;
 use crate::error::{Error, ErrorKind};
-use crate::metrics::Meters;
+use crate::metrics::{Meters, Series};
 use crate::record::TopicPartition;
 use crate::task::lock;
 
@@ -37,6 +37,7 @@ impl Signals {
 pub(crate) struct Lease {
     pub(crate) name: TopicPartition,
     pub(crate) signals: Arc<Signals>,
+    pub(crate) consumed: Series,
     state: Mutex<PartitionState>,
     loans: AtomicUsize,
     is_revoking: AtomicBool,
@@ -49,7 +50,8 @@ impl Lease {
         signals: Arc<Signals>,
     ) -> Arc<Self> {
         let (loans, is_revoking) = Default::default();
-        Arc::new(Self { name, signals, state: Mutex::new(state), loans, is_revoking })
+        let consumed = signals.meters.facade.consumed(name.topic());
+        Arc::new(Self { name, signals, consumed, state: Mutex::new(state), loans, is_revoking })
     }
 
     /// The error for a partition that has no lease.

@@ -10,9 +10,9 @@ use crate::error::{Error, Result};
 use crate::task::BoxFuture;
 
 /// Gives a new credential, and how long it is good for.
-pub(super) type Fetch<T> = Box<dyn Fn() -> BoxFuture<'static, Result<(T, Duration)>> + Send + Sync>;
+pub(crate) type Fetch<T> = Box<dyn Fn() -> BoxFuture<'static, Result<(T, Duration)>> + Send + Sync>;
 
-pub(super) struct Expiring<T> {
+pub(crate) struct Expiring<T> {
     fetch: Fetch<T>,
     /// How long a renewal may take while the old credential would still do.
     patience: Duration,
@@ -27,11 +27,11 @@ struct Cached<T> {
 }
 
 impl<T: Clone + PartialEq> Expiring<T> {
-    pub(super) fn new(fetch: Fetch<T>, config: &ClientConfig) -> Self {
+    pub(crate) fn new(fetch: Fetch<T>, config: &ClientConfig) -> Self {
         Self { fetch, patience: config.connect_timeout / 2, cached: Mutex::default() }
     }
 
-    pub(super) async fn current(&self) -> Result<T> {
+    pub(crate) async fn current(&self) -> Result<T> {
         let mut cached = self.cached.lock().await;
         if let Some(old) = cached.as_mut().filter(|old| Instant::now() < old.expires_at) {
             if Instant::now() < old.renew_at {

@@ -3,7 +3,7 @@
 #[cfg(feature = "aws")]
 mod aws_credentials;
 #[cfg(feature = "sasl")]
-mod expiring;
+pub(super) mod expiring;
 #[cfg(all(feature = "kerberos", unix))]
 mod gssapi;
 #[cfg(feature = "aws")]
@@ -11,7 +11,7 @@ mod msk_iam;
 #[cfg(feature = "sasl")]
 mod oauthbearer;
 #[cfg(feature = "oidc")]
-mod oidc;
+pub(super) mod oidc;
 #[cfg(feature = "sasl")]
 mod plain;
 #[cfg(feature = "sasl")]

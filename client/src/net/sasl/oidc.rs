@@ -23,7 +23,7 @@ const ASSUMED_LIFETIME: Duration = Duration::from_secs(60);
 /// A token, and its lifetime if that came with it.
 type Issued = Result<(String, Option<Duration>), BoxError>;
 
-pub(super) fn tokens(endpoint: TokenEndpoint, config: &ClientConfig) -> Result<Fetch<Secret>> {
+pub(crate) fn tokens(endpoint: TokenEndpoint, config: &ClientConfig) -> Result<Fetch<Secret>> {
     if let Some(path) = endpoint.url.0.strip_prefix("file:") {
         let path = path.strip_prefix("//").unwrap_or(path).to_owned();
         let name = format!("the token file {path}");

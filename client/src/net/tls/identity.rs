@@ -18,7 +18,7 @@ use crate::error::Result;
 
 /// Each key of the key store that can be used, with its chain.
 #[derive(Debug)]
-pub(super) struct Identity(Vec<Arc<CertifiedKey>>);
+pub(super) struct Identity(pub(super) Vec<(Arc<CertifiedKey>, PrivateKeyDer<'static>)>);
 
 impl Identity {
     /// The first store has the certificates, and the last the keys.
@@ -34,9 +34,11 @@ impl Identity {
         let stored = if keys == certificates { contents.keys } else { keys.open()?.keys };
         let (mut usable, mut failure) = (Vec::new(), None);
         for key in stored {
-            let paired = |key| pair(&key, &chains, provider).map_err(|it| certificates.error(it));
+            let paired = |key| {
+                Ok((pair(&key, &chains, provider).map_err(|it| certificates.error(it))?, key))
+            };
             match keys.decrypt(key).and_then(paired) {
-                Ok(certified) => usable.push(Arc::new(certified)),
+                Ok((certified, key)) => usable.push((Arc::new(certified), key)),
                 Err(error) => failure = failure.or(Some(error)),
             }
         }
@@ -49,7 +51,7 @@ impl Identity {
             None => {}
         }
         // A store may keep the key of its CA, or of a certificate that has been replaced.
-        usable.sort_by_cached_key(|certified| {
+        usable.sort_by_cached_key(|(certified, _)| {
             let leaf = Certificate::parse(&certified.cert[0]);
             leaf.map(|leaf| (leaf.check_dates(UnixTime::now()).is_err(), leaf.is_ca()))
         });
@@ -64,7 +66,8 @@ impl ResolvesClientCert for Identity {
             let mut chain = certified.cert.iter().filter_map(|der| Certificate::parse(der));
             chain.any(|link| cas.iter().any(|ca| link.is_issued_by(ca)))
         };
-        let usable = self.0.iter().filter(|it| it.key.choose_scheme(schemes).is_some());
+        let usable =
+            self.0.iter().map(|(it, _)| it).filter(|it| it.key.choose_scheme(schemes).is_some());
         usable.min_by_key(|certified| !is_named(certified)).cloned()
     }
 

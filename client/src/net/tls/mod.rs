@@ -115,6 +115,28 @@ impl TlsContext {
     }
 }
 
+/// The client's certificate as it is now, and its key in PEM.
+#[cfg(feature = "oidc")]
+pub(super) fn chain_and_key(
+    tls: &Tls,
+    keys: &'static dyn rustls::crypto::KeyProvider,
+) -> Result<Option<(Vec<rustls::pki_types::CertificateDer<'static>>, String)>> {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use rustls::pki_types::PrivateKeyDer;
+
+    let stores = tls.certificate.iter().chain(&tls.key);
+    let identity = Reloading::new(stores, move |stores| Identity::new(stores, keys))?.value();
+    Ok(identity.0.first().map(|(certified, key)| {
+        let label = match key {
+            PrivateKeyDer::Pkcs1(_) => "RSA PRIVATE KEY",
+            PrivateKeyDer::Sec1(_) => "EC PRIVATE KEY",
+            _ => "PRIVATE KEY",
+        };
+        let key = BASE64_STANDARD.encode(key.secret_der());
+        (certified.cert.clone(), format!("-----BEGIN {label}-----\n{key}\n-----END {label}-----\n"))
+    }))
+}
+
 pub(super) fn provider(tls: &Tls) -> Result<CryptoProvider> {
     let chosen = tls.provider.as_ref().or(CryptoProvider::get_default());
     let chosen = chosen.map(|provider| CryptoProvider::clone(provider));

@@ -30,7 +30,7 @@ pub(super) struct PartitionQueue {
 impl PartitionQueue {
     /// A pause is no failure, so the delivery timeout starts anew after it.
     pub(super) fn deadline(&self, open: &OpenBatch, limit: Duration) -> Instant {
-        self.throttled_until.map_or(open.opened, |until| until.max(open.opened)) + limit
+        self.throttled_until.map_or(open.claim.opened, |until| until.max(open.claim.opened)) + limit
     }
 
     pub(super) fn is_led_by(&self, broker: &Address) -> bool {

@@ -10,6 +10,7 @@ mod changelog;
 mod disk;
 mod store;
 mod table;
+mod typed;
 mod view;
 #[cfg(test)]
 mod view_tests;

@@ -23,6 +23,7 @@ type WrittenValue = (u64, Option<Blob>);
 /// The state of one partition number, with the changes that are not committed yet.
 pub(crate) struct TaskState {
     pub(crate) table: Arc<dyn Table>,
+    changelog: Arc<str>,
     layers: Mutex<Layers>,
 }
 
@@ -63,8 +64,8 @@ fn key_after(key: &[u8]) -> Blob {
 }
 
 impl TaskState {
-    pub(crate) fn new(table: Arc<dyn Table>) -> Arc<Self> {
-        Arc::new(Self { table, layers: Mutex::default() })
+    pub(crate) fn new(table: Arc<dyn Table>, changelog: &str) -> Arc<Self> {
+        Arc::new(Self { table, changelog: changelog.into(), layers: Mutex::default() })
     }
 
     fn get(&self, layers: &Layers, key: &Blob) -> Result<Option<Blob>> {
@@ -184,7 +185,8 @@ enum StateRead {
 /// The state of a record's partition, as the records before it have left it. Keys and values are
 /// bytes, and keys are sorted as bytes.
 ///
-/// An error from here stops the service, whatever the worker makes of it.
+/// A store that cannot be read, or a value in it that cannot be decoded, stops the service, whatever the
+/// worker makes of the error.
 pub struct State {
     task: Option<Arc<TaskState>>,
     number: u64,
@@ -298,6 +300,10 @@ impl State {
             Ok(index) => self.changes[index].1 = value,
             Err(index) => self.changes.insert(index, (Blob::from(key), value)),
         }
+    }
+
+    pub(super) fn changelog(&self) -> &str {
+        self.task.as_ref().map_or("", |task| &task.changelog)
     }
 
     fn find(&self, key: &[u8]) -> Result<usize, usize> {

@@ -14,7 +14,7 @@ fn a_range_gives_what_a_plain_map_would() {
     for seed in 0..300 {
         let (mut random, table) =
             (fastrand::Rng::with_seed(seed), Arc::new(MemoryTable::default()));
-        let (task, mut model) = (TaskState::new(table.clone()), BTreeMap::new());
+        let (task, mut model) = (TaskState::new(table.clone(), ""), BTreeMap::new());
         let mut uncommitted = Vec::new();
         for number in 0..200 {
             let mut state = State::new(Some(task.clone()), number);
@@ -77,7 +77,7 @@ impl Table for CountingTable {
 fn taking_the_first_key_of_a_queue_does_not_step_over_all_that_were_taken() {
     const RECORDS: u64 = 2_000;
     let table = Arc::new(CountingTable::default());
-    let task = TaskState::new(table.clone());
+    let task = TaskState::new(table.clone(), "");
     for number in 0..RECORDS {
         let mut state = State::new(Some(task.clone()), number);
         let queue = [number as u8 % 4];
