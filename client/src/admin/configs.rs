@@ -1,4 +1,4 @@
-//! The settings of topics and brokers.
+//! The settings of topics, brokers and groups.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -30,9 +30,11 @@ pub enum ConfigResource {
     Broker(i32),
     /// The defaults that can be set for all brokers while they run.
     AllBrokers,
+    /// The group with this id, which need not exist yet. It takes Kafka 4.0 or later.
+    Group(String),
 }
 
-/// One setting of a topic or a broker.
+/// One setting of a topic, a broker or a group.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConfigEntry {
@@ -62,6 +64,8 @@ pub enum ConfigSource {
     Default,
     /// A source that this library has no name for.
     Other,
+    /// It was set for this group, which overrides all others.
+    Group,
 }
 
 impl ConfigResource {
@@ -70,6 +74,7 @@ impl ConfigResource {
             Self::Topic(name) => (2, name.clone()),
             Self::Broker(id) => (4, id.to_string()),
             Self::AllBrokers => (4, String::new()),
+            Self::Group(id) => (32, id.clone()),
         }
     }
 
@@ -78,7 +83,7 @@ impl ConfigResource {
         match self {
             Self::Topic(name) => check_topic_name(name).map(|()| Recipient::Any),
             Self::Broker(id) => Ok(Recipient::Broker(*id)),
-            Self::AllBrokers => Ok(Recipient::Any),
+            Self::AllBrokers | Self::Group(_) => Ok(Recipient::Any),
         }
     }
 }
@@ -89,12 +94,13 @@ impl fmt::Display for ConfigResource {
             Self::Topic(name) => write!(f, "topic {name}"),
             Self::Broker(id) => write!(f, "broker {id}"),
             Self::AllBrokers => f.write_str("all brokers"),
+            Self::Group(id) => write!(f, "group {id}"),
         }
     }
 }
 
 impl Admin {
-    /// Every setting of a topic or a broker, by name.
+    /// Every setting of a topic, a broker or a group, by name.
     pub async fn describe_configs(
         &self,
         resource: ConfigResource,
@@ -152,6 +158,7 @@ fn read_entries(reply: DescribeConfigsResponse) -> Result<BTreeMap<String, Confi
                     3 => ConfigSource::AllBrokers,
                     4 => ConfigSource::File,
                     5 => ConfigSource::Default,
+                    8 => ConfigSource::Group,
                     _ => ConfigSource::Other,
                 },
                 read_only: config.read_only,
