@@ -9,6 +9,7 @@ mod globals;
 mod html;
 mod interrupt;
 mod json;
+mod kcat;
 mod limits;
 #[cfg(unix)]
 mod local_kafka;
@@ -56,7 +57,9 @@ impl Cli {
     }
 
     fn from_command_line() -> Self {
-        let matches = Self::definition().get_matches();
+        let matches = Self::definition()
+            .try_get_matches()
+            .unwrap_or_else(|error| kcat::with_tip(error).exit());
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         cli.globals.gather_settings(&matches);
         cli

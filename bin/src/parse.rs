@@ -21,6 +21,10 @@ impl clap::builder::TypedValueParser for Setting {
     ) -> Result<Self::Value, clap::Error> {
         match text.to_str().and_then(|text| text.split_once('=')) {
             Some((key, value)) if !key.is_empty() => Ok((key.to_owned(), value.to_owned())),
+            None if text == "list" || text == "dump" => Err(command.clone().error(
+                ErrorKind::ValueValidation,
+                "for kcat's -X list and -X dump, type `klamm config`",
+            )),
             _ => {
                 let flag = flag.map(ToString::to_string).unwrap_or_default();
                 let message = format!("the value of '{flag}' needs a key and an equals sign");
@@ -42,10 +46,24 @@ pub(crate) fn partition(text: &str) -> Result<i32, String> {
     number.ok_or_else(|| "partitions are numbered from 0".to_owned())
 }
 
+/// A partition's number, or kcat's -1 for no partition in particular.
+pub(crate) fn partition_or_any(text: &str) -> Result<i32, String> {
+    if text == "-1" { Ok(-1) } else { partition(text) }
+}
+
+/// Bytes, with the escapes of [`unescape`].
+pub(crate) fn bytes(text: &str) -> Result<Bytes, String> {
+    unescape(text).map(Bytes::from)
+}
+
 /// A separator, with the escapes of [`unescape`].
 pub(crate) fn separator(text: &str) -> Result<Bytes, String> {
     let bytes = unescape(text)?;
-    if bytes.is_empty() { Err("a separator cannot be empty".to_owned()) } else { Ok(bytes.into()) }
+    if bytes.is_empty() {
+        Err("a separator cannot be empty; leave the flag out".to_owned())
+    } else {
+        Ok(bytes.into())
+    }
 }
 
 /// Resolves kcat's escapes: `\n`, `\r`, `\t` and `\xNN`. Any other character stands for itself.

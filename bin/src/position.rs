@@ -77,12 +77,30 @@ pub(crate) fn place(text: &str) -> Result<Offset, String> {
     place.ok_or_else(|| FORMS.to_owned())
 }
 
+/// Unix milliseconds, from themselves, from RFC 3339, or from an age such as `15m` or `2d`.
+pub(crate) fn time_or_age(text: &str) -> Result<i64, String> {
+    let age = || {
+        let days = jiff::SpanRelativeTo::days_are_24_hours();
+        let age = text.parse::<jiff::Span>().ok()?.to_duration(days).ok()?.abs();
+        let millis = i64::try_from(age.as_millis()).ok()?;
+        Some((jiff::Timestamp::now().as_millisecond() - millis).max(0))
+    };
+    time(text).or_else(age).ok_or_else(|| {
+        "expected a time such as 2026-01-31T09:00:00Z, Unix milliseconds, or an age such as 15m"
+            .into()
+    })
+}
+
 fn exact(text: &str) -> Option<Offset> {
     text.parse().ok().filter(|offset| *offset >= 0).map(Offset::At)
 }
 
 fn any_time(text: &str) -> Option<Offset> {
-    text.parse().ok().filter(|millis| *millis >= 0).or_else(|| rfc_3339(text)).map(Offset::Time)
+    time(text).map(Offset::Time)
+}
+
+fn time(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|millis| *millis >= 0).or_else(|| rfc_3339(text))
 }
 
 // To a broker, negative times mean the end and the beginning.

@@ -55,6 +55,10 @@ impl Envelope {
             return Ok(None);
         }
         check_size(line)?;
+        ensure!(
+            !line.trim_ascii().starts_with(b"["),
+            "expected an object on each line, and this is an array; `jq -c '.[]'` makes those"
+        );
         let Value::Object(object) = serde_json::from_slice(line).map_err(not_json)? else {
             bail!(r#"expected an object such as {{"key": "7", "payload": "tea"}}"#);
         };
@@ -73,13 +77,18 @@ impl Envelope {
             "key" => self.key = to_bytes(value)?,
             "payload" => self.payload = to_bytes(value)?,
             "headers" => self.headers = headers(value)?,
-            "ts" => self.timestamp = number(&value, -1).context("expected Unix milliseconds")?,
-            "partition" => self.partition = number(&value, 0).context("expected 0 or more")?,
+            "ts" => self.timestamp = number(&value, -1, "Unix milliseconds")?,
+            "partition" => self.partition = number(&value, 0, "a whole number, 0 or more")?,
             "offset" => self.has_offset = true,
             "topic" | "tstype" | "broker" => {}
             _ => bail!("a record has only key, payload, headers, ts and partition"),
         }
         Ok(())
+    }
+
+    /// The partition that the record was read from.
+    pub(crate) fn origin(&self) -> Option<i32> {
+        self.partition.filter(|_| self.has_offset)
     }
 
     pub(crate) fn into_record(self, target: &Target) -> Record<'_> {
@@ -101,15 +110,23 @@ impl Envelope {
 
 /// The parser has seen one line, so its line number would mislead.
 fn not_json(error: serde_json::Error) -> anyhow::Error {
-    anyhow!("this is not JSON: {}", error.to_string().replace("at line 1 column", "at column"))
+    let cause = error.to_string().replace("at line 1 column", "at column");
+    let hint = "; a record must be on one line, as `jq -c .` writes it";
+    anyhow!("this is not JSON: {cause}{}", if error.is_eof() { hint } else { "" })
 }
 
-/// Null, or a whole number from `least` on.
-fn number<T: TryFrom<i64>>(value: &Value, least: i64) -> Option<Option<T>> {
-    if value.is_null() {
-        return Some(None);
-    }
-    value.as_i64().filter(|number| *number >= least)?.try_into().ok().map(Some)
+/// Null, or a whole number from `least` on. Spreadsheets and shells write 7 as `7.0` or `"7"`.
+fn number<T: TryFrom<i64>>(value: &Value, least: i64, expected: &str) -> Result<Option<T>> {
+    let exactly = |it: f64| (it.fract() == 0.0 && it.abs() < 2e15).then_some(it as i64);
+    let whole = match value {
+        Value::Null => return Ok(None),
+        Value::String(text) => text.trim().parse().ok().and_then(exactly),
+        _ => value.as_i64().or_else(|| exactly(value.as_f64()?)),
+    };
+    let number = whole.filter(|number| *number >= least).and_then(|it| it.try_into().ok());
+    number.map(Some).with_context(|| {
+        format!("expected {expected}, and found {value:.40}", value = value.to_string())
+    })
 }
 
 fn headers(value: Value) -> Result<Vec<OwnedHeader>> {
@@ -139,7 +156,9 @@ mod tests {
             (r#"{"payload": {"base64": "!"}}"#, "not base64"),
             (r#"{"payload": "", "headers": ["a"]}"#, "names and values in turn"),
             (r#"{"payload": "", "headers": [null, "a"]}"#, "a name is null"),
-            (r#"{"payload": "", "ts": 1.5}"#, "Unix milliseconds"),
+            ("[", "this is an array"),
+            ("{", "`jq -c .`"),
+            (r#"{"payload": "", "ts": 1.5}"#, "Unix milliseconds, and found 1.5"),
             (r#"{"payload": "", "partition": 4294967296}"#, r#"field "partition""#),
         ] {
             let error = format!("{:#}", Envelope::parse(line.as_bytes()).unwrap_err());

@@ -29,7 +29,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         Self { text: true, ..Self::exact(source, b"\n") }
     }
 
-    /// The bytes between delimiters, as they are.
+    /// The bytes between delimiters, as they are. An empty delimiter leaves the input whole.
     pub(crate) fn exact(source: R, delimiter: &[u8]) -> Self {
         Self {
             source,
@@ -46,14 +46,15 @@ impl<R: AsyncRead + Unpin> Lines<R> {
     /// The next line that has arrived whole, and its number.
     pub(crate) fn next(&mut self) -> Option<(u64, &[u8])> {
         let (filled, width) = (self.buffer.len(), self.delimiter.needle().len());
-        let (end, next) = match self.delimiter.find(&self.buffer[self.searched..]) {
-            Some(at) => (self.searched + at, self.searched + at + width),
-            None if self.ended && self.start < filled => (filled, filled),
-            None => {
-                self.searched = filled.saturating_sub(width - 1).max(self.start);
-                return None;
-            }
-        };
+        let (end, next) =
+            match self.delimiter.find(&self.buffer[self.searched..]).filter(|_| width > 0) {
+                Some(at) => (self.searched + at, self.searched + at + width),
+                None if self.ended && self.start < filled => (filled, filled),
+                None => {
+                    self.searched = filled.saturating_sub(width.saturating_sub(1)).max(self.start);
+                    return None;
+                }
+            };
         let mut line = &self.buffer[self.start..end];
         (self.start, self.searched) = (next, next);
         if self.text {

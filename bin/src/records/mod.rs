@@ -2,8 +2,10 @@
 
 mod envelope;
 mod lines;
+mod search;
 mod target;
 
 pub(crate) use envelope::{Envelope, write_envelope};
 pub(crate) use lines::Lines;
-pub(crate) use target::Target;
+pub(crate) use search::Search;
+pub(crate) use target::{KeyWatch, Target};

@@ -3,13 +3,13 @@
 use crate::harness::{KAFKA, Klamm, klamm, topic, unique};
 use crate::records::{numbers, read, read_uncommitted};
 
-fn apache(class: &str, words: &str) -> Klamm {
+pub(crate) fn apache(class: &str, words: &str) -> Klamm {
     let mut tool = KAFKA.tool(&format!("org.apache.kafka.tools.{class}"));
     tool.args(["--bootstrap-server", KAFKA.bootstrap()]).args(words.split_whitespace());
     Klamm::from(tool)
 }
 
-fn kcat(words: &str) -> Klamm {
+pub(crate) fn kcat(words: &str) -> Klamm {
     let mut kcat = klamm_fixtures::kcat().unwrap();
     kcat.args(["-q", "-b", KAFKA.bootstrap()]).args(words.split_whitespace());
     Klamm::from(kcat)

@@ -17,11 +17,11 @@ pub(super) struct Layout {
     #[arg(short, long, allow_hyphen_values = true)]
     format: Option<Format>,
     /// Print the key and SEP before each value
-    #[arg(short = 'K', long, value_name = "SEP", value_parser = parse::separator)]
+    #[arg(short = 'K', long, value_name = "SEP", value_parser = parse::bytes)]
     #[arg(allow_hyphen_values = true)]
     key_separator: Option<Bytes>,
     /// Print SEP after each value [default: \n]
-    #[arg(short = 'D', long, value_name = "SEP", value_parser = parse::separator)]
+    #[arg(short = 'D', long, value_name = "SEP", value_parser = parse::bytes)]
     #[arg(allow_hyphen_values = true)]
     delimiter: Option<Bytes>,
     /// Print null keys and values as NULL
@@ -53,6 +53,11 @@ pub(super) enum RecordPrinter {
 }
 
 impl RecordPrinter {
+    /// What stands for a null value.
+    pub(super) fn null(&self) -> &'static [u8] {
+        if let Self::Text { null, .. } = self { null } else { b"" }
+    }
+
     #[inline]
     pub(super) fn print(&mut self, record: &ConsumedRecord<'_>, out: &mut Stdout) -> Result {
         match self {

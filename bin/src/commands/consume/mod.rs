@@ -2,6 +2,7 @@
 
 mod format;
 mod session;
+mod waiting;
 
 use anyhow::ensure;
 use klamm::{Client, Isolation, Offset, OffsetReset, TopicPartition};
@@ -11,6 +12,7 @@ use crate::globals::Globals;
 use crate::interrupt::Interrupt;
 use crate::parse;
 use crate::position::Positions;
+use crate::records::Search;
 use crate::ui::{Progress, Stdout};
 use format::Layout;
 use session::Session;
@@ -25,6 +27,7 @@ Examples:
   klamm consume orders -o -10 -f '%p@%o %k: %s\n'     Each partition's last ten, then follow
   klamm consume orders -p 0 -o 100:200 -J
   klamm consume orders -o 2026-01-31T09:00:00Z -o e@2026-01-31T10:00:00Z
+  klamm consume orders --since 15m --key 7 --grep 'refund|chargeback' -e
   klamm consume orders -g audit -c 50                 The group's next 50";
 
 const RECORDS_PER_FLUSH: usize = 10_000;
@@ -34,11 +37,17 @@ const RECORDS_PER_FLUSH: usize = 10_000;
 #[command(after_help = EXAMPLES)]
 pub(crate) struct ConsumeArgs {
     /// The topics to read
-    #[arg(required = true, value_name = "TOPIC")]
+    #[arg(required_unless_present = "topic", value_name = "TOPIC")]
     topics: Vec<String>,
+    /// A topic, as kcat and Apache's tools name it
+    #[arg(short, long, hide = true)]
+    topic: Vec<String>,
+    /// kcat's -C and -u, which ask for what it does anyway
+    #[arg(short = 'C', short_alias = 'u', hide = true, action = clap::ArgAction::Count)]
+    _unbuffered: u8,
     /// Read only this partition; repeatable
-    #[arg(short, long = "partition", value_name = "N", value_parser = parse::partition)]
-    #[arg(value_delimiter = ',')]
+    #[arg(short, long = "partition", value_name = "N", value_parser = parse::partition_or_any)]
+    #[arg(value_delimiter = ',', allow_negative_numbers = true)]
     partitions: Vec<i32>,
     /// Start at the group's offsets, and commit what is printed
     #[arg(short, long, short_alias = 'G')]
@@ -48,7 +57,7 @@ pub(crate) struct ConsumeArgs {
     /// Stop at the end, as it stands at the start
     #[arg(short, long)]
     exit: bool,
-    /// Stop after N records
+    /// Stop after printing N records
     #[arg(short, long, alias = "max-messages", value_name = "N")]
     count: Option<u64>,
     /// Whether records of open and aborted transactions are left out [default: read_committed]
@@ -56,6 +65,8 @@ pub(crate) struct ConsumeArgs {
     isolation_level: Option<IsolationLevel>,
     #[command(flatten)]
     layout: Layout,
+    #[command(flatten)]
+    search: Search,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
@@ -72,11 +83,20 @@ struct Pass {
 }
 
 impl ConsumeArgs {
-    pub(crate) async fn run(self, globals: &Globals) -> Result {
-        let (span, printer) = (self.positions.span()?, self.layout.printer(globals.json)?);
+    pub(crate) async fn run(mut self, globals: &Globals) -> Result {
+        self.topics.append(&mut self.topic);
+        if self.partitions.contains(&-1) {
+            self.partitions.clear();
+        }
+        self.search.check()?;
+        self.exit |= self.search.until.is_some();
+        let (mut span, printer) = (self.positions.span()?, self.layout.printer(globals.json)?);
         let group = globals.flag_or_setting(&self.group, "group.id")?;
         if span.start == Some(Offset::Committed) && group.is_none() {
             return Err(usage("-o stored needs a group; name one with -g"));
+        }
+        if group.is_none() {
+            span.start = span.start.or(self.search.since.map(Offset::Time));
         }
         let client = globals.connect().await?;
         let out = Stdout::new();
@@ -89,7 +109,10 @@ impl ConsumeArgs {
             },
             out,
             printer,
-            left: self.count.unwrap_or(u64::MAX),
+            search: self.search.clone(),
+            left: self.count,
+            stop: if let Some(Offset::At(offset)) = span.stop { Some(offset) } else { None },
+            explains_waiting: !self.exit,
             start: if let Some(Offset::At(offset)) = span.start { Some(offset) } else { None },
         };
         let passes = self.passes(&client, span.stop).await?;

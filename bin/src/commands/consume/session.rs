@@ -1,20 +1,31 @@
 //! Printing what a consumer reads.
 
+use std::time::Duration;
+
 use klamm::admin::Admin;
 use klamm::{Consumer, ErrorKind, Isolation, Offset, Records, TopicPartition};
 
 use super::format::RecordPrinter;
+use super::waiting::{self, Goal};
 use crate::failure::Result;
 use crate::interrupt::Interrupt;
+use crate::records::Search;
 use crate::ui::{self, Progress, Stdout};
+
+/// How long it waits in silence.
+const SILENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Session {
     pub(super) admin: Admin,
     pub(super) out: Stdout,
     pub(super) printer: RecordPrinter,
     pub(super) progress: Progress,
+    pub(super) search: Search,
     /// How many more records may be printed.
-    pub(super) left: u64,
+    pub(super) left: Option<u64>,
+    /// The offset before which `-o` stops.
+    pub(super) stop: Option<i64>,
+    pub(super) explains_waiting: bool,
     /// The offset that `-o` gave. A partition that lacks it is read from its nearer end.
     pub(super) start: Option<i64>,
 }
@@ -27,8 +38,9 @@ impl Session {
         interrupt: &Interrupt,
     ) -> Result {
         let printed = async {
-            while self.left > 0
-                && let Some(next) = interrupt.unless(consumer.next()).await
+            let mut said = None;
+            while self.left != Some(0)
+                && let Some(next) = interrupt.unless(self.next(&mut consumer, &mut said)).await
             {
                 match next {
                     Ok(Some(records)) => self.print(&records)?,
@@ -42,20 +54,48 @@ impl Session {
         printed.and(consumer.close().await.map_err(Into::into))
     }
 
+    /// `said` is the last reason that it gave for waiting, which is not repeated.
+    async fn next(
+        &self,
+        consumer: &mut Consumer,
+        said: &mut Option<String>,
+    ) -> klamm::Result<Option<Records>> {
+        let (handle, goal) = (consumer.handle(), Goal { stop: self.stop, records: self.left });
+        let explain = async {
+            tokio::time::sleep(SILENCE).await;
+            let reason = waiting::reason(&self.admin, &handle, goal).await;
+            if let Some(reason) = reason.filter(|reason| said.as_ref() != Some(reason)) {
+                ui::note(said.insert(reason));
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            next = consumer.next() => next,
+            never = explain, if self.explains_waiting => never,
+        }
+    }
+
     fn print(&mut self, records: &Records) -> Result {
-        let count = records.len().min(usize::try_from(self.left).unwrap_or(usize::MAX));
-        for record in records.iter().take(count) {
-            self.printer.print(&record, &mut self.out)?;
+        let (null, mut seen) = (self.printer.null(), 0);
+        for record in records {
+            if self.left == Some(0) {
+                break;
+            }
+            seen += 1;
+            if self.search.matches(&record, record.value().unwrap_or(null)) {
+                self.printer.print(&record, &mut self.out)?;
+                self.left = self.left.map(|left| left - 1);
+            }
         }
         // Only what has left this process may be committed.
         self.out.flush()?;
-        if count == records.len() {
+        if seen == records.len() {
             records.ack();
         } else {
-            records.iter().take(count).for_each(|record| _ = record.ack());
+            records.iter().take(seen).for_each(|record| _ = record.ack());
         }
-        self.left -= count as u64;
-        self.progress.advance(count as u64);
+        self.progress.advance(seen as u64);
         Ok(())
     }
 

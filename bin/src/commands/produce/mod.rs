@@ -35,13 +35,23 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub(crate) struct ProduceArgs {
     /// The topic to write to
-    topic: String,
+    #[arg(required_unless_present = "named_topic")]
+    topic: Option<String>,
     /// The file to read [default: standard input]
     file: Option<PathBuf>,
+    /// The topic, as kcat and Apache's tools name it
+    #[arg(short = 't', long = "topic", hide = true, conflicts_with = "file")]
+    named_topic: Option<String>,
+    /// kcat's word for one record for each line of the file
+    #[arg(short = 'l', hide = true)]
+    by_line: bool,
+    /// kcat's mode
+    #[arg(short = 'P', hide = true)]
+    _produce: bool,
     #[command(flatten)]
     shape: Shape,
-    /// Split the input at SEP, and keep all other bytes [default: at LF or CRLF]
-    #[arg(short = 'D', long, value_name = "SEP", value_parser = parse::separator)]
+    /// Split the input at SEP, and keep all other bytes; '' makes it one record [default: at LF or CRLF]
+    #[arg(short = 'D', long, value_name = "SEP", value_parser = parse::bytes)]
     #[arg(allow_hyphen_values = true)]
     delimiter: Option<Bytes>,
     /// none, gzip, snappy, lz4 or zstd
@@ -75,7 +85,8 @@ struct Transactions {
 }
 
 impl ProduceArgs {
-    pub(crate) async fn run(self, globals: &Globals) -> Result {
+    pub(crate) async fn run(mut self, globals: &Globals) -> Result {
+        let topic_name = self.take_topic()?;
         let id = self.transactions.id(globals)?;
         self.shape.check(globals.json)?;
         if self.keep_partitions && !globals.json {
@@ -92,9 +103,9 @@ impl ProduceArgs {
         }
         // The topic is checked first, so that a misspelt name fences nobody.
         let producer = builder.clone().build()?;
-        let topic = producer.topic(&self.topic).await?;
+        let topic = producer.topic(&topic_name).await?;
         let target = Target::new(&client, topic, self.keep_partitions).await?;
-        self.shape.partition.map_or(Ok(()), |partition| target.require(partition))?;
+        self.shape.partition().map_or(Ok(()), |partition| target.require(partition))?;
         let transactional = match id {
             Some(id) => Some(builder.transactional(id).await?),
             None => None,
@@ -104,15 +115,28 @@ impl ProduceArgs {
             ui::note("Each line is a record. Ctrl-D ends the input.");
             Progress::hidden()
         } else {
-            Progress::new(format!("Writing to {}", self.topic), None)
+            Progress::new(format!("Writing to {topic_name}"), None)
         };
-        let shaper = self.shape.into_shaper(target, globals.json);
+        let keys = target.key_watch(globals.properties()?, None);
+        let shaper = self.shape.into_shaper(target, keys, globals.json);
         let mut sender = LineSender::new(name, input, shaper, progress, Interrupt::catch()?);
         let limit = self.count.unwrap_or(u64::MAX);
         match transactional {
             Some(producer) => self.transactions.write(producer, &mut sender, limit).await,
             None => write_plainly(producer, &mut sender, limit).await,
         }
+    }
+
+    /// After `-t`, the first word is the file.
+    fn take_topic(&mut self) -> Result<String> {
+        let Some(topic) = self.named_topic.take() else {
+            return Ok(self.topic.take().unwrap_or_default());
+        };
+        self.file = self.topic.take().map(PathBuf::from);
+        if self.file.is_some() && !self.by_line && self.delimiter.is_none() {
+            return Err(usage("add -l for a record for each line, or -D '' for the file as one"));
+        }
+        Ok(topic)
     }
 
     async fn open(&self) -> Result<(String, Input)> {

@@ -6,13 +6,14 @@ use memchr::memmem::Finder;
 
 use crate::failure::{Result, usage};
 use crate::parse;
-use crate::records::{Envelope, Target};
+use crate::records::{Envelope, KeyWatch, Target};
 
 #[derive(clap::Args)]
 pub(super) struct Shape {
     /// The partition for every record [default: by key]
-    #[arg(short, long, value_name = "N", value_parser = parse::partition)]
-    pub(super) partition: Option<i32>,
+    #[arg(short, long, value_name = "N", value_parser = parse::partition_or_any)]
+    #[arg(allow_negative_numbers = true)]
+    partition: Option<i32>,
     /// The key of every record that has none of its own
     #[arg(short, long, allow_hyphen_values = true)]
     key: Option<String>,
@@ -29,6 +30,10 @@ pub(super) struct Shape {
 }
 
 impl Shape {
+    pub(super) fn partition(&self) -> Option<i32> {
+        self.partition.filter(|partition| *partition >= 0)
+    }
+
     pub(super) fn check(&self, json: bool) -> Result {
         if json && (self.key_separator.is_some() || self.null) {
             return Err(usage(
@@ -38,9 +43,9 @@ impl Shape {
         Ok(())
     }
 
-    pub(super) fn into_shaper(self, target: Target, json: bool) -> Shaper {
+    pub(super) fn into_shaper(self, target: Target, keys: KeyWatch, json: bool) -> Shaper {
         let separator = self.key_separator.as_ref().map(|it| Finder::new(it).into_owned());
-        Shaper { shape: self, separator, target, json }
+        Shaper { shape: self, separator, target, keys, json }
     }
 }
 
@@ -48,6 +53,7 @@ pub(super) struct Shaper {
     shape: Shape,
     separator: Option<Finder<'static>>,
     target: Target,
+    keys: KeyWatch,
     json: bool,
 }
 
@@ -66,6 +72,9 @@ impl Shaper {
         let fixed_key = self.shape.key.as_ref().map(String::as_bytes);
         let record = if self.json {
             let Some(mut envelope) = Envelope::parse(line)? else { return Ok(None) };
+            if let (Some(origin), None) = (envelope.origin(), self.shape.partition()) {
+                self.keys.see(envelope.key.as_deref(), origin);
+            }
             envelope.key = envelope.key.or_else(|| fixed_key.map(Vec::from));
             envelope.into_record(&self.target)
         } else {
@@ -74,7 +83,7 @@ impl Shaper {
             let key = key.filter(kept).or(fixed_key);
             Record::to(self.target.topic()).key(key).value(Some(value).filter(kept))
         };
-        Ok(Some(match self.shape.partition {
+        Ok(Some(match self.shape.partition() {
             Some(partition) => record.partition(partition),
             None => record,
         }))
