@@ -11,6 +11,7 @@ use crate::ending::{for_each, successes};
 use crate::failure::{Result, usage};
 use crate::globals::Globals;
 use crate::position::{Positions, Span};
+use crate::records::DecodingFlags;
 use crate::stored::{BatchPrinter, Fates, Scan, Selection, fetch_ahead};
 use crate::ui::{self, Stdout};
 
@@ -30,6 +31,8 @@ pub(crate) struct LogArgs {
     selection: Selection,
     #[command(flatten)]
     positions: Positions,
+    #[command(flatten)]
+    schemas: DecodingFlags,
 }
 
 impl LogArgs {
@@ -40,6 +43,7 @@ impl LogArgs {
                 "-o stored needs a group; see `klamm group describe` for its offsets",
             ));
         }
+        let mut decoding = self.schemas.decoding(globals)?;
         let admin = globals.connect().await?.admin();
         let partitions = self.selection.partitions(&admin).await?;
         let (partitions, located) = successes(admin.watermarks_by_partition(partitions).await);
@@ -64,6 +68,9 @@ impl LogArgs {
             let mut printer =
                 BatchPrinter::new(&mut out, globals.json, name.topic(), partition, offsets);
             while let Some((batch, fate)) = fates.next().await? {
+                if let Some(decoding) = &mut decoding {
+                    printer.decode(&name, &batch, decoding).await?;
+                }
                 printer.print(&batch, fate)?;
             }
             match printer.finish(end)? {
@@ -72,7 +79,7 @@ impl LogArgs {
             }
         })
         .await;
-        located.and(shown)
+        located.and(shown).and(decoding.map_or(Ok(()), |decoding| decoding.finish()))
     }
 }
 

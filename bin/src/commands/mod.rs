@@ -19,6 +19,7 @@ mod produce;
 mod request;
 #[cfg(unix)]
 mod sandbox;
+mod schema;
 mod tap;
 mod topic;
 mod txn;
@@ -40,6 +41,7 @@ pub(crate) enum Command {
     Topic(topic::TopicArgs),
     Group(group::GroupArgs),
     Txn(txn::TxnArgs),
+    Schema(schema::SchemaArgs),
     Cluster(cluster::ClusterArgs),
     Doctor(doctor::DoctorArgs),
     Log(log::LogArgs),
@@ -70,6 +72,7 @@ impl Command {
             Self::Topic(args) => args.run(globals).await,
             Self::Group(args) => args.run(globals).await,
             Self::Txn(args) => args.run(globals).await,
+            Self::Schema(args) => args.run(globals).await,
             Self::Cluster(args) => args.run(globals).await,
             Self::Doctor(args) => args.run(globals).await,
             Self::Log(args) => args.run(globals).await,

@@ -4,12 +4,18 @@ use anyhow::{Context, anyhow, bail, ensure};
 use klamm::{ConsumedRecord, Record};
 use serde_json::Value;
 
+use super::schemas::{Decoded, Encoding};
 use super::target::Target;
 use crate::failure::Result;
 use crate::json::{check_size, to_bytes, write_bytes};
 
 /// Appends the record's object and a newline.
 pub(crate) fn write_envelope(json: &mut Vec<u8>, record: &ConsumedRecord<'_>) {
+    write_decoded(json, record, &Decoded::default());
+}
+
+/// The same, with JSON in place of what was decoded.
+pub(crate) fn write_decoded(json: &mut Vec<u8>, record: &ConsumedRecord<'_>, decoded: &Decoded) {
     json.extend(br#"{"topic":"#);
     write_bytes(json, Some(record.topic().as_bytes()));
     for (name, number) in [
@@ -27,10 +33,16 @@ pub(crate) fn write_envelope(json: &mut Vec<u8>, record: &ConsumedRecord<'_>) {
         json.push(b',');
         write_bytes(json, header.value());
     }
-    json.extend(br#"],"key":"#);
-    write_bytes(json, record.key());
-    json.extend(br#","payload":"#);
-    write_bytes(json, record.value());
+    for (name, text, bytes) in [
+        (r#"],"key":"#, &decoded.key, record.key()),
+        (r#","payload":"#, &decoded.value, record.value()),
+    ] {
+        json.extend(name.as_bytes());
+        match text {
+            Some(text) => json.extend(text),
+            None => write_bytes(json, bytes),
+        }
+    }
     json.extend(b"}\n");
 }
 
@@ -51,6 +63,11 @@ pub(crate) struct Envelope {
 impl Envelope {
     /// `None` for a blank line.
     pub(crate) fn parse(line: &[u8]) -> Result<Option<Self>> {
+        Self::parse_for(line, None)
+    }
+
+    /// A key or a payload that is to be encoded may be any JSON, and is kept as its text.
+    pub(crate) fn parse_for(line: &[u8], encoding: Option<&Encoding>) -> Result<Option<Self>> {
         if line.trim_ascii().is_empty() {
             return Ok(None);
         }
@@ -59,12 +76,21 @@ impl Envelope {
             !line.trim_ascii().starts_with(b"["),
             "expected an object on each line, and this is an array; `jq -c '.[]'` makes those"
         );
-        let Value::Object(object) = serde_json::from_slice(line).map_err(not_json)? else {
+        let Value::Object(object) =
+            serde_json::from_slice(line).map_err(|it| not_json("this", it))?
+        else {
             bail!(r#"expected an object such as {{"key": "7", "payload": "tea"}}"#);
         };
         let has_payload = object.contains_key("payload");
         let mut envelope = Self::default();
         for (name, value) in object {
+            let codec = encoding.and_then(|it| match name.as_str() {
+                "key" => it.key.as_ref(),
+                "payload" => it.value.as_ref(),
+                _ => None,
+            });
+            let value =
+                if codec.is_some() && !value.is_null() { value.to_string().into() } else { value };
             envelope.set(&name, value).with_context(|| format!("field {name:?}"))?;
         }
         // A forgotten payload would otherwise delete its key from a compacted topic.
@@ -109,10 +135,10 @@ impl Envelope {
 }
 
 /// The parser has seen one line, so its line number would mislead.
-fn not_json(error: serde_json::Error) -> anyhow::Error {
+pub(super) fn not_json(subject: &str, error: serde_json::Error) -> anyhow::Error {
     let cause = error.to_string().replace("at line 1 column", "at column");
     let hint = "; a record must be on one line, as `jq -c .` writes it";
-    anyhow!("this is not JSON: {cause}{}", if error.is_eof() { hint } else { "" })
+    anyhow!("{subject} is not JSON: {cause}{}", if error.is_eof() { hint } else { "" })
 }
 
 /// Null, or a whole number from `least` on. Spreadsheets and shells write 7 as `7.0` or `"7"`.

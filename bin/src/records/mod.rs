@@ -2,10 +2,14 @@
 
 mod envelope;
 mod lines;
+mod schemas;
 mod search;
 mod target;
 
-pub(crate) use envelope::{Envelope, write_envelope};
+pub(crate) use envelope::{Envelope, write_decoded, write_envelope};
 pub(crate) use lines::Lines;
+pub(crate) use schemas::{
+    Decoded, Decoding, DecodingFlags, Encoding, EncodingFlags, RegistryFlag, SubjectVersion,
+};
 pub(crate) use search::Search;
 pub(crate) use target::{KeyWatch, Target};

@@ -3,6 +3,7 @@
 use klamm::ConsumedRecord;
 use regex::bytes::Regex;
 
+use super::Decoded;
 use crate::failure::{Result, usage};
 use crate::position;
 
@@ -35,15 +36,22 @@ impl Search {
         }
     }
 
-    /// `value` is the record's value as the user would see it.
+    /// The key and the value count as they would be printed, where `null` stands for a null value.
     #[inline]
-    pub(crate) fn matches(&self, record: &ConsumedRecord<'_>, value: &[u8]) -> bool {
+    pub(crate) fn matches(
+        &self,
+        record: &ConsumedRecord<'_>,
+        decoded: &Decoded,
+        null: &[u8],
+    ) -> bool {
+        let key = || decoded.key.as_deref().or(record.key());
+        let value = || decoded.value.as_deref().or(record.value()).unwrap_or(null);
         // Producers choose timestamps, so a partition need not be in their order.
         self.since.is_none_or(|since| record.timestamp() >= since)
             && self.until.is_none_or(|until| record.timestamp() < until)
-            && self.key.as_ref().is_none_or(|key| record.key() == Some(key.as_bytes()))
+            && self.key.as_ref().is_none_or(|wanted| key() == Some(wanted.as_bytes()))
             && self.headers.iter().all(|wanted| has_header(record, wanted))
-            && self.grep.as_ref().is_none_or(|pattern| pattern.is_match(value))
+            && self.grep.as_ref().is_none_or(|pattern| pattern.is_match(value()))
     }
 }
 

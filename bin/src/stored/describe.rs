@@ -8,6 +8,7 @@ use klamm::wire::{Batch, Marker, RecordView};
 use serde_json::Value as Json;
 
 use super::BatchFate;
+use crate::records::Decoded;
 use crate::ui;
 
 /// Text shows this much of a key, a value or a header.
@@ -67,14 +68,24 @@ pub(crate) fn content(batch: &Batch, record: &RecordView<'_>, decoded: Option<Js
         let text = format!("{kind} {} => {}", decoded["key"], decoded["value"]);
         return ui::safe(&text).into_owned();
     }
-    let mut text = record.key().map(|key| preview(Some(key)) + " => ").unwrap_or_default();
-    text += &preview(record.value());
+    let mut text = fields(record, &Decoded::default());
+    if let Some(error) = decoded.as_ref().and_then(|decoded| decoded["error"].as_str()) {
+        let _ = write!(text, " (not decoded: {})", ui::safe(error));
+    }
+    text
+}
+
+/// The key, the value and the headers. JSON is shown whole.
+pub(super) fn fields(record: &RecordView<'_>, decoded: &Decoded) -> String {
+    let show = |json: &Option<Vec<u8>>, bytes| {
+        json.as_ref().map_or_else(|| preview(bytes), |it| ui::safe(it).into())
+    };
+    let mut text =
+        record.key().map(|key| show(&decoded.key, Some(key)) + " => ").unwrap_or_default();
+    text += &show(&decoded.value, record.value());
     for header in record.headers() {
         let _ =
             write!(text, " [{}: {}]", preview(Some(header.name_bytes())), preview(header.value()));
-    }
-    if let Some(error) = decoded.as_ref().and_then(|decoded| decoded["error"].as_str()) {
-        let _ = write!(text, " (not decoded: {})", ui::safe(error));
     }
     text
 }

@@ -1,16 +1,19 @@
 //! Showing batches and their records, whether they were fetched or read from a segment file.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use console::style;
+use klamm::TopicPartition;
 use klamm::wire::{Batch, RecordView};
 use serde_json::{Value as Json, json};
 
-use super::describe::{content, coordinator_epoch, heading, sequence, span, state};
+use super::describe::{content, coordinator_epoch, fields, heading, sequence, span, state};
 use super::{BatchFate, coordinator};
 use crate::failure::Result;
 use crate::json::from_bytes;
 use crate::limits;
+use crate::records::{Decoded, Decoding};
 use crate::ui::{self, Stdout};
 
 /// Prints the batches of one partition in order. As text, it also names each offset with no record.
@@ -22,6 +25,8 @@ pub(crate) struct BatchPrinter<'a> {
     /// The offsets that are to be shown and have not been.
     unshown: Range<i64>,
     corrupt_batches: u64,
+    /// By offset, for the next batch.
+    by_schema: BTreeMap<i64, Decoded>,
 }
 
 impl<'a> BatchPrinter<'a> {
@@ -34,7 +39,32 @@ impl<'a> BatchPrinter<'a> {
         partition: Option<i32>,
         offsets: Range<i64>,
     ) -> Self {
-        Self { out, json, topic, partition, unshown: offsets, corrupt_batches: 0 }
+        Self {
+            out,
+            json,
+            topic,
+            partition,
+            unshown: offsets,
+            corrupt_batches: 0,
+            by_schema: BTreeMap::new(),
+        }
+    }
+
+    /// Has the batch's keys and values shown as JSON when it is printed.
+    pub(crate) async fn decode(
+        &mut self,
+        name: &TopicPartition,
+        batch: &Batch,
+        decoding: &mut Decoding,
+    ) -> Result {
+        let records = batch.verify_crc().and_then(|()| batch.records(&limits::get()));
+        let Some(records) = records.ok().filter(|_| !batch.is_control()) else { return Ok(()) };
+        for record in records.iter().filter(|record| self.unshown.contains(&record.offset())) {
+            let (place, fields) = ((name, record.offset()), (record.key(), record.value()));
+            self.by_schema
+                .insert(record.offset(), decoding.decode(place, fields, record.headers()).await?);
+        }
+        Ok(())
     }
 
     /// A corrupt batch is reported on standard error and passed over.
@@ -64,12 +94,22 @@ impl<'a> BatchPrinter<'a> {
             self.unshown.start += 1;
             let decoded =
                 if batch.is_control() { None } else { coordinator::decode(self.topic, &record) };
+            let by_schema = self.by_schema.remove(&record.offset()).unwrap_or_default();
             if self.json {
-                self.out.json(&self.object(batch, &record, (state.0, fate), decoded))?;
+                let mut object = self.object(batch, &record, (state.0, fate), decoded);
+                for (name, text) in [("key", by_schema.key), ("payload", by_schema.value)] {
+                    if let Some(text) = text {
+                        object[name] = serde_json::from_slice(&text)?;
+                    }
+                }
+                self.out.json(&object)?;
             } else {
                 let (offset, time) = (record.offset(), ui::time(record.timestamp()));
                 let state = state.1.apply_to(state.0);
-                let content = content(batch, &record, decoded);
+                let content = match by_schema {
+                    Decoded { key: None, value: None } => content(batch, &record, decoded),
+                    _ => fields(&record, &by_schema),
+                };
                 self.out.line(format_args!("{offset:>10}  {state:<13}  {time}  {content}"))?;
             }
         }

@@ -508,7 +508,7 @@ mod tests {
     fn a_batch_behind_a_full_one_takes_no_larger_blocks() {
         let config = Arc::new(ProducerConfig::default());
         let (block, mut buffer) =
-            (config.batch_bytes / 8, Accumulator::new(config, Arc::default()));
+            (config.batch_bytes / 8, Accumulator::new(config, Meters::new("").into()));
         let partitions = vec![Leadership { broker: 1, epoch: 0 }];
         buffer.learn(
             Instant::now(),
@@ -530,7 +530,7 @@ mod tests {
     #[test]
     fn a_topic_whose_record_finds_no_room_is_not_idle() {
         let config = ProducerConfig { buffer_bytes: 4 << 10, ..ProducerConfig::default() };
-        let mut buffer = Accumulator::new(config.into(), Arc::default());
+        let mut buffer = Accumulator::new(config.into(), Meters::new("").into());
         let (now, max_idle) = (Instant::now(), Duration::from_secs(1));
         for name in ["busy", "quiet"] {
             let partitions = vec![Leadership { broker: 1, epoch: 0 }];

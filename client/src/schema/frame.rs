@@ -56,6 +56,12 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// Whether a key or a value names a schema, in front of its payload or in a header. No registry gives out
+/// the id 0, so a small big-endian number does not.
+pub fn is_framed(field: Field<'_>) -> bool {
+    Frame::read(field).is_ok_and(|frame| frame.id != SchemaId::Number(0))
+}
+
 pub(super) fn write(field: &mut FieldWriter<'_>, id: SchemaId, indexes: &[u8], in_header: bool) {
     let name = match id {
         SchemaId::Number(id) => [&[0], &id.to_be_bytes()[..], indexes].concat(),

@@ -42,6 +42,7 @@ pub use formats::Avro;
 pub use formats::JsonSchema;
 #[cfg(feature = "protobuf")]
 pub use formats::Protobuf;
+pub use frame::is_framed;
 pub use registry::SchemaRegistry;
 
 /// What is wrong with a schema or a payload, in words.

@@ -7,7 +7,7 @@ use klamm::ConsumedRecord;
 
 use crate::failure::{Result, usage};
 use crate::parse;
-use crate::records::write_envelope;
+use crate::records::{Decoded, write_decoded};
 use crate::ui::Stdout;
 
 #[derive(clap::Args)]
@@ -59,15 +59,20 @@ impl RecordPrinter {
     }
 
     #[inline]
-    pub(super) fn print(&mut self, record: &ConsumedRecord<'_>, out: &mut Stdout) -> Result {
+    pub(super) fn print(
+        &mut self,
+        record: &ConsumedRecord<'_>,
+        decoded: &Decoded,
+        out: &mut Stdout,
+    ) -> Result {
         match self {
             Self::Json(line) => {
                 line.clear();
-                write_envelope(line, record);
+                write_decoded(line, record, decoded);
                 out.json_text(line)
             }
             Self::Text { format, null } => {
-                format.0.iter().try_for_each(|token| token.print(record, null, out))
+                format.0.iter().try_for_each(|token| token.print(record, decoded, null, out))
             }
         }
     }
@@ -126,17 +131,25 @@ enum Token {
 
 impl Token {
     #[inline]
-    fn print(&self, record: &ConsumedRecord<'_>, null: &[u8], out: &mut Stdout) -> Result {
+    fn print(
+        &self,
+        record: &ConsumedRecord<'_>,
+        decoded: &Decoded,
+        null: &[u8],
+        out: &mut Stdout,
+    ) -> Result {
+        let key = || decoded.key.as_deref().or(record.key());
+        let value = || decoded.value.as_deref().or(record.value());
         let length = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i32);
         let number = match self {
             Self::Text(text) => return out.raw(text),
-            Self::Value => return out.data(record.value().unwrap_or(null)),
-            Self::Key => return out.data(record.key().unwrap_or(null)),
+            Self::Value => return out.data(value().unwrap_or(null)),
+            Self::Key => return out.data(key().unwrap_or(null)),
             Self::Topic => return out.data(record.topic().as_bytes()),
             Self::Headers => return print_headers(record, out),
-            Self::BinaryValueLength => return out.data(&length(record.value()).to_be_bytes()),
-            Self::ValueLength => length(record.value()).into(),
-            Self::KeyLength => length(record.key()).into(),
+            Self::BinaryValueLength => return out.data(&length(value()).to_be_bytes()),
+            Self::ValueLength => length(value()).into(),
+            Self::KeyLength => length(key()).into(),
             Self::Timestamp => record.timestamp(),
             Self::Partition => record.partition().into(),
             Self::Offset => record.offset(),

@@ -12,7 +12,7 @@ use crate::globals::Globals;
 use crate::interrupt::Interrupt;
 use crate::parse;
 use crate::position::Positions;
-use crate::records::Search;
+use crate::records::{DecodingFlags, Search};
 use crate::ui::{Progress, Stdout};
 use format::Layout;
 use session::Session;
@@ -28,6 +28,7 @@ Examples:
   klamm consume orders -p 0 -o 100:200 -J
   klamm consume orders -o 2026-01-31T09:00:00Z -o e@2026-01-31T10:00:00Z
   klamm consume orders --since 15m --key 7 --grep 'refund|chargeback' -e
+  klamm consume orders -r http://localhost:8081       Avro, Protobuf and JSON Schema, as JSON
   klamm consume orders -g audit -c 50                 The group's next 50";
 
 const RECORDS_PER_FLUSH: usize = 10_000;
@@ -67,6 +68,8 @@ pub(crate) struct ConsumeArgs {
     layout: Layout,
     #[command(flatten)]
     search: Search,
+    #[command(flatten)]
+    schemas: DecodingFlags,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy)]
@@ -98,6 +101,7 @@ impl ConsumeArgs {
         if group.is_none() {
             span.start = span.start.or(self.search.since.map(Offset::Time));
         }
+        let decoding = self.schemas.decoding(globals)?;
         let client = globals.connect().await?;
         let out = Stdout::new();
         let mut session = Session {
@@ -110,6 +114,7 @@ impl ConsumeArgs {
             out,
             printer,
             search: self.search.clone(),
+            decoding,
             left: self.count,
             stop: if let Some(Offset::At(offset)) = span.stop { Some(offset) } else { None },
             explains_waiting: !self.exit,
@@ -152,7 +157,7 @@ impl ConsumeArgs {
             session.print_all(consumer?, &interrupt).await?;
         }
         ensure!(!(has_end && interrupt.has_come()), "interrupted before the end");
-        Ok(())
+        session.decoding.map_or(Ok(()), |decoding| decoding.finish())
     }
 
     /// A consumer has one place to stop. So with both an offset and `-e`, the partitions that end

@@ -9,7 +9,7 @@ use super::format::RecordPrinter;
 use super::waiting::{self, Goal};
 use crate::failure::Result;
 use crate::interrupt::Interrupt;
-use crate::records::Search;
+use crate::records::{Decoded, Decoding, Search};
 use crate::ui::{self, Progress, Stdout};
 
 /// How long it waits in silence.
@@ -21,6 +21,7 @@ pub(super) struct Session {
     pub(super) printer: RecordPrinter,
     pub(super) progress: Progress,
     pub(super) search: Search,
+    pub(super) decoding: Option<Decoding>,
     /// How many more records may be printed.
     pub(super) left: Option<u64>,
     /// The offset before which `-o` stops.
@@ -43,7 +44,7 @@ impl Session {
                 && let Some(next) = interrupt.unless(self.next(&mut consumer, &mut said)).await
             {
                 match next {
-                    Ok(Some(records)) => self.print(&records)?,
+                    Ok(Some(records)) => self.print(&records, interrupt).await?,
                     Ok(None) => break,
                     Err(error) => self.recover(&consumer, error).await?,
                 }
@@ -76,15 +77,28 @@ impl Session {
         }
     }
 
-    fn print(&mut self, records: &Records) -> Result {
-        let (null, mut seen) = (self.printer.null(), 0);
+    async fn print(&mut self, records: &Records, interrupt: &Interrupt) -> Result {
+        let (null, mut seen, mut decoded) = (self.printer.null(), 0, Decoded::default());
+        let mut outcome = Ok(());
         for record in records {
             if self.left == Some(0) {
                 break;
             }
+            if let Some(decoding) = &mut self.decoding {
+                let place = (record.topic_partition(), record.offset());
+                let decoding =
+                    decoding.decode(place, (record.key(), record.value()), record.headers());
+                match interrupt.unless(decoding).await.transpose() {
+                    Ok(Some(json)) => decoded = json,
+                    stopped => {
+                        outcome = stopped.map(drop);
+                        break;
+                    }
+                }
+            }
             seen += 1;
-            if self.search.matches(&record, record.value().unwrap_or(null)) {
-                self.printer.print(&record, &mut self.out)?;
+            if self.search.matches(&record, &decoded, null) {
+                self.printer.print(&record, &decoded, &mut self.out)?;
                 self.left = self.left.map(|left| left - 1);
             }
         }
@@ -96,7 +110,7 @@ impl Session {
             records.iter().take(seen).for_each(|record| _ = record.ack());
         }
         self.progress.advance(seen as u64);
-        Ok(())
+        outcome
     }
 
     async fn recover(&self, consumer: &Consumer, error: klamm::Error) -> Result {

@@ -17,7 +17,7 @@ use crate::failure::{Result, message, usage};
 use crate::globals::Globals;
 use crate::interrupt::Interrupt;
 use crate::parse;
-use crate::records::{Lines, Target};
+use crate::records::{EncodingFlags, Lines, Target};
 use crate::ui::{self, Progress, counted};
 use sender::{Input, LineSender};
 use shape::Shape;
@@ -28,6 +28,7 @@ Examples:
   klamm produce orders orders.txt -K : -H source=import -z zstd
   echo 7: | klamm produce orders -K : -Z                    A tombstone for the key 7
   klamm produce orders orders.txt --transactional-id load   All of the file, or nothing
+  klamm produce orders orders.jsonl -r http://localhost:8081 --value-schema orders-value
   klamm consume orders -e -J | klamm produce copy -J        Keys, headers, times and any bytes";
 
 /// Write one record for each line of input
@@ -65,6 +66,8 @@ pub(crate) struct ProduceArgs {
     keep_partitions: bool,
     #[command(flatten)]
     transactions: Transactions,
+    #[command(flatten)]
+    schemas: EncodingFlags,
 }
 
 #[derive(clap::Args)]
@@ -93,6 +96,7 @@ impl ProduceArgs {
             return Err(usage("--keep-partitions needs -J, as a plain line names no partition"));
         }
         let (name, input) = self.open().await?;
+        let encoding = self.schemas.encoding(globals).await?;
         let client = globals.connect().await?;
         let mut builder = client.producer();
         if let Some(codec) = self.compression {
@@ -118,7 +122,7 @@ impl ProduceArgs {
             Progress::new(format!("Writing to {topic_name}"), None)
         };
         let keys = target.key_watch(globals.properties()?, None);
-        let shaper = self.shape.into_shaper(target, keys, globals.json);
+        let shaper = self.shape.into_shaper(target, keys, encoding, globals.json);
         let mut sender = LineSender::new(name, input, shaper, progress, Interrupt::catch()?);
         let limit = self.count.unwrap_or(u64::MAX);
         match transactional {

@@ -53,7 +53,12 @@ impl LineSender {
                     && let Some((number, line)) = input.next()
                 {
                     let place = || format!("line {number}");
-                    let Some(record) = shaper.record(line).with_context(place)? else { continue };
+                    let Some(mut record) = shaper.record(line).with_context(place)? else {
+                        continue;
+                    };
+                    if let Some(encoding) = &shaper.encoding {
+                        record = encoding.encode(record).await.with_context(place)?;
+                    }
                     let delivery = enqueue(record.headers(&headers)).await.with_context(place)?;
                     tally.pending.push_back((number, delivery));
                     count += 1;

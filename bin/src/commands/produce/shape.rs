@@ -6,7 +6,7 @@ use memchr::memmem::Finder;
 
 use crate::failure::{Result, usage};
 use crate::parse;
-use crate::records::{Envelope, KeyWatch, Target};
+use crate::records::{Encoding, Envelope, KeyWatch, Target};
 
 #[derive(clap::Args)]
 pub(super) struct Shape {
@@ -43,9 +43,15 @@ impl Shape {
         Ok(())
     }
 
-    pub(super) fn into_shaper(self, target: Target, keys: KeyWatch, json: bool) -> Shaper {
+    pub(super) fn into_shaper(
+        self,
+        target: Target,
+        keys: KeyWatch,
+        encoding: Option<Encoding>,
+        json: bool,
+    ) -> Shaper {
         let separator = self.key_separator.as_ref().map(|it| Finder::new(it).into_owned());
-        Shaper { shape: self, separator, target, keys, json }
+        Shaper { shape: self, separator, target, keys, encoding, json }
     }
 }
 
@@ -54,6 +60,7 @@ pub(super) struct Shaper {
     separator: Option<Finder<'static>>,
     target: Target,
     keys: KeyWatch,
+    pub(super) encoding: Option<Encoding>,
     json: bool,
 }
 
@@ -71,12 +78,19 @@ impl Shaper {
     pub(super) fn record<'a>(&'a self, line: &'a [u8]) -> Result<Option<Record<'a>>> {
         let fixed_key = self.shape.key.as_ref().map(String::as_bytes);
         let record = if self.json {
-            let Some(mut envelope) = Envelope::parse(line)? else { return Ok(None) };
-            if let (Some(origin), None) = (envelope.origin(), self.shape.partition()) {
+            let Some(mut envelope) = Envelope::parse_for(line, self.encoding.as_ref())? else {
+                return Ok(None);
+            };
+            let has_own_key = self.encoding.as_ref().is_none_or(|it| it.key.is_none());
+            if let (Some(origin), None, true) =
+                (envelope.origin(), self.shape.partition(), has_own_key)
+            {
                 self.keys.see(envelope.key.as_deref(), origin);
             }
             envelope.key = envelope.key.or_else(|| fixed_key.map(Vec::from));
             envelope.into_record(&self.target)
+        } else if self.encoding.is_some() && line.trim_ascii().is_empty() && !self.shape.null {
+            return Ok(None);
         } else {
             let (key, value) = self.split(line);
             let kept = |bytes: &&[u8]| !(self.shape.null && bytes.is_empty());
