@@ -30,6 +30,7 @@ mod records;
 mod released;
 mod request;
 mod sandbox;
+mod schemas;
 mod search;
 mod security;
 mod staging;

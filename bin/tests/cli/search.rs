@@ -62,7 +62,7 @@ fn a_reader_that_waits_says_what_for() {
 #[test]
 fn kcats_habits_have_kcats_meaning() {
     let (ours, theirs, file) = (topic(1), topic(1), file_with("a:1\nb\t2\r3\0\\4\n"));
-    for flags in ["-l -p -1", "-l -K:", r"-l -D \t", r"-l -D \x00"] {
+    for flags in ["-l -p -1", "-l -K:", r"-l -D \t", r"-l -D \x0d"] {
         klamm(&format!("produce -P -t {ours} {flags}")).arg(&file).succeeds();
         kcat(&format!("-P -t {theirs} {flags}")).arg(&file).succeeds();
     }

@@ -95,20 +95,32 @@ impl ProtobufSchema {
         };
         let mut schema = Self { names: HashMap::new(), indexes: HashMap::new(), pool: link() };
         let file = root.file_descriptor_proto();
-        schema.add(&file.message_type, file.package(), &[]);
+        // Confluent's Java client counts the messages in the registered text, which has those for the
+        // entries of maps only if it was made from a descriptor. Its other clients always count them.
+        let is_descriptor = root.source().is_none();
+        for counts_entries in [is_descriptor, !is_descriptor] {
+            schema.add(&file.message_type, counts_entries, file.package(), &[]);
+        }
         Ok(schema)
     }
 
-    fn add(&mut self, messages: &[DescriptorProto], scope: &str, path: &[i64]) {
-        // The messages that stand for the entries of maps are not in the text, and do not count.
-        let written =
-            messages.iter().filter(|it| !it.options.as_ref().is_some_and(|it| it.map_entry()));
-        for (index, message) in (0..).zip(written) {
+    /// What is known already stays.
+    fn add(
+        &mut self,
+        messages: &[DescriptorProto],
+        counts_entries: bool,
+        scope: &str,
+        path: &[i64],
+    ) {
+        let is_entry = |it: &DescriptorProto| it.options.as_ref().is_some_and(|it| it.map_entry());
+        for (index, message) in
+            (0..).zip(messages.iter().filter(|it| counts_entries || !is_entry(it)))
+        {
             let name = format!("{scope}.{}", message.name()).trim_start_matches('.').to_owned();
             let path = [path, &[index]].concat();
-            self.add(&message.nested_type, &name, &path);
-            self.names.insert(encode_indexes(&path), name.clone());
-            self.indexes.insert(name, encode_indexes(&path));
+            self.add(&message.nested_type, counts_entries, &name, &path);
+            self.names.entry(encode_indexes(&path)).or_insert(name.clone());
+            self.indexes.entry(name).or_insert(encode_indexes(&path));
         }
     }
 

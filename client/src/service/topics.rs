@@ -78,6 +78,7 @@ impl ServiceTopics {
                 topic: found.name.clone(),
                 topic_id: found.id,
                 partitions: count,
+                buffer_bytes: settings.buffer_bytes,
                 tombstones_last: Duration::from_millis(
                     config("delete.retention.ms").parse().unwrap_or(0),
                 ),

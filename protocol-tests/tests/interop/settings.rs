@@ -70,11 +70,11 @@ async fn keys_can_be_ignored(kafka: &Kafka) {
     ] {
         let (topic, client) = (kafka.topic(2).await, client(kafka, file).await);
         let producer = client.producer().build().unwrap();
-        for value in ["a", "b"] {
-            producer.send(Record::to(&topic).key("same").value(value)).await.unwrap();
+        for value in 0..10 {
+            producer.send(Record::to(&topic).key("same").value(value.to_string())).await.unwrap();
         }
         let places = places(kafka, &topic).await;
-        assert_ne!(places["a"], places["b"], "{file}");
+        assert!(places.values().any(|place| *place != places["0"]), "{file}");
     }
 }
 

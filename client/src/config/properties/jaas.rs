@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-use super::value::{Parsed, class_name, list};
+use super::value::{Parsed, list, simple_name};
 
 pub(super) const JAAS: &str = "sasl.jaas.config";
 
@@ -102,7 +102,7 @@ impl Login {
     }
 
     pub(super) fn is_kerberos(&self) -> bool {
-        class_name(&self.module) == "Krb5LoginModule"
+        simple_name(&self.module) == "Krb5LoginModule"
     }
 
     /// Whether an option means nothing to klamm.
@@ -115,7 +115,7 @@ impl Login {
 
     /// Refuses what klamm would turn into another login than Java does.
     pub(super) fn checked(self) -> Parsed<Self> {
-        if list(MODULES).all(|known| known != class_name(&self.module)) {
+        if list(MODULES).all(|known| known != simple_name(&self.module)) {
             return Err(format!("klamm cannot honour this login module; it has {MODULES}"));
         }
         for (name, value) in &self.options {

@@ -6,6 +6,7 @@ use super::providers::PROVIDERS;
 use super::table::Setting;
 use super::value::FromText;
 use super::{foreign, security};
+use crate::config::sasl::Credentials;
 use crate::config::{Acks, Address, Configs, GroupProtocol, ProducerConfig, require};
 use crate::error::{Error, Result};
 
@@ -73,6 +74,8 @@ pub(super) fn without_effect(given: &Given, used: &[&str], configs: &Configs) ->
 fn overruled(entry: &Property, given: &Given, configs: &Configs) -> Option<&'static str> {
     let (name, consumer) = (entry.name(), &configs.consumer);
     let is_classic = consumer.group_protocol == GroupProtocol::Classic;
+    let credentials = configs.client.sasl.as_ref().map(|sasl| &sasl.credentials);
+    let is_gssapi = matches!(credentials, Some(Credentials::Gssapi(_)));
     let ack_mode = ["enable.auto.offset.store", "klamm.ack.mode"];
     Some(match name {
         "partition.assignment.strategy" | "heartbeat.interval.ms" if !is_classic => {
@@ -82,6 +85,9 @@ fn overruled(entry: &Property, given: &Given, configs: &Configs) -> Option<&'sta
         "auto.commit.interval.ms" if !consumer.auto_commit => "while enable.auto.commit is false",
         _ if ack_mode.contains(&name) && given.latest(&ack_mode)?.name() != name => {
             "as a later key sets the acknowledgment mode"
+        }
+        JAAS if is_gssapi && !Login::parse(&entry.value).ok()?.is_kerberos() => {
+            "as its login module is not for GSSAPI"
         }
         // They are not named, as any part of a login may be a piece of a password.
         JAAS if Login::parse(&entry.value).ok()?.has_other_options() => {

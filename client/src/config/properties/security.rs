@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::foreign;
 use super::given::{Given, Property};
 use super::jaas::{JAAS, Login};
-use super::value::{FromText, Parsed, choose, class_name, list};
+use super::value::{FromText, Parsed, choose, list, simple_name};
 use crate::config::sasl::{
     Account, AwsIdentity, AwsRole, Credentials, Issuer, Kerberos, Kinit, TokenEndpoint,
     check_extension,
@@ -176,7 +176,7 @@ fn login(keys: &SecurityKeys, protocol: &Property) -> Result<Sasl> {
 fn oauth_bearer(keys: &SecurityKeys, login: &Login) -> Result<Sasl> {
     const HANDLER: &str = "sasl.login.callback.handler.class";
     let mut extensions = keys.read("sasl.oauthbearer.extensions", extensions)?.unwrap_or_default();
-    let handler = keys.given.find(HANDLER).map(|entry| class_name(&entry.value));
+    let handler = keys.given.find(HANDLER).map(|entry| simple_name(&entry.value));
     let issuer = if handler == Some("IAMOAuthBearerLoginCallbackHandler") {
         keys.take(&[HANDLER]);
         Issuer::Aws(aws_identity(login))

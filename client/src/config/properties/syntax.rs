@@ -11,7 +11,7 @@ const JAVA_KEYS: &str = "sasl.jaas. sasl.login. ssl.truststore. ssl.keystore.typ
 const LIBRDKAFKA_KEYS: &str = "sasl.username sasl.password sasl.mechanisms ssl.ca. ssl.certificate. \
     ssl.key.location ssl.key.pem sasl.oauthbearer.client.id sasl.oauthbearer.client.secret \
     sasl.oauthbearer.config sasl.oauthbearer.method https.ca. metadata.broker.list enable.ssl. \
-    queue.buffering. queued. compression.codec fetch.wait.max.ms";
+    sasl.oauthbearer.extensions queue.buffering. queued. compression.codec fetch.wait.max.ms";
 
 pub(super) struct Pair {
     /// Where it starts, counted from 1.

@@ -67,7 +67,8 @@ fn each_name_belongs_to_one_setting() {
     for setting in Setting::all() {
         for name in setting.aliases.iter().chain([&setting.name]) {
             assert!(std::ptr::eq(Setting::find(name).unwrap(), setting), "{name}");
-            assert!(!foreign::is_known(name), "{name}");
+            // Of a handler's classes, klamm honours some and refuses the rest.
+            assert!(!foreign::is_known(name) || name.ends_with(".handler.class"), "{name}");
         }
     }
 }
@@ -371,10 +372,10 @@ fn outcome(configs: &Configs) -> String {
             let client = [&endpoint.client_id, &endpoint.client_secret];
             text += &format!("{:?}", client.map(|it| it.as_ref().map(|it| it.last())));
             text += &format!("{}{:?}", endpoint.url.0, password.map(|it| it.last()));
-            if let Some(crate::config::tls::StoreSource::Bytes(pem)) =
+            if let Some(crate::config::tls::StoreSource::Text(pem)) =
                 endpoint.roots.as_ref().map(|it| &it.source)
             {
-                text += &format!("{:?}", pem.0);
+                text += &pem.last();
             }
         }
         Some(Credentials::Gssapi(kerberos)) => {
@@ -455,6 +456,8 @@ fn every_key_of_another_client_is_refused_or_said_to_have_no_effect() {
         let is_refused = properties.warnings().concat().contains("klamm cannot honour");
         if key.starts_with("config.providers.") {
             assert!(properties.without_effect()[0].contains("has no effect, as no placeholder"));
+        } else if foreign::is_for_registry(key) {
+            assert!(properties.without_effect()[0].contains("unless a Schema Registry is made"));
         } else if !is_refused {
             assert_eq!(properties.without_effect(), [note]);
         }

@@ -34,6 +34,11 @@ pub(super) fn class_name(text: &str) -> &str {
     text.strip_prefix("org.apache.kafka.").and_then(|rest| rest.rsplit('.').next()).unwrap_or(text)
 }
 
+/// Any class without its package. Those for logins come from Java, from AWS, and from shaded jars too.
+pub(super) fn simple_name(class: &str) -> &str {
+    class.rsplit('.').next().unwrap_or(class)
+}
+
 macro_rules! choices {
     ($($type:ty: $name:path { $($names:literal => $choice:expr),+ $(,)? })+) => {$(
         impl FromText for $type {

@@ -26,6 +26,8 @@ pub(crate) struct Changelog {
     pub(crate) topic: Arc<str>,
     pub(crate) topic_id: TopicId,
     pub(crate) partitions: usize,
+    /// For the batches of all partitions that are being restored.
+    pub(crate) buffer_bytes: usize,
     /// The topic's `delete.retention.ms`: how long a tombstone stays at the least.
     pub(crate) tombstones_last: Duration,
 }
@@ -133,7 +135,7 @@ impl Changelog {
                 stop_at: Some(Offset::At(end)),
                 offset_reset: OffsetReset::Fail,
                 open_transaction_timeout: FOREVER,
-                buffer_bytes: 8 << 20,
+                buffer_bytes: (self.buffer_bytes / self.partitions).clamp(1 << 20, 8 << 20),
                 max_poll_records: 10_000,
                 max_poll_bytes: 1 << 20,
                 ..ConsumerConfig::default()
