@@ -9,12 +9,14 @@ macro_rules! pages {
 
 pages!(
     admin,
+    blocking,
     consuming,
     groups,
     observability,
     processing,
     producing,
     proxy,
+    schemas,
     security,
     services,
     settings,

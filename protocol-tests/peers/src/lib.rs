@@ -3,6 +3,8 @@
 //! A job comes in environment variables. The program does `WARMUP` records, then `RECORDS` more with
 //! the clock running, and prints one line: records, seconds, CPU seconds, peak KiB, p99 microseconds.
 
+pub mod orders;
+
 use std::ops::Range;
 use std::str::FromStr;
 use std::sync::Mutex;

@@ -6,7 +6,7 @@ A topic holds three records: an order, the same with its schema id in a header, 
 """
 
 import sys
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
@@ -26,7 +26,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 action, language, brokers, url, topic = sys.argv[1:]
 registry = SchemaRegistryClient({"url": url})
 BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
-PLACED = datetime(2026, 1, 31, 9, tzinfo=timezone.utc)
+PLACED = datetime(2026, 1, 31, 9, tzinfo=UTC)
 ORDER = {
     "avro": {
         "id": UUID(int=7),
@@ -58,9 +58,13 @@ def id_in_header(payload, context, schema_id):
 
 def serializer(settings):
     if language == "avro":
-        return avro.AvroSerializer(registry, order_schema("AVRO", "avsc", "shop.Money"), conf=settings)
+        return avro.AvroSerializer(
+            registry, order_schema("AVRO", "avsc", "shop.Money"), conf=settings
+        )
     if language == "json":
-        return json_schema.JSONSerializer(order_schema("JSON", "json", "money.json"), registry, conf=settings)
+        return json_schema.JSONSerializer(
+            order_schema("JSON", "json", "money.json"), registry, conf=settings
+        )
     return protobuf.ProtobufSerializer(order_pb2.Order.Line, registry, settings)
 
 
@@ -68,13 +72,19 @@ def deserializer():
     if language == "avro":
         return avro.AvroDeserializer(registry, conf=BY_TOPIC)
     if language == "json":
-        return json_schema.JSONDeserializer(None, schema_registry_client=registry, conf=BY_TOPIC)
+        return json_schema.JSONDeserializer(
+            None, schema_registry_client=registry, conf=BY_TOPIC
+        )
     return protobuf.ProtobufDeserializer(order_pb2.Order.Line, BY_TOPIC, registry)
 
 
 def write():
     producer = Producer({"bootstrap.servers": brokers, "enable.idempotence": True})
-    for order, settings in [(ORDER, {}), (ORDER, {"schema.id.serializer": id_in_header}), (None, {})]:
+    for order, settings in [
+        (ORDER, {}),
+        (ORDER, {"schema.id.serializer": id_in_header}),
+        (None, {}),
+    ]:
         context = SerializationContext(topic, MessageField.VALUE, [])
         value = serializer(BY_TOPIC | settings)(order, context)
         producer.produce(topic, value, b"7", headers=context.headers)
@@ -86,7 +96,10 @@ def read():
     consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
     decode = deserializer()
     orders = [
-        decode(record.value(), SerializationContext(topic, MessageField.VALUE, record.headers()))
+        decode(
+            record.value(),
+            SerializationContext(topic, MessageField.VALUE, record.headers()),
+        )
         for record in consumer.consume(3, 60)
     ]
     assert orders == [ORDER, ORDER, None], orders

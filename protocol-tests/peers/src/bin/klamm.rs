@@ -8,6 +8,8 @@ use peers::{BATCH_BYTES, Job, Meter, Outcome, POLL_RECORDS};
 use tokio::task::JoinSet;
 
 fn main() -> Outcome {
+    #[cfg(feature = "metrics")]
+    metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder()?;
     let job = Job::from_env();
     job.block_on(async {
         let (client, meter) = (Client::connect(&job.bootstrap).await?, Meter::new(job));

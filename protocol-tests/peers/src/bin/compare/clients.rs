@@ -27,6 +27,8 @@ pub const CLIENTS: &[Client] = &[
     client("klamm", "klamm", 1),
     client("klamm", "klamm", 2),
     client("klamm, zstd-c", "klamm-zstd-c", 0),
+    client("klamm, metrics", "klamm-metrics", 0),
+    client("klamm, Avro crate alone", "avro alone", 0),
     client("rdkafka", "rdkafka", 0),
     client("confluent-kafka", "confluent", 1),
     client("confluent-kafka", "confluent", 2),
@@ -79,6 +81,8 @@ impl Client {
             "Kafka Streams" => row.is_ledger() && !row.alone,
             "Kafka Streams, cached" => row.work == "ledger" && !row.alone,
             _ if row.is_ledger() => false,
+            "klamm, Avro crate alone" => row.is_avro,
+            "klamm, metrics" => row.name.ends_with("12 partitions"),
             "klamm, zstd-c" => row.codec == "zstd",
             "floor" => {
                 let is_plain = row.codec == "none" && row.aborted_tenths == 0 && !row.alone;
@@ -121,7 +125,9 @@ impl Client {
             command.args(["java", "-XX:+UseParallelGC", heap, "-cp"]);
             command.arg(class_path(kafka)?).args(self.program.split(' '));
         } else {
-            command.arg(programs()?.join(if row.is_ledger() { "ledger" } else { self.program }));
+            let mut words = self.program.split(' ');
+            let own = words.next().unwrap_or_default();
+            command.arg(programs()?.join(row.program().unwrap_or(own))).args(words);
         }
         Ok(command)
     }

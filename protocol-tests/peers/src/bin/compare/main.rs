@@ -44,7 +44,8 @@ fn options() -> Outcome<Options> {
             "--only" => {
                 let names = arguments.next().ok_or("--only needs names")?;
                 options.clients.retain(|client| {
-                    names.split(',').any(|name| name.eq_ignore_ascii_case(client.name))
+                    let family = client.name.split(',').next().unwrap_or_default();
+                    names.split(',').any(|name| name.eq_ignore_ascii_case(family))
                 });
             }
             _ => wanted.push(argument),

@@ -1,5 +1,7 @@
 //! The work that is compared.
 
+use peers::orders;
+
 #[derive(Clone, Copy)]
 pub struct Row {
     pub name: &'static str,
@@ -22,6 +24,7 @@ pub struct Row {
     /// The share of payments that cannot be read.
     pub bad_percent: usize,
     pub wait_ms: usize,
+    pub is_avro: bool,
     /// Whether it shows how klamm scales, and has no rivals.
     pub alone: bool,
 }
@@ -44,6 +47,7 @@ const PRODUCE: Row = Row {
     accounts: 0,
     bad_percent: 0,
     wait_ms: 0,
+    is_avro: false,
     alone: false,
 };
 const CONSUME: Row = Row { work: "consume", ..PRODUCE };
@@ -89,6 +93,7 @@ pub const ROWS: &[Row] = &[
     Row { name: "lz4 consume", codec: "lz4", work: "consume", ..JSON },
     Row { name: "zstd produce", codec: "zstd", ..JSON },
     Row { name: "zstd consume", codec: "zstd", work: "consume", ..JSON },
+    Row { name: "Avro consume", is_avro: true, size: orders::SIZE, alone: true, ..CONSUME },
     Row {
         name: "latency at 10,000 records/s",
         work: "latency",
@@ -148,6 +153,11 @@ impl Row {
         !self.store.is_empty()
     }
 
+    /// klamm's program for it, unless that is the usual one.
+    pub fn program(&self) -> Option<&'static str> {
+        self.is_ledger().then_some("ledger").or(self.is_avro.then_some("avro"))
+    }
+
     pub fn reads(&self) -> bool {
         ["consume", "pipeline"].contains(&self.work)
     }
@@ -157,6 +167,9 @@ impl Row {
         const WORDS: [&str; 8] =
             ["kettle", "lantern", "saddle", "compass", "anvil", "ladder", "bellows", "chisel"];
         let (mut random, mut values) = (fastrand::Rng::with_seed(1), Vec::new());
+        if self.is_avro {
+            return (0..1_021).flat_map(|_| orders::framed(&mut random)).collect();
+        }
         for _ in 0..1_021 {
             let mut order = format!(
                 r#"{{"order":"{:032x}","customer":{},"items":["#,

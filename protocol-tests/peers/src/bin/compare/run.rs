@@ -4,7 +4,7 @@ use std::path::Path;
 
 use klamm::admin::NewTopic;
 use klamm::{Offset, Record};
-use klamm_fixtures::Sandbox;
+use klamm_fixtures::{Registry, Sandbox};
 use peers::Outcome;
 
 use crate::clients::Client;
@@ -26,6 +26,7 @@ pub struct Bench<'a> {
     client: klamm::Client,
     row: &'a Row,
     input: Option<String>,
+    registry: Option<Registry>,
     values: &'a Path,
 }
 
@@ -37,6 +38,7 @@ impl<'a> Bench<'a> {
             client: klamm::Client::connect(sandbox.bootstrap()).await?,
             row,
             input: None,
+            registry: row.is_avro.then(Registry::start).transpose()?,
             values,
         };
         if row.reads() {
@@ -104,6 +106,7 @@ impl<'a> Bench<'a> {
             .env("OUTPUT", &output);
         command.envs([
             ("BOOTSTRAP", self.sandbox.bootstrap()),
+            ("REGISTRY", self.registry.as_ref().map_or("", Registry::url)),
             ("WORK", row.work),
             ("CODEC", row.codec),
             ("STORE", row.store),
