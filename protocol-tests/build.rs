@@ -10,6 +10,7 @@ fn main() {
         ("before_kafka_3_6", [3, 6]),
         ("before_kafka_3_7", [3, 7]),
         ("kafka_3", [4, 0]),
+        ("before_kafka_4_2", [4, 2]),
         ("before_kafka_4_4", [4, 4]),
     ];
     for (name, next_release) in conditions {

@@ -14,6 +14,7 @@ use crate::net::{BrokerStream, DialStep, FrameEvent, FrameHook, Network};
 use crate::processor::ProcessorBuilder;
 use crate::producer::ProducerBuilder;
 use crate::service::ServiceBuilder;
+use crate::share::ShareConsumerBuilder;
 use crate::task::offload;
 use crate::wire::Limits;
 
@@ -50,6 +51,15 @@ impl Client {
     /// Starts building a consumer.
     pub fn consumer(&self) -> ConsumerBuilder {
         ConsumerBuilder::new(self.cluster.clone(), self.defaults.consumer.clone())
+    }
+
+    /// Starts building a member of a [share group](crate::share).
+    pub fn share_consumer(&self, group: impl Into<String>) -> ShareConsumerBuilder {
+        ShareConsumerBuilder::new(
+            self.cluster.clone(),
+            self.defaults.consumer.clone(),
+            group.into(),
+        )
     }
 
     /// Starts building an exactly-once processor. All instances share the `group`. Each has its own

@@ -9,6 +9,7 @@
 //! | read records, alone or in a group | [`Consumer`] |
 //! | read, transform and write exactly once | [`Processor`] |
 //! | do that with state, retries and many keys at once | [`Service`](service::Service) |
+//! | work off a queue, with any number of consumers | [`ShareConsumer`](share::ShareConsumer) |
 //! | look at the cluster, or change it | [`Admin`](admin::Admin) |
 //!
 //! ```no_run
@@ -46,6 +47,7 @@ mod recycle;
 #[cfg(feature = "schema-registry")]
 pub mod schema;
 pub mod service;
+pub mod share;
 mod task;
 mod trace;
 pub mod wire;

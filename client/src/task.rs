@@ -13,6 +13,9 @@ use tokio::time::{Instant, sleep_until};
 /// The shortest time that a timer can wait.
 pub(crate) const TICK: Duration = Duration::from_millis(1);
 
+/// How long the cluster, or a service, may be silent and still count as healthy.
+pub(crate) const SILENCE_LIMIT: Duration = Duration::from_secs(10);
+
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// Only an application's callback can panic under one of our locks, and none is called while the

@@ -1,44 +1,41 @@
 //! A whole record as one JSON object, in kcat's form.
 
 use anyhow::{Context, anyhow, bail, ensure};
-use klamm::{ConsumedRecord, Record};
+use klamm::Record;
 use serde_json::Value;
 
-use super::schemas::{Decoded, Encoding};
+use super::fields::RecordFields;
+use super::schemas::Encoding;
 use super::target::Target;
 use crate::failure::Result;
 use crate::json::{check_size, to_bytes, write_bytes};
 
 /// Appends the record's object and a newline.
-pub(crate) fn write_envelope(json: &mut Vec<u8>, record: &ConsumedRecord<'_>) {
-    write_decoded(json, record, &Decoded::default());
-}
-
-/// The same, with JSON in place of what was decoded.
-pub(crate) fn write_decoded(json: &mut Vec<u8>, record: &ConsumedRecord<'_>, decoded: &Decoded) {
+pub(crate) fn write_envelope(json: &mut Vec<u8>, record: RecordFields<'_>) {
     json.extend(br#"{"topic":"#);
-    write_bytes(json, Some(record.topic().as_bytes()));
+    write_bytes(json, Some(record.name.topic().as_bytes()));
     for (name, number) in [
-        (r#","partition":"#, record.partition().into()),
-        (r#","offset":"#, record.offset()),
-        (r#","ts":"#, record.timestamp()),
+        (r#","partition":"#, record.name.partition().into()),
+        (r#","offset":"#, record.offset),
+        (r#","ts":"#, record.timestamp),
     ] {
         json.extend(name.as_bytes());
         json.extend(itoa::Buffer::new().format(number).as_bytes());
     }
+    if let Some(count) = record.deliveries {
+        json.extend(format!(r#","delivery_count":{count}"#).as_bytes());
+    }
     json.extend(br#","headers":["#);
-    for (index, header) in record.headers().iter().enumerate() {
+    for (index, header) in record.headers.iter().enumerate() {
         json.extend((index > 0).then_some(b','));
         write_bytes(json, Some(header.name_bytes()));
         json.push(b',');
         write_bytes(json, header.value());
     }
-    for (name, text, bytes) in [
-        (r#"],"key":"#, &decoded.key, record.key()),
-        (r#","payload":"#, &decoded.value, record.value()),
-    ] {
+    let fields = [(r#"],"key":"#, record.key), (r#","payload":"#, record.value)];
+    for ((name, bytes), is_json) in fields.into_iter().zip(record.is_json) {
         json.extend(name.as_bytes());
-        match text {
+        match bytes.filter(|_| is_json) {
             Some(text) => json.extend(text),
             None => write_bytes(json, bytes),
         }
@@ -106,7 +103,7 @@ impl Envelope {
             "ts" => self.timestamp = number(&value, -1, "Unix milliseconds")?,
             "partition" => self.partition = number(&value, 0, "a whole number, 0 or more")?,
             "offset" => self.has_offset = true,
-            "topic" | "tstype" | "broker" => {}
+            "topic" | "delivery_count" | "tstype" | "broker" => {}
             _ => bail!("a record has only key, payload, headers, ts and partition"),
         }
         Ok(())

@@ -8,6 +8,7 @@ use klamm::schema::{AnyFormat, SchemaCodec, SchemaRegistry, SubjectStrategy};
 use klamm::{ErrorKind, Headers, Record, TopicPartition};
 use serde_json::Value;
 
+use super::RecordFields;
 use crate::failure::{Result, usage};
 use crate::globals::Globals;
 use crate::ui::{self, counted};
@@ -76,6 +77,15 @@ impl DecodingFlags {
 pub(crate) struct Decoded {
     pub(crate) key: Option<Vec<u8>>,
     pub(crate) value: Option<Vec<u8>>,
+}
+
+impl Decoded {
+    #[inline]
+    pub(crate) fn in_place_of<'a>(&'a self, stored: RecordFields<'a>) -> RecordFields<'a> {
+        let (key, value) = (self.key.as_deref(), self.value.as_deref());
+        let is_json = [key.is_some(), value.is_some()];
+        RecordFields { key: key.or(stored.key), value: value.or(stored.value), is_json, ..stored }
+    }
 }
 
 pub(crate) struct Decoding {

@@ -1,9 +1,9 @@
 //! The flags that choose records by their time, key, headers and value.
 
-use klamm::ConsumedRecord;
+use klamm::Headers;
 use regex::bytes::Regex;
 
-use super::Decoded;
+use super::RecordFields;
 use crate::failure::{Result, usage};
 use crate::position;
 
@@ -36,28 +36,24 @@ impl Search {
         }
     }
 
-    /// The key and the value count as they would be printed, where `null` stands for a null value.
+    /// `null` stands for a null value.
     #[inline]
-    pub(crate) fn matches(
-        &self,
-        record: &ConsumedRecord<'_>,
-        decoded: &Decoded,
-        null: &[u8],
-    ) -> bool {
-        let key = || decoded.key.as_deref().or(record.key());
-        let value = || decoded.value.as_deref().or(record.value()).unwrap_or(null);
+    pub(crate) fn matches(&self, record: RecordFields<'_>, null: &[u8]) -> bool {
         // Producers choose timestamps, so a partition need not be in their order.
-        self.since.is_none_or(|since| record.timestamp() >= since)
-            && self.until.is_none_or(|until| record.timestamp() < until)
-            && self.key.as_ref().is_none_or(|wanted| key() == Some(wanted.as_bytes()))
-            && self.headers.iter().all(|wanted| has_header(record, wanted))
-            && self.grep.as_ref().is_none_or(|pattern| pattern.is_match(value()))
+        self.since.is_none_or(|since| record.timestamp >= since)
+            && self.until.is_none_or(|until| record.timestamp < until)
+            && self.key.as_ref().is_none_or(|key| record.key == Some(key.as_bytes()))
+            && self.headers.iter().all(|wanted| has_header(record.headers, wanted))
+            && self
+                .grep
+                .as_ref()
+                .is_none_or(|pattern| pattern.is_match(record.value.unwrap_or(null)))
     }
 }
 
-fn has_header(record: &ConsumedRecord<'_>, wanted: &str) -> bool {
+fn has_header(headers: Headers<'_>, wanted: &str) -> bool {
     let (name, value) = wanted.split_once('=').map_or((wanted, None), |it| (it.0, Some(it.1)));
-    record.headers().iter().any(|header| {
+    headers.iter().any(|header| {
         header.name_bytes() == name.as_bytes()
             && value.is_none_or(|value| header.value() == Some(value.as_bytes()))
     })

@@ -118,3 +118,22 @@ fn mistakes_are_named() {
     klamm(&format!("consume {topic} -o 5:3")).fails(2, "before it starts");
     klamm(&format!("consume {topic} -f %z")).fails(2, "%z");
 }
+
+#[test]
+fn a_member_of_a_share_group_accepts_what_it_prints_and_takes_no_more() {
+    let (topic, group) = (topic_with(numbers(0..9)), unique("group"));
+    let consume = |flags: &str| klamm(&format!("consume {topic} --share {group} {flags}"));
+    for flags in ["-e", "-g other", "-o 1", "--grep tea"] {
+        consume(flags).fails(2, "cannot be used with");
+    }
+    if !crate::harness::has_kafka([4, 2]) {
+        consume("").fails(1, "Kafka 4.");
+        return;
+    }
+    klamm(&format!("group seek {group} {topic} -o 0 --share")).succeeds();
+    assert_eq!(consume("-c 6").succeeds().said("share.isolation.level").text(), numbers(0..6));
+    let rest = consume("-c 3 -J").succeeds().json();
+    let rest =
+        Vec::from_iter(rest.iter().map(|it| format!("{} {}", it["offset"], it["delivery_count"])));
+    assert_eq!(rest, ["6 1", "7 1", "8 1"]);
+}

@@ -3,7 +3,7 @@ use std::path::Path;
 use klamm_fixtures::Proxy;
 use serde_json::{Value as Json, json};
 
-use crate::harness::{KAFKA, Klamm, Signal, eventually, klamm, offline};
+use crate::harness::{KAFKA, Klamm, Signal, eventually, has_kafka, klamm, offline};
 use crate::staging::{admin, block_on};
 
 /// The objects that a lesson printed.
@@ -253,4 +253,18 @@ fn what_cannot_be_done_is_named_and_no_recording_stands_in() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let refused = offline(&format!("learn markers -b {closed}")).fails(1, &closed.to_string());
     assert_eq!(refused.text(), "");
+}
+
+#[test]
+fn a_released_record_goes_to_another_member() {
+    if !has_kafka([4, 2]) {
+        klamm("learn queue").fails(1, "Kafka 4.");
+        return;
+    }
+    both_ways("queue", |lesson| {
+        let expected =
+            json!({ "first": [["tea", 1], ["jam", 1]], "again": ["tea", 2], "lock_ms": 30_000 });
+        assert_eq!(lesson.observed(), &expected);
+        assert_eq!(lesson.replies("ShareAcknowledge").count(), 3);
+    });
 }

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::harness::{Signal, eventually, klamm, offline, unique};
+use crate::harness::{Signal, eventually, has_kafka, klamm, offline, unique};
 
 /// Written by the first release. Every later one must still read it, so it never changes.
 const SAVED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/histories/version-1.jsonl");
@@ -48,6 +48,9 @@ fn a_short_run_under_faults_finds_no_anomaly() {
     assert!(count(&summary["faults_by_kind"], "partition_added") > 0, "{summary}");
     for key in ["receipts", "retries", "dead_letters", "starts_in_memory", "starts_on_disk"] {
         assert!(count(&summary["ledger"], key) > 0, "{summary}");
+    }
+    if has_kafka([4, 2]) {
+        assert!(count(&summary["share_group"], "redeliveries") > 0, "{summary}");
     }
     assert!(summary["recoveries_ms"][0].is_u64(), "{summary}");
     assert_eq!(offline("verify -J --check").arg(&history).succeeds().json(), [summary]);

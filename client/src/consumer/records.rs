@@ -206,15 +206,9 @@ impl fmt::Debug for RecordIter<'_> {
     }
 }
 
-/// The methods that both forms of a record have. `$life` is how long their bytes live.
-macro_rules! accessors {
+/// The methods that every form of a record has. `$life` is how long their bytes live.
+macro_rules! record_accessors {
     ($life:lifetime $(, $own:lifetime)?) => {
-        /// Its topic and partition.
-        #[inline]
-        pub fn topic_partition<$($own)?>(&$($own)? self) -> &$life TopicPartition {
-            &self.run.loan.lease.name
-        }
-
         /// Its topic.
         #[inline]
         pub fn topic<$($own)?>(&$($own)? self) -> &$life str {
@@ -269,6 +263,30 @@ macro_rules! accessors {
             self.view().copy_to(topic)
         }
 
+        $crate::codec::decoding_methods!();
+
+        fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.debug_struct(&self.id())
+                .field("key", &self.key().map(String::from_utf8_lossy))
+                .field("value", &self.value().map(String::from_utf8_lossy))
+                .field("headers", &self.headers())
+                .finish()
+        }
+    };
+}
+pub(crate) use record_accessors;
+
+/// Those, and the methods of a record that a consumer has lent.
+macro_rules! accessors {
+    ($life:lifetime $(, $own:lifetime)?) => {
+        /// Its topic and partition.
+        #[inline]
+        pub fn topic_partition<$($own)?>(&$($own)? self) -> &$life TopicPartition {
+            &self.run.loan.lease.name
+        }
+
+        record_accessors!($life $(, $own)?);
+
         /// Marks it as processed; see [`Acknowledgment::ack`].
         pub fn ack(&self) -> bool {
             self.run.loan.ack(self.offset()..self.offset() + 1)
@@ -277,16 +295,6 @@ macro_rules! accessors {
         /// A handle that can acknowledge it from another task, without keeping its bytes.
         pub fn acknowledgment(&self) -> Acknowledgment {
             Acknowledgment { loan: self.run.loan.clone(), offset: self.offset() }
-        }
-
-        crate::codec::decoding_methods!();
-
-        fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.debug_struct(&self.id())
-                .field("key", &self.key().map(String::from_utf8_lossy))
-                .field("value", &self.value().map(String::from_utf8_lossy))
-                .field("headers", &self.headers())
-                .finish()
         }
     };
 }

@@ -49,7 +49,8 @@ impl Action {
 }
 
 const ANY: &[&str] = &[];
-const MEMBERSHIP: &[&str] = &["JoinGroup", "SyncGroup", "Heartbeat", "ConsumerGroupHeartbeat"];
+const MEMBERSHIP: &[&str] =
+    &["JoinGroup", "SyncGroup", "Heartbeat", "ConsumerGroupHeartbeat", "ShareGroupHeartbeat"];
 
 /// The first row that names both the API and the code counts.
 #[rustfmt::skip]
@@ -79,6 +80,9 @@ const TABLE: &[(&[&str], &[C], Action)] = &[
     (&["Fetch"], &[C::OFFSET_NOT_AVAILABLE], RefreshMetadata),
     // Java's consumer retries every code but a lack of rights, until its timeout hides the cause.
     (&["ListOffsets"], &[C::UNKNOWN_SERVER_ERROR, C::OFFSET_NOT_AVAILABLE], RefreshMetadata),
+
+    // A leader gives both while it loads a share partition anew.
+    (&["ShareFetch"], &[C::FENCED_STATE_EPOCH, C::UNKNOWN_SERVER_ERROR], RefreshMetadata),
 
     // Groups.
 

@@ -146,7 +146,7 @@ metrics! {
     consumer_buffer_bytes: Counter => u64, gauge "klamm.consumer.buffer.bytes";
     /// The offsets between consumers' positions and the ends of their partitions now.
     lag: Counter => u64, gauge "klamm.consumer.lag";
-    /// From sending a request to its reply. Fetch and JoinGroup, which wait on purpose, are left out.
+    /// From sending a request to its reply. Fetches and JoinGroup, which wait on purpose, are left out.
     request_latency: Timer => Latency;
     /// From asking for a commit, of a transaction or of offsets, to its success.
     commit_latency: Timer => Latency, operation_time "commit";

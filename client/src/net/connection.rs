@@ -236,7 +236,10 @@ impl ConnectionTask {
             self.note_activity(sent.api_key, channel.check_reply(sent, &mut body)?);
             let elapsed = started.elapsed();
             self.network.meters.facade.answered(sent.api_key, elapsed);
-            if ![ApiKey::Fetch as i16, ApiKey::JoinGroup as i16].contains(&sent.api_key) {
+            if ![ApiKey::Fetch, ApiKey::ShareFetch, ApiKey::JoinGroup]
+                .iter()
+                .any(|it| *it as i16 == sent.api_key)
+            {
                 self.network.meters.request_latency.record(elapsed);
             }
             Ok(body)

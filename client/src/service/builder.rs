@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::commit::ServiceProducer;
-use super::runner::Service;
+use super::handle::{Service, ServiceMember};
+use super::runner::Subscribed;
 use super::settings::ServiceSettings;
 use super::state::Store;
 use super::topics::ServiceTopics;
@@ -18,6 +19,7 @@ use crate::error::Result;
 use crate::processor::{TRANSACTION_TIMEOUT, make_static, make_transactional};
 use crate::producer::ProducerBuilder;
 use crate::record::Offset;
+use crate::share::ShareConsumerBuilder;
 
 /// A service's settings, from [`Client::service`](crate::Client::service).
 #[derive(Clone)]
@@ -27,6 +29,7 @@ pub struct ServiceBuilder {
     instance: String,
     producer: ProducerBuilder,
     consumer: ConsumerBuilder,
+    share_consumer: ShareConsumerBuilder,
     pub(super) settings: ServiceSettings,
 }
 
@@ -46,6 +49,11 @@ impl ServiceBuilder {
             instance,
             producer,
             consumer,
+            share_consumer: ShareConsumerBuilder::new(
+                cluster.clone(),
+                defaults.consumer.clone(),
+                group.clone(),
+            ),
             settings: ServiceSettings::new(group),
         }
     }
@@ -129,6 +137,21 @@ impl ServiceBuilder {
         self
     }
 
+    /// Makes the group a [share group](crate::share), with these settings in place of the consumer's. The
+    /// service is then at least once, and has no state and no retry topics.
+    ///
+    /// A record is accepted once its output is written. One that fails for good is rejected, after its
+    /// dead letter if there is a topic for those. With no such topic, one whose attempts are used up is
+    /// released.
+    pub fn share_group(
+        mut self,
+        change: impl FnOnce(ShareConsumerBuilder) -> ShareConsumerBuilder,
+    ) -> Self {
+        self.share_consumer = change(self.share_consumer);
+        (self.settings.is_shared, self.settings.exactly_once) = (true, false);
+        self
+    }
+
     /// Creates the changelog, retry and dead-letter topics that are missing, with as many partitions as
     /// the input. It then fences any older service with this instance id, and joins the group. It may
     /// have done any of that even if the future is dropped.
@@ -136,9 +159,20 @@ impl ServiceBuilder {
         self,
         topics: impl IntoIterator<Item = impl AsRef<str>>,
     ) -> Result<Service> {
-        let Self { cluster, instance, mut producer, mut consumer, settings } = self;
+        let Self { cluster, instance, mut producer, mut consumer, share_consumer, settings } = self;
         settings.validate()?;
+        let (settings, health) = (Arc::new(settings), Default::default());
         let inputs = topics.into_iter().map(|topic| topic.as_ref().into()).collect();
+        if settings.is_shared {
+            let topics = ServiceTopics::prepare(&cluster, &settings, inputs).await?;
+            let (producer, consumer) =
+                (producer.build()?, share_consumer.subscribe(&topics.sources).await?);
+            return Ok(Service {
+                member: ServiceMember::OfShareGroup(consumer, producer),
+                settings,
+                health,
+            });
+        }
         match settings.exactly_once {
             true => make_transactional(&mut consumer.config)?,
             false => consumer.config.ack_mode = AckMode::OutOfOrder,
@@ -160,15 +194,9 @@ impl ServiceBuilder {
             true => ServiceProducer::ExactlyOnce(producer.transactional(instance).await?),
             false => ServiceProducer::AtLeastOnce(producer.build()?),
         };
-        let (consumer, settings) = (consumer.subscribe(&topics.sources).await?, Arc::new(settings));
-        Ok(Service {
-            consumer,
-            producer,
-            settings,
-            topics,
-            transaction_timeout,
-            health: Default::default(),
-        })
+        let consumer = consumer.subscribe(&topics.sources).await?;
+        let parts = Subscribed { consumer, producer, topics, transaction_timeout };
+        Ok(Service { member: ServiceMember::OfConsumerGroup(parts.into()), settings, health })
     }
 }
 

@@ -73,21 +73,12 @@ impl ServiceProducer {
         step: &ServiceStep,
     ) -> Result<StepEnd> {
         let mut sent = SentRecords::default();
-        let result = match self {
+        match self {
             Self::ExactlyOnce(producer) => {
-                transact(producer, consumer, changelog, step, &mut sent).await
+                let result = transact(producer, consumer, changelog, step, &mut sent).await;
+                sent.judge(result).await
             }
-            Self::AtLeastOnce(producer) => send(producer, step, &mut sent).await,
-        };
-        let Err(error) = result else { return Ok(StepEnd::Committed) };
-        if error.recovery() == Recovery::Rebuild {
-            return Err(error);
-        }
-        let refused = sent.refusals().await;
-        match error.recovery() {
-            _ if !refused.is_empty() => Ok(StepEnd::Refused(refused)),
-            Recovery::Retry => Ok(StepEnd::Failed(error)),
-            _ => Err(error),
+            Self::AtLeastOnce(producer) => write_output(producer, step).await,
         }
     }
 
@@ -115,6 +106,19 @@ impl SentRecords {
         Ok(())
     }
 
+    async fn judge(self, result: Result<()>) -> Result<StepEnd> {
+        let Err(error) = result else { return Ok(StepEnd::Committed) };
+        if error.recovery() == Recovery::Rebuild {
+            return Err(error);
+        }
+        let refused = self.refusals().await;
+        match error.recovery() {
+            _ if !refused.is_empty() => Ok(StepEnd::Refused(refused)),
+            Recovery::Retry => Ok(StepEnd::Failed(error)),
+            _ => Err(error),
+        }
+    }
+
     /// A broker refuses a whole batch for one record, so some of these may be sound.
     async fn refusals(self) -> BTreeMap<JobId, Error> {
         let mut refused = BTreeMap::new();
@@ -125,11 +129,17 @@ impl SentRecords {
     }
 }
 
-async fn send(producer: &Producer, step: &ServiceStep, sent: &mut SentRecords) -> Result<()> {
-    for (id, record) in step.output() {
-        sent.add(id, producer.enqueue(record).await)?;
-    }
-    producer.flush().await
+/// With no transaction. An error stops the service.
+pub(super) async fn write_output(producer: &Producer, step: &ServiceStep) -> Result<StepEnd> {
+    let mut sent = SentRecords::default();
+    let written = async {
+        for (id, record) in step.output() {
+            sent.add(id, producer.enqueue(record).await)?;
+        }
+        producer.flush().await
+    };
+    let result = written.await;
+    sent.judge(result).await
 }
 
 async fn transact(

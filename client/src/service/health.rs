@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::task::lock;
+use crate::task::{SILENCE_LIMIT, lock};
 
-/// How long the cluster, or the service itself, may be silent.
-pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(10);
+pub(super) const HEALTH_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A handle to a [`Service`](super::Service)'s health. Reading it takes one lock and sends nothing.
 #[derive(Debug, Clone, Default)]
@@ -31,6 +30,7 @@ pub struct HealthReport {
     /// When records were last committed.
     pub last_progress: Option<std::time::Instant>,
     /// The offsets of its input partitions that are still to be committed, as the latest fetch saw it.
+    /// A member of a share group knows only of the records that it holds.
     pub lag: u64,
     /// The age, by its timestamp, of the oldest input that is read and not committed.
     pub lag_time: Duration,
@@ -46,5 +46,14 @@ impl Health {
 
     pub(super) fn publish(&self, report: Option<HealthReport>) {
         *lock(&self.0) = report.map(|report| (Instant::now(), report));
+    }
+}
+
+/// However the service ends, its health does not stay as it was.
+pub(super) struct Unpublish(pub(super) Health);
+
+impl Drop for Unpublish {
+    fn drop(&mut self) {
+        self.0.publish(None);
     }
 }

@@ -31,6 +31,7 @@ struct Place {
     /// Where the key, the value and the headers start in the chunk, and where they end.
     bounds: [u32; 4],
     is_null: [bool; 2],
+    delivery_count: u16,
 }
 
 impl Chunk {
@@ -47,7 +48,13 @@ impl Chunk {
         });
         headers.for_each(|header| header.put(&mut self.bytes));
         let bounds = [start, key_end, value_end, self.bytes.len() as u32];
-        Place { offset, timestamp, bounds, is_null: fields.map(|field| field.is_none()) }
+        Place {
+            offset,
+            timestamp,
+            bounds,
+            is_null: fields.map(|field| field.is_none()),
+            delivery_count: 1,
+        }
     }
 }
 
@@ -61,6 +68,11 @@ impl Input {
         let mut chunk = Chunk { name, bytes: Vec::new() };
         let place = chunk.push((offset, timestamp), fields, headers);
         Self { chunk: chunk.into(), place }
+    }
+
+    pub(super) fn delivered(mut self, count: u16) -> Self {
+        self.place.delivery_count = count;
+        self
     }
 
     pub(super) fn copies(
@@ -119,6 +131,12 @@ impl Input {
     /// Its time in milliseconds since the Unix epoch, or -1 for none.
     pub fn timestamp(&self) -> i64 {
         self.place.timestamp
+    }
+
+    /// How often a [share group](super::ServiceBuilder::share_group) has been given it, this time
+    /// included. Other groups keep no count, and give 1.
+    pub fn delivery_count(&self) -> u16 {
+        self.place.delivery_count
     }
 
     /// The key, unless it is null.

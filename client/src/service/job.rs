@@ -6,9 +6,11 @@ use std::sync::Arc;
 use super::input::Input;
 use super::settings::ServiceSettings;
 use super::state::State;
-use crate::error::{BoxError, Error};
+use super::worker::Failure;
+use crate::error::Error;
 use crate::processor::dead_letter;
 use crate::record::{RecordList, TopicPartition};
+use crate::share::AckType;
 
 /// All that a record leaves behind.
 pub(super) struct Effects {
@@ -18,22 +20,28 @@ pub(super) struct Effects {
     pub(super) is_dead_letter: bool,
     /// The record has failed for good, and there is no such topic.
     pub(super) fatal: Option<Error>,
+    /// What a share group is told of the record.
+    pub(super) ack: AckType,
     pub(super) size: usize,
 }
 
 impl Effects {
     pub(super) fn new(output: RecordList, state: State) -> Self {
         let size = size_of::<Self>() + output.memory() + state.size();
-        Self { output, state, is_dead_letter: false, fatal: None, size }
+        Self { output, state, is_dead_letter: false, fatal: None, ack: AckType::Accept, size }
     }
 
     pub(super) fn given_up(
         settings: &ServiceSettings,
         input: &Input,
         state: State,
-        cause: BoxError,
+        Failure { cause, is_permanent }: Failure,
     ) -> Self {
         let Some(topic) = &settings.dead_letter_topic else {
+            if settings.is_shared {
+                let ack = if is_permanent { AckType::Reject } else { AckType::Release };
+                return Self { ack, ..Self::new(RecordList::default(), state) };
+            }
             let error =
                 input.topic_partition().blame(Error::application("the record failed", cause));
             return Self {
@@ -42,7 +50,11 @@ impl Effects {
             };
         };
         let letter = dead_letter(input.forward(topic), input.id(), &cause);
-        Self { is_dead_letter: true, ..Self::new(RecordList::of(letter), state) }
+        Self {
+            is_dead_letter: true,
+            ack: AckType::Reject,
+            ..Self::new(RecordList::of(letter), state)
+        }
     }
 }
 

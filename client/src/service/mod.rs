@@ -24,6 +24,7 @@
 
 mod builder;
 mod commit;
+mod handle;
 mod health;
 mod input;
 mod job;
@@ -33,6 +34,7 @@ mod scheduler;
 #[cfg(test)]
 mod scheduler_tests;
 mod settings;
+mod share_runner;
 #[cfg(feature = "signal")]
 mod signal;
 mod state;
@@ -40,12 +42,13 @@ mod tasks;
 mod test_driver;
 mod topics;
 mod worker;
+mod workers;
 
 pub use builder::ServiceBuilder;
+pub use handle::Service;
 pub use health::{Health, HealthReport};
 pub use input::Input;
 pub use letters::resend;
-pub use runner::Service;
 #[cfg(feature = "signal")]
 pub use signal::shutdown_signal;
 pub use state::{State, Store};

@@ -1,94 +1,51 @@
-//! A running service: one loop that reads input, runs workers, restores state and commits steps.
+//! A service in a consumer group: one loop that reads input, runs workers, restores state and commits steps.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use tokio::task::{JoinError, JoinSet, yield_now};
+use tokio::task::{JoinSet, yield_now};
 use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
 use super::commit::{ServiceProducer, ServiceStep, StepEnd};
-use super::health::{Health, HealthReport, SILENCE_LIMIT};
+use super::health::{HEALTH_INTERVAL, Health, HealthReport, Unpublish};
 use super::input::Input;
-use super::scheduler::{JobId, Moment, RECORD_OVERHEAD, Scheduler, TaskId};
+use super::scheduler::{RECORD_OVERHEAD, Scheduler, TaskId};
 use super::settings::ServiceSettings;
 use super::state::{Table, TaskState};
 use super::tasks::AssignedTasks;
 use super::topics::ServiceTopics;
-use super::worker::{Context, Failure, TaskStage, Worker, handle_within};
+use super::worker::{TaskStage, Worker};
+use super::workers::{Workers, moment, unwind};
 use crate::cluster::Pacer;
 use crate::consumer::{Checkpoint, Consumer, PollLimit, RENEWAL_INTERVAL, Records};
 use crate::error::{Error, Recovery, Result};
 use crate::processor::StepSizer;
-use crate::task::{Underway, alarm, earliest, unix_millis};
+use crate::task::{SILENCE_LIMIT, Underway, alarm, earliest, unix_millis};
 
-/// Workers that need not wait run in the loop itself, for this long before it looks at anything else.
-const TURN: Duration = Duration::from_millis(1);
 /// Each has a consumer of its own.
 const MOST_RESTORES: usize = 4;
-const HEALTH_INTERVAL: Duration = Duration::from_millis(500);
 
-type WorkerEnd = (JobId, Context, Result<(), Failure>);
 type RestoreEnd = (TaskId, i32, Result<Arc<dyn Table>>);
 
-/// A member of its group, ready to [`run`](Self::run) a worker.
-#[must_use = "a service does nothing until it runs"]
-pub struct Service {
+/// What a service in a consumer group has when it has subscribed.
+pub(super) struct Subscribed {
     pub(super) consumer: Consumer,
     pub(super) producer: ServiceProducer,
-    pub(super) settings: Arc<ServiceSettings>,
     pub(super) topics: ServiceTopics,
     pub(super) transaction_timeout: Duration,
-    pub(super) health: Health,
 }
 
-impl Service {
-    /// A handle for a readiness probe or a dashboard.
-    pub fn health(&self) -> Health {
-        self.health.clone()
-    }
-
-    /// As [`run_until`](Self::run_until), with nothing to tell it to stop.
-    pub async fn run(self, worker: impl Worker) -> Result<()> {
-        self.run_until(pending(), worker).await
-    }
-
-    /// Runs the worker on every record, until `shutdown` is ready or the input reaches its
-    /// [`stop_at`](crate::ConsumerBuilder::stop_at). It then commits what is finished and leaves the
-    /// group, or fails when the [`stop_timeout`](super::ServiceBuilder::stop_timeout) is up.
-    ///
-    /// It rides out an outage of any length, and returns an error only for what no retry can mend.
-    /// After any error, and if the future is dropped, the input that is not committed comes again.
-    /// A worker's panic goes on to the caller.
-    pub async fn run_until(
-        self,
-        shutdown: impl Future<Output = ()>,
-        worker: impl Worker,
-    ) -> Result<()> {
-        let span = tracing::info_span!("service", group = self.settings.group);
-        Runner::new(self, worker).run(shutdown).instrument(span).await
-    }
-}
-
-impl fmt::Debug for Service {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Service").field("consumer", &self.consumer).finish_non_exhaustive()
-    }
-}
-
-struct Runner<W> {
-    worker: Arc<W>,
+pub(super) struct Runner<W> {
     settings: Arc<ServiceSettings>,
     topics: ServiceTopics,
     consumer: Consumer,
     scheduler: Scheduler,
     tasks: AssignedTasks,
-    workers: JoinSet<WorkerEnd>,
+    workers: Workers<W>,
 
     restores: JoinSet<RestoreEnd>,
     /// The partition numbers whose tables those have.
@@ -112,22 +69,18 @@ struct Runner<W> {
     stopping: Option<(Instant, Result<()>)>,
 }
 
-fn moment() -> Moment {
-    Moment { instant: Instant::now(), unix_millis: unix_millis() }
-}
-
-fn unwind<T>(joined: Result<T, JoinError>) -> Option<T> {
-    joined.map_err(|error| error.try_into_panic().map(std::panic::resume_unwind)).ok()
-}
-
 impl<W: Worker> Runner<W> {
-    fn new(service: Service, worker: W) -> Self {
-        let Service { consumer, producer, settings, topics, transaction_timeout, health } = service;
+    pub(super) fn new(
+        parts: Subscribed,
+        settings: Arc<ServiceSettings>,
+        health: Health,
+        worker: W,
+    ) -> Self {
+        let Subscribed { consumer, producer, topics, transaction_timeout } = parts;
         Self {
-            worker: Arc::new(worker),
             scheduler: Scheduler::new(settings.clone(), topics.retry_partitions),
             tasks: AssignedTasks::new(topics.changelog.is_some().then_some(topics.sources.len())),
-            workers: JoinSet::new(),
+            workers: Workers::new(worker, &settings),
             restores: JoinSet::new(),
             restoring: BTreeSet::new(),
             idle_tables: BTreeMap::new(),
@@ -147,7 +100,7 @@ impl<W: Worker> Runner<W> {
         }
     }
 
-    async fn run(mut self, shutdown: impl Future<Output = ()>) -> Result<()> {
+    pub(super) async fn run(mut self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let _goes_silent = Unpublish(self.health.clone());
         let (mut shutdown, mut records, mut is_at_end) = (pin!(shutdown), Records::empty(), false);
         loop {
@@ -157,7 +110,11 @@ impl<W: Worker> Runner<W> {
             }
             self.follow_assignment(now);
             self.scheduler.handle_time(now);
-            let has_more_to_run = self.run_workers();
+            let started = self.stopping.is_none().then(|| self.workers.start(&mut self.scheduler));
+            let has_more_to_run = started.unwrap_or(Ok(false)).unwrap_or_else(|error| {
+                self.stop(Err(error));
+                true
+            });
             self.start_step(now);
             self.report_health(now);
             let deadline = self.stopping.as_ref().map(|(deadline, _)| *deadline);
@@ -190,7 +147,7 @@ impl<W: Worker> Runner<W> {
                     self.handle_step_end(step, started, end?)
                 }
                 Some(joined) = self.restores.join_next() => unwind(joined).map_or(Ok(()), |end| self.handle_restored(end)),
-                Some(joined) = self.workers.join_next() => self.handle_joined(joined),
+                Some(first) = self.workers.next() => self.workers.handle_ended(first, &mut self.scheduler),
                 more = poll_fn(|it| self.consumer.poller.poll_into(it, &mut limit, &mut records)), if reads => {
                     is_at_end = matches!(more, Ok(false));
                     self.handle_polled(more, &mut records)
@@ -221,12 +178,7 @@ impl<W: Worker> Runner<W> {
             let (producer, consumer) = (producer.close().await, self.consumer.close().await);
             renewed.and(producer).and(consumer)
         };
-        let late = |_| {
-            let problem =
-                format!("the service could not finish within its stop_timeout, {limit:?}");
-            Err(Error::timeout(problem).hint("the input that is not committed comes again"))
-        };
-        reason.and(timeout_at(deadline, closing).await.unwrap_or_else(late))
+        reason.and(timeout_at(deadline, closing).await.unwrap_or_else(|_| Err(too_late(limit))))
     }
 
     fn follow_assignment(&mut self, now: Instant) {
@@ -340,41 +292,6 @@ impl<W: Worker> Runner<W> {
             polled => _ = polled?,
         }
         result
-    }
-
-    /// Tells whether more could run at once.
-    fn run_workers(&mut self) -> bool {
-        let now = moment();
-        while now.instant.elapsed() < TURN {
-            let has_room =
-                self.workers.len() < self.settings.concurrency && self.stopping.is_none();
-            let Some((id, input, context)) = has_room.then(|| self.scheduler.poll_run()).flatten()
-            else {
-                return false;
-            };
-            // A worker that never waits costs no task.
-            let mut work =
-                Box::pin(work(self.worker.clone(), id, input, context, self.settings.time_limit));
-            match work.as_mut().poll(&mut std::task::Context::from_waker(Waker::noop())) {
-                Poll::Pending => drop(self.workers.spawn(work.in_current_span())),
-                Poll::Ready((id, context, result)) => {
-                    if let Err(error) = self.scheduler.handle_result(now, id, context, result) {
-                        self.stop(Err(error));
-                        break;
-                    }
-                }
-            }
-        }
-        true
-    }
-
-    fn handle_joined(&mut self, first: Result<WorkerEnd, JoinError>) -> Result<()> {
-        let (now, mut joined) = (moment(), Some(first));
-        while let Some((id, context, result)) = joined.and_then(unwind) {
-            self.scheduler.handle_result(now, id, context, result)?;
-            joined = self.workers.try_join_next();
-        }
-        Ok(())
     }
 
     fn start_step(&mut self, now: Instant) {
@@ -507,22 +424,7 @@ impl<W: Worker> Runner<W> {
     }
 }
 
-async fn work(
-    worker: Arc<impl Worker>,
-    id: JobId,
-    input: Input,
-    mut context: Context,
-    limit: Option<Duration>,
-) -> WorkerEnd {
-    let result = handle_within(&*worker, &input, &mut context, limit).await;
-    (id, context, result)
-}
-
-/// However the service ends, its health does not stay as it was.
-struct Unpublish(Health);
-
-impl Drop for Unpublish {
-    fn drop(&mut self) {
-        self.0.publish(None);
-    }
+pub(super) fn too_late(limit: Duration) -> Error {
+    let problem = format!("the service could not finish within its stop_timeout, {limit:?}");
+    Error::timeout(problem).hint("the input that is not committed comes again")
 }

@@ -339,7 +339,12 @@ impl Scheduler {
                         let partition = job.source().0.partition % self.retry_partitions as i32;
                         Effects::new(RecordList::of(record.partition(partition)), state)
                     }
-                    None => Effects::given_up(settings, &job.input, state, cause),
+                    None => Effects::given_up(
+                        settings,
+                        &job.input,
+                        state,
+                        Failure { cause, is_permanent },
+                    ),
                 }
             }
         };
@@ -403,7 +408,7 @@ impl Scheduler {
                 let fatal = Some(error.context(format!("the dead letter of {}", input.id())));
                 Effects { fatal, ..Effects::new(RecordList::default(), state) }
             }
-            false => Effects::given_up(&self.settings, input, state, error.into()),
+            false => Effects::given_up(&self.settings, input, state, Failure::permanent(error)),
         };
         if let Some(fatal) = effects.fatal.clone().filter(|_| !self.settings.exactly_once) {
             task.accepted.retain(|number| *number != id.number);
@@ -425,11 +430,23 @@ impl Scheduler {
     }
 
     pub(super) fn wants_input(&self, id: TaskId, source: &TopicPartition) -> bool {
-        self.tasks.get(&id).is_some_and(|task| {
-            task.stage <= TaskStage::Running
-                && task.input_bytes < self.room()
-                && !task.delayed.contains_key(source)
-        })
+        self.has_room(id)
+            && self.tasks.get(&id).is_some_and(|task| !task.delayed.contains_key(source))
+    }
+
+    pub(super) fn has_room(&self, id: TaskId) -> bool {
+        self.tasks
+            .get(&id)
+            .is_some_and(|task| task.stage <= TaskStage::Running && task.input_bytes < self.room())
+    }
+
+    pub(super) fn input(&self, id: JobId) -> Option<&Input> {
+        Some(&self.tasks.get(&id.task)?.jobs.get(id.number)?.input)
+    }
+
+    /// How many of its records still need a worker, or have one.
+    pub(super) fn unfinished(&self, id: TaskId) -> usize {
+        self.tasks.get(&id).map_or(0, |task| task.jobs.0.len() - task.accepted.len())
     }
 
     /// The first offset of this partition that is here, among the records from a number on.

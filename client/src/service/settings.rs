@@ -11,6 +11,7 @@ use crate::error::Result;
 pub(super) struct ServiceSettings {
     pub(super) group: String,
     pub(super) exactly_once: bool,
+    pub(super) is_shared: bool,
     pub(super) store: Option<Store>,
     pub(super) concurrency: usize,
     pub(super) attempts: Option<u32>,
@@ -29,6 +30,7 @@ impl ServiceSettings {
         Self {
             group,
             exactly_once: true,
+            is_shared: false,
             store: None,
             concurrency: 1,
             attempts: None,
@@ -51,6 +53,11 @@ impl ServiceSettings {
         require(self.attempts() > 0, "attempts must be above 0")?;
         require(self.records_per_transaction > 0, "records_per_transaction must be above 0")?;
         require(self.buffer_bytes > 0, "a service's buffer_bytes must be above 0")?;
+        require(
+            !self.is_shared
+                || !(self.exactly_once || self.store.is_some() || !self.retry_delays.is_empty()),
+            "a share group is at least once, and has neither state nor retry topics",
+        )?;
         require(self.exactly_once || self.store.is_none(), "state needs exactly_once")?;
         let own = self.retry_topics().chain(self.changelog());
         own.chain(self.dead_letter_topic.clone()).try_for_each(|name| check_topic_name(&name))

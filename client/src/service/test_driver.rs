@@ -20,10 +20,15 @@ use crate::config::{Configs, FOREVER};
 use crate::error::Result;
 use crate::net::Network;
 use crate::record::{Record, TopicPartition};
+use crate::share::AckType;
+
+/// Kafka's default for a share group.
+const DELIVERY_LIMIT: u16 = 5;
 
 /// Runs a worker under a service's own rules for state, retries and dead letters, with no broker. Its
 /// clock starts at the Unix epoch and moves only when it is told to. Workers run one at a time, with
-/// no time limit, and the state is always in memory.
+/// no time limit, and the state is always in memory. In a share group a released record comes again at
+/// once, up to five deliveries in all.
 ///
 /// ```
 /// use klamm::Record;
@@ -146,11 +151,18 @@ impl<W: Worker> TestDriver<W> {
 
     fn commit(&mut self) -> Result<()> {
         let step = self.scheduler.poll_step(usize::MAX);
+        let released = step.iter().filter(|entry| entry.effects.ack == AckType::Release);
+        let released =
+            Vec::from_iter(released.filter_map(|entry| self.scheduler.input(entry.id).cloned()));
         for entry in &step {
             let table = self.tasks.values().filter(|(id, _)| *id == entry.id.task);
             table.for_each(|(_, table)| table.apply(entry.effects.state.changes.to_vec()));
         }
         self.scheduler.handle_committed(&step);
+        for input in released.into_iter().filter(|input| input.delivery_count() < DELIVERY_LIMIT) {
+            let count = input.delivery_count() + 1;
+            self.read(input.delivered(count))?;
+        }
         for record in step.iter().flat_map(|entry| entry.effects.output.iter()) {
             let written = self.append(&record);
             if self.settings.retry_topics().any(|topic| topic == written.topic()) {

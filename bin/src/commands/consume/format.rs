@@ -3,11 +3,11 @@
 use std::str::FromStr;
 
 use bytes::Bytes;
-use klamm::ConsumedRecord;
+use klamm::Headers;
 
 use crate::failure::{Result, usage};
 use crate::parse;
-use crate::records::{Decoded, write_decoded};
+use crate::records::{RecordFields, write_envelope};
 use crate::ui::Stdout;
 
 #[derive(clap::Args)]
@@ -59,20 +59,15 @@ impl RecordPrinter {
     }
 
     #[inline]
-    pub(super) fn print(
-        &mut self,
-        record: &ConsumedRecord<'_>,
-        decoded: &Decoded,
-        out: &mut Stdout,
-    ) -> Result {
+    pub(super) fn print(&mut self, record: RecordFields<'_>, out: &mut Stdout) -> Result {
         match self {
             Self::Json(line) => {
                 line.clear();
-                write_decoded(line, record, decoded);
+                write_envelope(line, record);
                 out.json_text(line)
             }
             Self::Text { format, null } => {
-                format.0.iter().try_for_each(|token| token.print(record, decoded, null, out))
+                format.0.iter().try_for_each(|token| token.print(&record, null, out))
             }
         }
     }
@@ -131,35 +126,27 @@ enum Token {
 
 impl Token {
     #[inline]
-    fn print(
-        &self,
-        record: &ConsumedRecord<'_>,
-        decoded: &Decoded,
-        null: &[u8],
-        out: &mut Stdout,
-    ) -> Result {
-        let key = || decoded.key.as_deref().or(record.key());
-        let value = || decoded.value.as_deref().or(record.value());
+    fn print(&self, record: &RecordFields<'_>, null: &[u8], out: &mut Stdout) -> Result {
         let length = |bytes: Option<&[u8]>| bytes.map_or(-1, |bytes| bytes.len() as i32);
         let number = match self {
             Self::Text(text) => return out.raw(text),
-            Self::Value => return out.data(value().unwrap_or(null)),
-            Self::Key => return out.data(key().unwrap_or(null)),
-            Self::Topic => return out.data(record.topic().as_bytes()),
-            Self::Headers => return print_headers(record, out),
-            Self::BinaryValueLength => return out.data(&length(value()).to_be_bytes()),
-            Self::ValueLength => length(value()).into(),
-            Self::KeyLength => length(key()).into(),
-            Self::Timestamp => record.timestamp(),
-            Self::Partition => record.partition().into(),
-            Self::Offset => record.offset(),
+            Self::Value => return out.data(record.value.unwrap_or(null)),
+            Self::Key => return out.data(record.key.unwrap_or(null)),
+            Self::Topic => return out.data(record.name.topic().as_bytes()),
+            Self::Headers => return print_headers(record.headers, out),
+            Self::BinaryValueLength => return out.data(&length(record.value).to_be_bytes()),
+            Self::ValueLength => length(record.value).into(),
+            Self::KeyLength => length(record.key).into(),
+            Self::Timestamp => record.timestamp,
+            Self::Partition => record.name.partition().into(),
+            Self::Offset => record.offset,
         };
         out.raw(itoa::Buffer::new().format(number).as_bytes())
     }
 }
 
-fn print_headers(record: &ConsumedRecord<'_>, out: &mut Stdout) -> Result {
-    for (index, header) in record.headers().iter().enumerate() {
+fn print_headers(headers: Headers<'_>, out: &mut Stdout) -> Result {
+    for (index, header) in headers.iter().enumerate() {
         out.raw(if index > 0 { b"," } else { b"" })?;
         out.data(header.name_bytes())?;
         out.raw(b"=")?;

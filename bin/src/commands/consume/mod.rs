@@ -2,6 +2,7 @@
 
 mod format;
 mod session;
+mod share;
 mod waiting;
 
 use anyhow::ensure;
@@ -29,7 +30,8 @@ Examples:
   klamm consume orders -o 2026-01-31T09:00:00Z -o e@2026-01-31T10:00:00Z
   klamm consume orders --since 15m --key 7 --grep 'refund|chargeback' -e
   klamm consume orders -r http://localhost:8081       Avro, Protobuf and JSON Schema, as JSON
-  klamm consume orders -g audit -c 50                 The group's next 50";
+  klamm consume orders -g audit -c 50                 The group's next 50
+  klamm consume jobs --share workers -c 1             One record of a queue";
 
 const RECORDS_PER_FLUSH: usize = 10_000;
 
@@ -53,6 +55,11 @@ pub(crate) struct ConsumeArgs {
     /// Start at the group's offsets, and commit what is printed
     #[arg(short, long, short_alias = 'G')]
     group: Option<String>,
+    /// Read as a member of this share group, and accept what is printed. `klamm group seek --share`
+    /// and `klamm group alter` say where it starts and what it sees
+    #[arg(long, value_name = "GROUP")]
+    #[arg(conflicts_with_all = ["group", "partitions", "exit", "isolation_level", "Positions", "Search"])]
+    share: Option<String>,
     #[command(flatten)]
     positions: Positions,
     /// Stop at the end, as it stands at the start
@@ -123,7 +130,13 @@ impl ConsumeArgs {
         let passes = self.passes(&client, span.stop).await?;
         let has_end = self.count.is_some() || passes.iter().any(|pass| pass.stop.is_some());
         let interrupt = Interrupt::catch()?;
-        for pass in passes {
+        if let Some(group) = &self.share {
+            let joining = client.share_consumer(group).subscribe(&self.topics);
+            if let Some(consumer) = interrupt.unless(joining).await {
+                share::print_all(&mut session, consumer?, &interrupt).await?;
+            }
+        }
+        for pass in passes.into_iter().filter(|_| self.share.is_none()) {
             let mut builder = client.consumer();
             if globals.properties()?.get("max.poll.records").is_none() {
                 builder = builder.max_poll_records(RECORDS_PER_FLUSH);

@@ -97,8 +97,9 @@ impl Session {
                 }
             }
             seen += 1;
-            if self.search.matches(&record, &decoded, null) {
-                self.printer.print(&record, &decoded, &mut self.out)?;
+            let record = decoded.in_place_of((&record).into());
+            if self.search.matches(record, null) {
+                self.printer.print(record, &mut self.out)?;
                 self.left = self.left.map(|left| left - 1);
             }
         }

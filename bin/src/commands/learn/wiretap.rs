@@ -104,7 +104,7 @@ impl Wiretap {
                 self.named_topics.len() > known
             }
             api if !self.watched.contains(&api) => false,
-            "Fetch" => answer.body().find_all("Records").iter().any(has_bytes),
+            "Fetch" | "ShareFetch" => answer.body().find_all("Records").iter().any(has_bytes),
             "Heartbeat" => !answer.errors().is_empty(),
             // A client asks again and again until the markers are written. Once makes the point.
             _ if answer.errors().contains(&ErrorCode::CONCURRENT_TRANSACTIONS) => {

@@ -59,7 +59,7 @@ impl<'a> Filter<'a> {
         let mut records = step.records().peekable();
         while let Some(record) = records.next() {
             if self.json {
-                write_envelope(&mut chunk, &record);
+                write_envelope(&mut chunk, (&record).into());
             } else {
                 let value = record.value().unwrap_or_default();
                 if memchr::memchr(b'\n', value).is_some() {

@@ -40,6 +40,7 @@ impl Seat {
             Workload::Member(Group::First) => "first",
             Workload::Member(Group::Second) => "second",
             Workload::Member(Group::Ledger) => "ledger",
+            Workload::Sharer => "sharer",
         };
         format!("{workload}-{}", self.number)
     }
@@ -109,11 +110,18 @@ impl Crew {
         let orders = RefCell::new(Orders { partitions: PARTITIONS, ..Orders::default() });
         let (seated, started) = Default::default();
         let crew = Self { template, journal, pipe, seated, started, orders };
-        for workload in Workload::ALL {
+        for workload in crew.workloads() {
             crew.fill(Seat { workload, number: Seat::STEADY })?;
             crew.fill(Seat { workload, number: Seat::RESTLESS })?;
         }
         Ok(crew)
+    }
+
+    /// Those that the cluster can run.
+    pub(super) fn workloads(&self) -> impl Iterator<Item = Workload> {
+        Workload::ALL
+            .into_iter()
+            .filter(|it| *it != Workload::Sharer || self.template.has_share_groups)
     }
 
     /// Starts a process, and gives its name.

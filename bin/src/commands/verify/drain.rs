@@ -3,11 +3,13 @@
 //! Nothing here passes judgement. Where waiting is in vain it moves on, and the checker finds what
 //! was left undone.
 
+use std::sync::{Arc, Mutex};
+
 use anyhow::Result;
 use klamm::admin::Admin;
 use klamm::{Offsets, TopicPartition};
 
-use super::check::Logs;
+use super::check::{Acceptances, Logs};
 use super::crew::Crew;
 use super::history::{Entry, Event, Group, Topic};
 use super::job::{PARTITIONS, Prefix, Workload};
@@ -20,6 +22,7 @@ pub(super) struct Drain<'a> {
     pub(super) crew: &'a Crew,
     pub(super) prefix: &'a Prefix,
     pub(super) journal: &'a Journal,
+    pub(super) acceptances: Arc<Mutex<Acceptances>>,
 }
 
 impl Drain<'_> {
@@ -27,7 +30,14 @@ impl Drain<'_> {
         self.crew.finish(&Workload::WRITERS).await;
         for topic in Topic::ALL {
             let entries = self.read_settled(topic).await?;
-            let ends = Logs::new(&entries).readable_ends(topic);
+            let logs = Logs::new(&entries);
+            let ends = logs.readable_ends(topic);
+            if topic == Topic::Source && self.crew.workloads().any(|it| it == Workload::Sharer) {
+                let missing =
+                    async || Ok(self.acceptances.lock().map_or(0, |it| it.count_missing(&logs)));
+                watch(missing, |missing| *missing == 0).await?;
+                self.crew.finish(&[Workload::Sharer]).await;
+            }
             for group in
                 Group::ALL.into_iter().filter(|group| group.subscription().contains(&topic))
             {

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 const FORMAT: &str = "klamm-history";
-/// Version 1 has one `healed`, with no deadline, no `dropped_connection_used` and no ledger.
+/// Version 1 has one `healed`, with no deadline, no `dropped_connection_used`, no ledger and no
+/// share group.
 const VERSION: u64 = 2;
 
 /// The first line. It says how the run was set up.
@@ -242,6 +243,34 @@ pub(super) enum Event {
     LedgerCommitted {
         partition: i32,
         offset: i64,
+    },
+
+    /// A member of the share group starts. It reads the source.
+    ShareStarted,
+    /// These two are taken from the frames of ShareFetch.
+    ShareFetch {
+        request: u64,
+    },
+    Acquired {
+        request: u64,
+        partition: i32,
+        first: i64,
+        last: i64,
+    },
+    Delivered {
+        partition: i32,
+        offset: i64,
+        value: String,
+        delivery: u16,
+    },
+    Accept {
+        partition: i32,
+        offset: i64,
+    },
+    Accepted {
+        partition: i32,
+        offset: i64,
+        outcome: Outcome,
     },
 
     Error {

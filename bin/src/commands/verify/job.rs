@@ -11,6 +11,9 @@ use super::history::{Group, GroupProtocol, Topic};
 /// At the start. The pipeline's topics get more during a run.
 pub(super) const PARTITIONS: u8 = 4;
 
+/// The last word of the share group's name.
+pub(super) const SHARERS: &str = "sharers";
+
 // Short, so that a fault of a few seconds drives the client to its limits.
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) const OPERATION_TIMEOUT: Duration = Duration::from_secs(5);
@@ -22,18 +25,20 @@ pub(super) enum Workload {
     Producer,
     Transactor,
     Member(Group),
+    Sharer,
 }
 
 impl Workload {
     pub(super) const WRITERS: [Self; 2] = [Self::Producer, Self::Transactor];
     pub(super) const LEDGER: Self = Self::Member(Group::Ledger);
-    pub(super) const ALL: [Self; 6] = [
+    pub(super) const ALL: [Self; 7] = [
         Self::Producer,
         Self::Transactor,
         Self::Member(Group::Readers),
         Self::Member(Group::First),
         Self::Member(Group::Second),
         Self::LEDGER,
+        Self::Sharer,
     ];
 }
 
@@ -68,6 +73,7 @@ pub(super) struct Job {
     pub(super) name: String,
     pub(super) group_protocol: GroupProtocol,
     pub(super) cooperative: bool,
+    pub(super) has_share_groups: bool,
     pub(super) verbose: u8,
     pub(super) seed: u64,
 }

@@ -169,6 +169,7 @@ impl Args {
             name: String::new(),
             group_protocol,
             cooperative: header.cooperative,
+            has_share_groups: level("share.version") > 0,
             verbose: globals.verbose,
             seed,
         };

@@ -30,6 +30,7 @@ struct RunSummary<'a> {
     /// For each round of faults, how long it took until every client worked again, if all did.
     recoveries_ms: Vec<Option<u64>>,
     ledger: Option<LedgerSummary>,
+    share_group: Option<ShareSummary>,
     usage: Option<Growth>,
     run: Option<&'a RunHeader>,
 }
@@ -42,6 +43,14 @@ struct LedgerSummary {
     dead_letters: u64,
     starts_in_memory: u64,
     starts_on_disk: u64,
+}
+
+#[derive(Default, Serialize)]
+struct ShareSummary {
+    deliveries: u64,
+    redeliveries: u64,
+    confirmed: u64,
+    unconfirmed: u64,
 }
 
 /// The first and the last sample, summed over the clients that are never killed.
@@ -106,6 +115,16 @@ impl<'a> RunSummary<'a> {
                 Event::Usage(usage) => {
                     samples.entry(&entry.client).or_insert((usage, usage)).1 = usage
                 }
+                Event::Delivered { delivery, .. } => {
+                    let share = summary.share_group.get_or_insert_default();
+                    share.deliveries += 1;
+                    share.redeliveries += u64::from(delivery > 1);
+                }
+                Event::Accepted { outcome, .. } => {
+                    let share = summary.share_group.get_or_insert_default();
+                    share.confirmed += u64::from(outcome == Outcome::Done);
+                    share.unconfirmed += u64::from(outcome != Outcome::Done);
+                }
                 Event::LedgerStarted { on_disk } => {
                     let ledger = summary.ledger.get_or_insert_default();
                     ledger.starts_on_disk += u64::from(on_disk);
@@ -157,6 +176,15 @@ impl<'a> RunSummary<'a> {
                 counted(ledger.dead_letters, "dead letter"),
                 counted(ledger.starts_in_memory, "start"),
                 thousands(ledger.starts_on_disk),
+            ))?;
+        }
+        if let Some(share) = &self.share_group {
+            out.line(format_args!(
+                "The share group got {}, {} of them again, and had {} confirmed and {} not",
+                counted(share.deliveries, "record"),
+                thousands(share.redeliveries),
+                counted(share.confirmed, "acceptance"),
+                thousands(share.unconfirmed),
             ))?;
         }
         out.line(counted(self.faults, "fault"))?;

@@ -1,7 +1,7 @@
 //! One run, from making its topics to removing them.
 
 use std::fs::File;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -11,14 +11,15 @@ use klamm::{ErrorCode, ErrorKind};
 use klamm_fixtures::Sandbox;
 use klamm_proxy::Proxy;
 use tempfile::TempDir;
+use tokio::sync::broadcast::error::RecvError;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::check::Recovery;
+use super::check::{Acceptances, Recovery};
 use super::crew::Crew;
 use super::drain::Drain;
 use super::faults::{self, Connections, Round};
 use super::history::{Entry, Event, Group, RecoveryDeadline, RunHeader, Topic};
-use super::job::{Job, PARTITIONS, Workload};
+use super::job::{Job, PARTITIONS, SHARERS, Workload};
 use super::journal::{HistoryWriter, Journal};
 use super::patience::{PATIENCE, watch};
 use crate::ending::for_each;
@@ -81,6 +82,7 @@ impl Verification {
             .context("cannot make a folder for the stores")?;
         let job = Job { folder: stores.path().into(), payments_id, ..self.job.clone() };
         let journal = &Journal::new("verify", writer.pipe()?);
+        let acceptances = follow_acceptances(writer);
         let crew = &Crew::start(job, journal.clone(), writer.pipe()?)?;
 
         let spinner = Progress::spinner("Running the workloads under faults");
@@ -105,7 +107,7 @@ impl Verification {
         drop(spinner);
 
         let _spinner = Progress::spinner("Waiting for the workloads to catch up");
-        Drain { admin, crew, prefix, journal }.run().await
+        Drain { admin, crew, prefix, journal, acceptances }.run().await
     }
 
     /// It waits beyond the deadline, so that the history tells a slow client from one that is stuck.
@@ -113,7 +115,8 @@ impl Verification {
         // Another cluster has its own timers, such as the session of a KIP-848 member.
         let within = if self.sandbox.is_some() { RECOVERY } else { PATIENCE };
         let deadline = Some(RecoveryDeadline {
-            members: crew.names(&Group::ALL.map(Workload::Member)),
+            members: crew
+                .names(&[&Group::ALL.map(Workload::Member)[..], &[Workload::Sharer]].concat()),
             partitions: crew.orders().partitions,
             ledger_partitions: PARTITIONS,
             within_ms: within.as_millis() as u64,
@@ -144,9 +147,10 @@ impl Verification {
         });
         let topics = topics.await;
         let deadline = Instant::now() + GROUP_PATIENCE;
-        let groups = for_each(Group::ALL, async |group| {
+        let groups = Group::ALL.map(|group| group.to_string()).into_iter().chain([SHARERS.into()]);
+        let groups = for_each(groups, async |group| {
             loop {
-                let Err(error) = self.admin.delete_group(&prefix.name(group)).await else { break };
+                let Err(error) = self.admin.delete_group(&prefix.name(&group)).await else { break };
                 match error.code() {
                     Some(ErrorCode::GROUP_ID_NOT_FOUND) => break,
                     Some(ErrorCode::NON_EMPTY_GROUP) if Instant::now() < deadline => {}
@@ -158,4 +162,21 @@ impl Verification {
         });
         topics.and(groups.await)
     }
+}
+
+/// A share group has no offset that tells when all before it is done.
+fn follow_acceptances(writer: &HistoryWriter) -> Arc<Mutex<Acceptances>> {
+    let (mut lines, acceptances) = (writer.follow(), Arc::<Mutex<Acceptances>>::default());
+    let shared = acceptances.clone();
+    tokio::spawn(async move {
+        while let line @ (Ok(_) | Err(RecvError::Lagged(_))) = lines.recv().await {
+            let line = line.ok().filter(|line| line.contains(r#""event":"accept"#));
+            if let (Some(entry), Ok(mut all)) =
+                (line.and_then(|it| serde_json::from_str(&it).ok()), shared.lock())
+            {
+                all.handle_entry(&entry);
+            }
+        }
+    });
+    acceptances
 }

@@ -13,7 +13,8 @@ mod offsets;
 mod state;
 mod unacked;
 
-pub(super) use batches::{BatchReader, Span};
+pub(crate) use batches::BatchReader;
+pub(super) use batches::Span;
 pub(super) use budget::{Budget, Charge};
 pub(crate) use buffer::PollLimit;
 pub(super) use buffer::{BufferVersion, EndOffsets, Polled, SPAN_OVERHEAD, Undecoded};

@@ -10,6 +10,7 @@ mod isolation;
 mod markers;
 mod once;
 mod protocols;
+mod queue;
 mod rebalance;
 mod request;
 mod zombies;
@@ -56,5 +57,6 @@ pub(super) static LESSONS: &[Lesson] = lessons![
     rebalance,
     once,
     database,
-    cost
+    cost,
+    queue
 ];

@@ -9,6 +9,7 @@ mod pipeline;
 mod progress;
 mod reads;
 mod recovery;
+mod shares;
 #[cfg(test)]
 mod tests;
 mod writes;
@@ -18,6 +19,7 @@ use anomaly::Findings;
 pub(super) use anomaly::{Anomaly, Kind};
 pub(super) use logs::Logs;
 pub(super) use recovery::{Recovery, recoveries};
+pub(super) use shares::Acceptances;
 use writes::Writes;
 
 /// Each check is one pass over the history, with look-ups in hash tables.
@@ -29,6 +31,7 @@ pub(super) fn check(entries: &[Entry]) -> Vec<Anomaly> {
     offsets::check(entries, &writes, &mut findings);
     pipeline::check(entries, &logs, &writes, &mut findings);
     ledger::check(entries, &logs, &mut findings);
+    shares::check(entries, &logs, &mut findings);
     progress::check(entries, &logs, &writes, &mut findings);
     recoveries(entries).for_each(|recovery| recovery.check(&mut findings));
     findings.0

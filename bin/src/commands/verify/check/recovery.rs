@@ -20,6 +20,7 @@ enum Operation {
     Produce(String),
     Transaction(u64),
     OffsetCommit(u64, i32),
+    Acceptance(i32, i64),
 }
 
 pub(in crate::commands::verify) struct Recovery {
@@ -97,6 +98,16 @@ impl Recovery {
                     self.credit(entry, (Some(Group::Ledger), partition));
                 }
                 return;
+            }
+            Event::Delivered { partition, offset, .. } => {
+                self.underway.insert(
+                    (client, Operation::Acceptance(partition, offset)),
+                    vec![(None, partition)],
+                );
+                return;
+            }
+            Event::Accepted { partition, offset, outcome: Outcome::Done } => {
+                Operation::Acceptance(partition, offset)
             }
             Event::Sent { ref value, outcome: Outcome::Done, .. } => {
                 Operation::Produce(value.clone())

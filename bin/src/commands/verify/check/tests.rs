@@ -97,6 +97,21 @@ fn entry(line: &str) -> Entry {
             offset: number(offset),
             value: value.into(),
         },
+        ["share"] => Event::ShareStarted,
+        ["share_fetch", request] => Event::ShareFetch { request: count(request) },
+        ["acquired", request, first, last] => Event::Acquired {
+            request: count(request),
+            partition,
+            first: number(first),
+            last: number(last),
+        },
+        ["delivered", offset, value] => {
+            Event::Delivered { partition, offset: number(offset), value: value.into(), delivery: 1 }
+        }
+        ["accept", offset] => Event::Accept { partition, offset: number(offset) },
+        ["accepted", offset, outcome] => {
+            Event::Accepted { partition, offset: number(offset), outcome: name(outcome) }
+        }
         ["processed", offset] => Event::Processed { partition, offset: number(offset) },
         ["commit_offset", request, offset] => {
             Event::CommitOffset { request: count(request), partition, offset: number(offset) }
@@ -532,4 +547,23 @@ fn the_ledger_must_commit_what_it_has_read_after_a_round() {
     assert_finds_in_ledger(&[], &with_deadline(&[member]));
     let renewed = with_deadline(&[member, ("ledger_committed 7", "ledger_committed 0")]);
     assert_finds_in_ledger(&[Kind::NoProgress; 2], &renewed);
+}
+
+#[test]
+fn a_share_group_must_accept_all_that_is_readable_and_get_nothing_else_or_again() {
+    let with = |more: &str| {
+        format!(
+            "q share; q accept 0; q accept 3; q accept 4; q share_fetch 1; q accepted 3 done; {more}; END"
+        )
+    };
+    assert_finds(
+        &[],
+        &[("END", &with("q acquired 1 3 6; q delivered 6 d; q accept 6; q accepted 6 unknown"))],
+    );
+    assert_finds(&[Kind::SkippedRecord], &[("END", &with("q accept 6; q accepted 6 failed"))]);
+    assert_finds(
+        &[Kind::Duplicate],
+        &[("END", &with("q accept 6; q share_fetch 2; q acquired 2 0 6"))],
+    );
+    assert_finds(&[Kind::AbortedRead], &[("END", &with("q accept 6; q delivered 1 x"))]);
 }

@@ -11,7 +11,7 @@ use crate::commands::verify::history::Group;
 use crate::commands::verify::job::{SESSION_TIMEOUT, Workload};
 
 pub(super) async fn strike(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
-    let workloads = Workload::ALL.into_iter().filter(|workload| *workload != Workload::LEDGER);
+    let workloads = round.crew.workloads().filter(|workload| *workload != Workload::LEDGER);
     let workload = one_of(rng, &Vec::from_iter(workloads));
     let group = one_of(rng, &[Group::Readers, Group::First, Group::Second]);
     match rng.u8(..9) {

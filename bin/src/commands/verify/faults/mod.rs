@@ -19,9 +19,16 @@ pub(super) use connections::Connections;
 pub(super) use round::Round;
 use round::seconds;
 
+/// Every lost connection spends a delivery of the records in hand. Short locks need renewing.
+const SHARE_SETTINGS: [(&str, &str); 3] = [
+    ("group.share.delivery.count.limit", "10"),
+    ("group.share.record.lock.duration.ms", "4000"),
+    ("group.share.min.record.lock.duration.ms", "1000"),
+];
+
 /// Gives a sandbox timers that are short enough for a round to outlast them.
 pub(super) fn configure(sandbox: SandboxBuilder) -> SandboxBuilder {
-    let settings = expiry::SETTINGS.into_iter().chain(quotas::SETTINGS);
+    let settings = expiry::SETTINGS.into_iter().chain(quotas::SETTINGS).chain(SHARE_SETTINGS);
     settings.fold(sandbox, |sandbox, (key, value)| sandbox.set(key, value))
 }
 

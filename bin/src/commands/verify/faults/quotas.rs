@@ -27,7 +27,7 @@ pub(super) async fn throttle(round: &Round<'_>, rng: &mut Rng) -> Result<()> {
     let bytes = f64::from(rng.u16(300..900));
     let (key, limit) = match (workload, rng.u8(..3)) {
         (_, 0) => ("request_percentage", 0.02),
-        (Workload::Member(Group::Readers), _) | (Workload::Member(_), 1) => {
+        (Workload::Member(Group::Readers) | Workload::Sharer, _) | (Workload::Member(_), 1) => {
             ("consumer_byte_rate", bytes)
         }
         _ => ("producer_byte_rate", bytes),

@@ -6,6 +6,7 @@
 mod ledger;
 mod offsets;
 mod reader;
+mod sharer;
 mod stage;
 mod usage;
 mod worker;
@@ -43,6 +44,7 @@ pub(super) async fn run() -> Result<()> {
     client = match job.workload {
         Workload::LEDGER => client.on_frame(offsets::ledger_watcher(&job, journal.clone())),
         Workload::Member(group) => client.on_frame(offsets::watcher(group, journal.clone())),
+        Workload::Sharer => client.on_frame(sharer::watcher(journal.clone())),
         _ => client,
     };
     let (orders, mut rng) = (listen_to_parent()?, Rng::with_seed(job.seed));
@@ -54,6 +56,7 @@ pub(super) async fn run() -> Result<()> {
         let ended = match worker.job.workload {
             Workload::Producer => writers::produce(&worker, &mut rng).await,
             Workload::Transactor => writers::transact(&worker, &mut rng).await,
+            Workload::Sharer => sharer::run(&worker, &mut rng).await,
             Workload::Member(group) => {
                 worker.until(|orders| orders.stopped_group != Some(group)).await;
                 match group.output() {
