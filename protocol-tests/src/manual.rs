@@ -28,5 +28,8 @@ pages!(
 #[doc = include_str!("../../docs/from-rdkafka.md")]
 mod from_rdkafka {}
 
+#[doc = include_str!("../../docs/share-groups.md")]
+mod share_groups {}
+
 #[doc = include_str!("../../README.md")]
 mod readme {}

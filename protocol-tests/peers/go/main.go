@@ -20,6 +20,7 @@ const (
 	batchBytes     = 256 << 10
 	pollRecords    = 10_000
 	recordsPerTick = 10
+	shareRecords   = 500
 )
 
 var (
@@ -142,7 +143,21 @@ func transactions(m *meter) {
 }
 
 func consume(m *meter) {
-	client := must(kgo.NewClient(options(kgo.ConsumeTopics(topic))...))
+	read(m, must(kgo.NewClient(options(kgo.ConsumeTopics(topic))...)))
+}
+
+// Each poll accepts the records of the one before.
+func share(m *meter) {
+	group := []kgo.Opt{kgo.ShareGroup(output), kgo.ConsumeTopics(topic), kgo.ShareMaxRecords(shareRecords)}
+	if os.Getenv("WORK") == "share" {
+		group = append(group, kgo.ShareMaxRecordsStrict())
+	}
+	client := must(kgo.NewClient(append(group, kgo.SeedBrokers(os.Getenv("BOOTSTRAP")))...))
+	read(m, client)
+	client.Close()
+}
+
+func read(m *meter, client *kgo.Client) {
 	for m.count < total {
 		fetches, count := client.PollRecords(ctx, pollRecords), 0
 		check(fetches.Err())
@@ -174,6 +189,7 @@ func pipeline(m *meter) {
 func main() {
 	works := map[string]func(*meter){
 		"produce": produce, "latency": latency, "transactions": transactions, "consume": consume, "pipeline": pipeline,
+		"share": share, "share-batches": share,
 	}
 	works[os.Getenv("WORK")](&meter{})
 }

@@ -11,6 +11,7 @@ import java.util.Map;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.KafkaShareConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
@@ -22,6 +23,7 @@ public final class Peer {
     private static final int BATCH_BYTES = 256 << 10;
     private static final int BUFFER_BYTES = Meter.number("BUFFER_BYTES");
     private static final int POLL_RECORDS = 10_000;
+    private static final int SHARE_RECORDS = 500;
     private static final int RECORDS_PER_TICK = 10;
     private static final Duration PATIENCE = Duration.ofSeconds(60);
 
@@ -48,6 +50,8 @@ public final class Peer {
             case "latency" -> peer.latency();
             case "transactions" -> peer.transactions();
             case "consume" -> peer.consume();
+            case "share" -> peer.share("record_limit");
+            case "share-batches" -> peer.share("batch_optimized");
             default -> peer.pipeline();
         }
         System.exit(0);
@@ -123,6 +127,26 @@ public final class Peer {
             }
             producer.commitTransaction();
             meter.add(perTransaction);
+        }
+    }
+
+    /** Each poll accepts the records of the one before. */
+    private void share(String mode) {
+        Map<String, Object> config = Map.of(
+                "bootstrap.servers", System.getenv("BOOTSTRAP"),
+                "group.id", output,
+                "receive.buffer.bytes", -1,
+                "max.poll.records", SHARE_RECORDS,
+                "share.acquire.mode", mode);
+        try (var consumer = new KafkaShareConsumer<>(config, new ByteBufferDeserializer(), new ByteBufferDeserializer())) {
+            consumer.subscribe(List.of(topic));
+            while (meter.count < total) {
+                int count = 0;
+                for (var record : consumer.poll(PATIENCE)) {
+                    count += record.value() == null ? 0 : 1;
+                }
+                meter.add(count);
+            }
         }
     }
 

@@ -16,12 +16,15 @@ pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 pub const BATCH_BYTES: usize = 256 << 10;
 pub const POLL_RECORDS: usize = 10_000;
+/// The most records in a fetch of a share group.
+pub const SHARE_RECORDS: usize = 500;
 /// The latency job sends this many records every millisecond.
 pub const RECORDS_PER_TICK: usize = 10;
 
 pub struct Job {
     pub bootstrap: String,
-    /// `produce`, `consume`, `transactions`, `pipeline` or `latency`. For a ledger, `ledger` or `restore`.
+    /// `produce`, `consume`, `transactions`, `pipeline`, `latency`, `share` or `share-batches`.
+    /// For a ledger, `ledger` or `restore`.
     pub work: String,
     pub topic: String,
     /// The pipeline's output. It also names the group and the transactional id.

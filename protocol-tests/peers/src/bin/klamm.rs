@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use klamm::{Client, Producer, ProducerBuilder, Record};
-use peers::{BATCH_BYTES, Job, Meter, Outcome, POLL_RECORDS};
+use peers::{BATCH_BYTES, Job, Meter, Outcome, POLL_RECORDS, SHARE_RECORDS};
 use tokio::task::JoinSet;
 
 fn main() -> Outcome {
@@ -19,6 +19,7 @@ fn main() -> Outcome {
             "latency" => latency(job, producer.build()?, meter).await,
             "transactions" => transactions(job, producer, meter).await,
             "consume" => consume(job, &client, meter).await,
+            "share" | "share-batches" => share(job, &client, meter).await,
             _ => pipeline(job, &client, meter).await,
         }
     })
@@ -114,4 +115,15 @@ async fn pipeline(job: &'static Job, client: &Client, mut meter: Meter) -> Outco
         meter.add(count);
     }
     Ok(())
+}
+
+async fn share(job: &'static Job, client: &Client, mut meter: Meter) -> Outcome {
+    let consumer = client.share_consumer(&job.output).max_poll_records(SHARE_RECORDS);
+    let mut consumer = consumer.whole_batches(job.work != "share").subscribe([&job.topic]).await?;
+    while meter.is_running() {
+        let record = consumer.next().await?;
+        meter.add(usize::from(black_box(record.value()).is_some()));
+        record.accept();
+    }
+    Ok(consumer.close().await?)
 }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use krafka::consumer::{AutoOffsetReset, Consumer, ConsumerBuilder, IsolationLevel};
 use krafka::producer::{ProducerBuilder, TopicPartitionOffset};
+use krafka::share_consumer::AcquireMode;
 use krafka::{Compression, Kafka, Record};
-use peers::{BATCH_BYTES, Job, Meter, Outcome, POLL_RECORDS};
+use peers::{BATCH_BYTES, Job, Meter, Outcome, POLL_RECORDS, SHARE_RECORDS};
 use tokio::task::JoinSet;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -33,6 +34,7 @@ fn main() -> Outcome {
             "produce" => produce(job, producer, meter).await,
             "latency" => latency(job, producer, meter).await,
             "transactions" => transactions(job, producer, meter).await,
+            "share" | "share-batches" => share(job, &kafka, meter).await,
             "consume" => {
                 consume(
                     job,
@@ -148,4 +150,17 @@ async fn pipeline(
         meter.add(records.len());
     }
     Ok(())
+}
+
+async fn share(job: &Job, kafka: &Kafka, mut meter: Meter) -> Outcome {
+    let mode =
+        if job.work == "share" { AcquireMode::RecordLimit } else { AcquireMode::BatchOptimized };
+    let consumer = kafka.share_consumer(&job.output).max_poll_records(SHARE_RECORDS as i32);
+    let consumer = consumer.acquire_mode(mode).build().await?;
+    consumer.subscribe([&job.topic]).await?;
+    while meter.is_running() {
+        let records = consumer.poll(PATIENCE).await?;
+        meter.add(records.iter().filter(|record| black_box(&record.value).is_some()).count());
+    }
+    Ok(consumer.close().await?)
 }

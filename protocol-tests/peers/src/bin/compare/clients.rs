@@ -88,6 +88,7 @@ impl Client {
                 let is_plain = row.codec == "none" && row.aborted_tenths == 0 && !row.alone;
                 is_plain && ["produce", "consume"].contains(&row.work)
             }
+            "rdkafka" | "confluent-kafka" if row.is_shared() => false,
             _ => !row.alone,
         }
     }

@@ -51,6 +51,7 @@ const PRODUCE: Row = Row {
     alone: false,
 };
 const CONSUME: Row = Row { work: "consume", ..PRODUCE };
+const SHARE: Row = Row { work: "share", warmup: 200_000, records: 400_000, ..PRODUCE };
 const JSON: Row = Row { size: 1_024, warmup: 60_000, records: 120_000, ..PRODUCE };
 const ALONE: Row = Row { alone: true, ..PRODUCE };
 
@@ -89,6 +90,8 @@ pub const ROWS: &[Row] = &[
         records: 600_000,
         ..PRODUCE
     },
+    Row { name: "share group, 500 records a fetch", ..SHARE },
+    Row { name: "share group, whole batches", work: "share-batches", ..SHARE },
     Row { name: "lz4 produce", codec: "lz4", ..JSON },
     Row { name: "lz4 consume", codec: "lz4", work: "consume", ..JSON },
     Row { name: "zstd produce", codec: "zstd", ..JSON },
@@ -159,7 +162,15 @@ impl Row {
     }
 
     pub fn reads(&self) -> bool {
-        ["consume", "pipeline"].contains(&self.work)
+        self.only_reads() || self.work == "pipeline"
+    }
+
+    pub fn only_reads(&self) -> bool {
+        self.is_shared() || self.work == "consume"
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.work.starts_with("share")
     }
 
     /// Orders in JSON, each cut to the row's size, and too many for one batch to hold one twice.

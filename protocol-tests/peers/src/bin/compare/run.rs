@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use klamm::admin::NewTopic;
+use klamm::admin::{ConfigResource, NewTopic};
 use klamm::{Offset, Record};
 use klamm_fixtures::{Registry, Sandbox};
 use peers::Outcome;
@@ -88,7 +88,7 @@ impl<'a> Bench<'a> {
 
     pub async fn run(&self, client: &Client) -> Outcome<Sample> {
         let row = self.row;
-        let output = if row.work == "consume" {
+        let output = if row.only_reads() {
             format!("group-{:x}", fastrand::u64(..))
         } else {
             self.new_topic().await?
@@ -97,6 +97,16 @@ impl<'a> Bench<'a> {
             (format!("{output}-balances-changelog"), self.values.with_file_name(&output));
         if row.work == "restore" {
             write_changelog(&self.client, row, &changelog, !client.is_rival()).await?;
+        }
+        if row.is_shared() {
+            let settings = [
+                ("share.auto.offset.reset", Some("earliest")),
+                ("share.isolation.level", Some("read_committed")),
+            ];
+            self.client
+                .admin()
+                .alter_configs(ConfigResource::Group(output.clone()), settings)
+                .await?;
         }
         let mut command = client.command(self.sandbox.kafka(), row)?;
         command
@@ -145,7 +155,7 @@ impl<'a> Bench<'a> {
             self.client.admin().delete_topic(&changelog).await?;
             // A store in memory may have made none.
             let _ = std::fs::remove_dir_all(store_folder);
-        } else if row.work != "consume" {
+        } else if !row.only_reads() {
             // A consumer's program has counted its records itself.
             stored_bytes = self.check_and_delete(&output).await?;
         }
