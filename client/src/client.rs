@@ -90,7 +90,8 @@ impl Client {
     }
 
     /// Opens a connection to `host:port` with this client's TLS and SASL done, for frames of the
-    /// caller's own. Its login is not renewed. `on_step` hears of each step as it begins, and after
+    /// caller's own. The caller [renews its login](BrokerStream::renew_login).
+    /// `on_step` hears of each step as it begins, and after
     /// an error the last that it heard of is the one that failed. That can be `Tls` a second time, as
     /// TLS 1.3 tells of a refused client certificate only in place of the first reply.
     pub async fn dial(&self, address: &str, on_step: impl FnMut(DialStep)) -> Result<BrokerStream> {

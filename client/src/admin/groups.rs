@@ -1,4 +1,4 @@
-//! Groups, their members and their committed offsets.
+//! Listing and deleting groups, and their committed offsets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,22 +6,17 @@ use kafka_protocol::messages::offset_delete_request::{
     OffsetDeleteRequestPartition, OffsetDeleteRequestTopic,
 };
 use kafka_protocol::messages::{
-    ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DeleteGroupsRequest,
-    DeleteGroupsResponse, DescribeGroupsRequest, DescribeGroupsResponse, ListGroupsRequest,
-    ListGroupsResponse, OffsetDeleteRequest, OffsetDeleteResponse,
+    DeleteGroupsRequest, DeleteGroupsResponse, ListGroupsRequest, ListGroupsResponse,
+    OffsetDeleteRequest, OffsetDeleteResponse,
 };
 
 use super::offsets::Watermarks;
 use super::route::{Admin, Recipient, only, unless_done};
-use crate::config::GroupProtocol;
 use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
 use crate::record::{
-    CommittedOffset, GroupIdentity, Offsets, TopicPartition, by_topic, partitions_of,
-    validate_offsets,
+    CommittedOffset, GroupIdentity, Offsets, TopicPartition, by_topic, validate_offsets,
 };
-use crate::wire::Limits;
 use crate::wire::call::{check_partitions, text, topic_name};
-use crate::wire::consumer_protocol::{PROTOCOL_TYPE, decode_assignment};
 
 /// A group, as [`Admin::list_groups`] gives it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -35,39 +30,6 @@ pub struct GroupListing {
     pub group_type: String,
     /// What its members are, such as `consumer` or `connect`. Empty if it only stores offsets.
     pub protocol_type: String,
-}
-
-/// A group and its members.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct GroupDescription {
-    /// Its id.
-    pub id: String,
-    /// Its state as Kafka spells it, such as `Stable` or `Empty`.
-    pub state: String,
-    /// [`GroupProtocol::Classic`] or [`GroupProtocol::Consumer`].
-    pub protocol: GroupProtocol,
-    /// The assignor in use. A classic group that is not stable has none.
-    pub assignor: Option<String>,
-    /// Its members, by id.
-    pub members: Vec<MemberDescription>,
-}
-
-/// A member of a group.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct MemberDescription {
-    /// The id that the coordinator knows it by.
-    pub id: String,
-    /// Its `group.instance.id`, if it is a static member.
-    pub instance_id: Option<String>,
-    /// Its `client.id`.
-    pub client_id: String,
-    /// The address that it connects from.
-    pub host: String,
-    /// Its partitions in order. None are known during a classic group's rebalance, or for a member
-    /// that is not a consumer.
-    pub assignment: Vec<TopicPartition>,
 }
 
 /// How far a group has come in one partition.
@@ -94,27 +56,6 @@ impl Admin {
         groups.sort_by(|a, b| a.id.cmp(&b.id));
         groups.dedup_by(|a, b| a.id == b.id);
         Ok(groups)
-    }
-
-    /// A group of either protocol. An unknown one is an error with the code `GROUP_ID_NOT_FOUND`.
-    #[doc(alias = "describeConsumerGroups")]
-    pub async fn describe_group(&self, group: &str) -> Result<GroupDescription> {
-        let request = ConsumerGroupDescribeRequest::default().with_group_ids(vec![text(group)]);
-        let described = match self.ask(coordinator(group), request, read_consumer_group).await {
-            Err(error)
-                if error.is(ErrorCode::GROUP_ID_NOT_FOUND)
-                    || error.kind() == ErrorKind::Unsupported =>
-            {
-                let request = DescribeGroupsRequest::default().with_groups(vec![text(group)]);
-                let read = |reply| read_classic_group(reply, &self.cluster.config().limits);
-                self.ask(coordinator(group), request, read).await
-            }
-            described => described,
-        };
-        let mut described = described.map_err(|error| error.context(format!("group {group}")))?;
-        described.members.sort_by(|a, b| a.id.cmp(&b.id));
-        described.members.iter_mut().for_each(|member| member.assignment.sort());
-        Ok(described)
     }
 
     /// Deletes a group and its offsets. One with members is an error with the code
@@ -195,7 +136,7 @@ impl Admin {
 
     /// Names a partition that does not exist better than a coordinator's refusal would. Who may not
     /// describe the topics is left to the coordinator.
-    async fn check_existence(&self, partitions: &[TopicPartition]) -> Result<()> {
+    pub(super) async fn check_existence(&self, partitions: &[TopicPartition]) -> Result<()> {
         match self.cluster.require_partitions(partitions).await {
             Err(error) if error.kind() == ErrorKind::Authorization => Ok(()),
             result => result,
@@ -203,12 +144,12 @@ impl Admin {
     }
 }
 
-fn coordinator(group: &str) -> Recipient {
+pub(super) fn coordinator(group: &str) -> Recipient {
     Recipient::GroupCoordinator(group.to_owned())
 }
 
 /// Names the group, and says what the codes mean that only members can cause.
-fn blame_group(group: &str, error: Error) -> Error {
+pub(super) fn blame_group(group: &str, error: Error) -> Error {
     let error = error.context(format!("group {group}"));
     match error.code() {
         Some(
@@ -237,52 +178,4 @@ fn read_listings(reply: ListGroupsResponse) -> Result<Vec<GroupListing>> {
         protocol_type: group.protocol_type.to_string(),
     });
     Ok(listings.collect())
-}
-
-fn read_consumer_group(reply: ConsumerGroupDescribeResponse) -> Result<GroupDescription> {
-    let group = only(reply.groups)?;
-    Error::check_explained(group.error_code, group.error_message.as_deref())?;
-    let members = group.members.iter().map(|member| MemberDescription {
-        id: member.member_id.to_string(),
-        instance_id: member.instance_id.as_deref().map(str::to_owned),
-        client_id: member.client_id.to_string(),
-        host: member.client_host.trim_start_matches('/').to_owned(),
-        assignment: (member.assignment.topic_partitions.iter())
-            .flat_map(|topic| partitions_of(&topic.topic_name, &topic.partitions))
-            .collect(),
-    });
-    Ok(GroupDescription {
-        id: group.group_id.to_string(),
-        state: group.group_state.to_string(),
-        protocol: GroupProtocol::Consumer,
-        assignor: Some(group.assignor_name.to_string()).filter(|name| !name.is_empty()),
-        members: members.collect(),
-    })
-}
-
-fn read_classic_group(reply: DescribeGroupsResponse, limits: &Limits) -> Result<GroupDescription> {
-    let group = only(reply.groups)?;
-    Error::check_explained(group.error_code, group.error_message.as_deref())?;
-    // This is how brokers before 4.0 deny a group.
-    if &*group.group_state == "Dead" {
-        return Err(Error::refused(ErrorCode::GROUP_ID_NOT_FOUND, None));
-    }
-    let members = group.members.iter().map(|member| MemberDescription {
-        id: member.member_id.to_string(),
-        instance_id: member.group_instance_id.as_deref().map(str::to_owned),
-        client_id: member.client_id.to_string(),
-        host: member.client_host.trim_start_matches('/').to_owned(),
-        // The bytes are whatever the group's leader sent, and bad ones should not hide the group.
-        assignment: match decode_assignment(&member.member_assignment, limits) {
-            Ok(partitions) if &*group.protocol_type == PROTOCOL_TYPE => Vec::from_iter(partitions),
-            _ => Vec::new(),
-        },
-    });
-    Ok(GroupDescription {
-        id: group.group_id.to_string(),
-        state: group.group_state.to_string(),
-        protocol: GroupProtocol::Classic,
-        assignor: Some(group.protocol_data.to_string()).filter(|name| !name.is_empty()),
-        members: members.collect(),
-    })
 }

@@ -10,7 +10,7 @@ use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 use super::route::{Admin, Leaderless, Recipient, Results, all, only};
 use crate::config::{Isolation, millis};
 use crate::error::{Error, Result};
-use crate::record::{Offset, TopicPartition};
+use crate::record::{Offset, TopicPartition, by_topic};
 use crate::wire::call::topic_name;
 
 /// Where a partition starts and ends.
@@ -103,19 +103,61 @@ impl Admin {
         // On the wire, -1 would mean everything.
         before.validate()?;
         let offsets = self.list_offsets([&name], before, Isolation::ReadUncommitted).await?;
-        let partition = DeleteRecordsPartition::default()
-            .with_partition_index(name.partition)
-            .with_offset(only(offsets.into_values())?);
-        let topic = DeleteRecordsTopic::default()
-            .with_name(topic_name(name.topic()))
-            .with_partitions(vec![partition]);
-        let request = DeleteRecordsRequest::default()
-            .with_topics(vec![topic])
-            .with_timeout_ms(millis(self.lane.timeout));
-        let read = |reply: DeleteRecordsResponse| {
-            let result = only(only(reply.topics)?.partitions)?;
-            Error::check(result.error_code).map(|()| result.low_watermark)
-        };
+        let request = self.deletion(offsets.iter());
+        let read = |reply| only(read_starts(reply)?.into_values())?;
         self.change(Recipient::Leader(name), |target| self.send(target, &request, read)).await
     }
+
+    /// Deletes each partition's records before its offset, and gives the offset at which it now starts.
+    /// A partition that has no leader is not waited for. It keeps its records, and the others do not.
+    #[doc(alias = "deleteRecords")]
+    pub async fn delete_records_by_partition(
+        &self,
+        before: impl IntoIterator<Item = (impl Into<TopicPartition>, i64)>,
+    ) -> BTreeMap<TopicPartition, Result<i64>> {
+        let before = BTreeMap::from_iter(before.into_iter().map(|(name, it)| (name.into(), it)));
+        let (mut refused, mut valid) = (Results::new(), Vec::new());
+        for (name, offset) in &before {
+            match Offset::At(*offset).validate() {
+                Ok(()) => valid.push(name.clone()),
+                Err(error) => drop(refused.insert(name.clone(), Err(name.blame(error)))),
+            }
+        }
+        let delete = |target, names: Vec<TopicPartition>| {
+            let request = self.deletion(names.iter().map(|name| (name, &before[name])));
+            async move { self.send(target, &request, read_starts).await }
+        };
+        refused.extend(self.ask_leaders(valid, Leaderless::Fail, delete).await);
+        refused
+    }
+
+    fn deletion<'a>(
+        &self,
+        offsets: impl Iterator<Item = (&'a TopicPartition, &'a i64)>,
+    ) -> DeleteRecordsRequest {
+        let partitions = offsets.map(|(name, offset)| {
+            let partition = DeleteRecordsPartition::default().with_partition_index(name.partition);
+            (name, partition.with_offset(*offset))
+        });
+        let topics = by_topic(partitions).map(|(name, partitions)| {
+            DeleteRecordsTopic::default().with_name(topic_name(name)).with_partitions(partitions)
+        });
+        DeleteRecordsRequest::default()
+            .with_topics(topics.collect())
+            .with_timeout_ms(millis(self.lane.timeout))
+    }
+}
+
+fn read_starts(reply: DeleteRecordsResponse) -> Result<Results<TopicPartition, i64>> {
+    let mut starts = Results::new();
+    for topic in &reply.topics {
+        for partition in &topic.partitions {
+            let start = Error::check(partition.error_code).map(|()| partition.low_watermark);
+            starts.insert(
+                TopicPartition::new(topic.name.as_str(), partition.partition_index),
+                start.map_err(|error| error.with_api("DeleteRecords")),
+            );
+        }
+    }
+    Ok(starts)
 }

@@ -2,7 +2,7 @@
 
 use super::route::{Admin, Recipient};
 use crate::cluster::Target;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::net::Connection;
 use crate::wire::call::{Call, Versions};
 use crate::wire::{Api, Value};
@@ -98,6 +98,14 @@ impl Admin {
             .map_err(|error| error.with_api(request.api.name()).with_broker(connection.address()))
     }
 
+    /// One attempt at a request that the typed messages lack, or have in an old version only.
+    pub(super) async fn send_value(&self, target: Target, api: &str, body: Value) -> Result<Value> {
+        let request = RawRequest::new(Api::from_name(api).expect("it is in the table"), body);
+        let connection = self.lane.connection_for(&target).await?;
+        let reply = self.exchange(&request, &*connection.ready().await?, &connection).await;
+        reply.map(|reply| reply.body)
+    }
+
     async fn exchange(
         &self,
         request: &RawRequest,
@@ -115,5 +123,27 @@ impl Admin {
             Value::Null
         };
         Ok(RawReply { version, broker: connection.address().to_string(), body })
+    }
+}
+
+/// Reading a reply that the layout table has decoded, and which therefore has its fields.
+impl Value {
+    pub(super) fn elements(&self, path: &str) -> &[Self] {
+        self.get(path).and_then(Self::as_array).unwrap_or_default()
+    }
+
+    pub(super) fn text(&self, path: &str) -> Option<&str> {
+        self.get(path)?.as_str()
+    }
+
+    /// `None` for the -1 that stands for no offset or no epoch.
+    pub(super) fn natural(&self, path: &str) -> Option<i64> {
+        self.get(path)?.as_int().filter(|number| *number >= 0)
+    }
+
+    pub(super) fn check(&self, api: &'static str) -> Result<()> {
+        let code = self.get("ErrorCode").and_then(Self::as_int).unwrap_or(0);
+        Error::check_explained(code as i16, self.text("ErrorMessage"))
+            .map_err(|error| error.with_api(api))
     }
 }

@@ -6,13 +6,19 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
+use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::Request;
 use tokio::time::Instant;
 
 use crate::cluster::{ANY_VERSION, Cluster, Lane, Target};
+use crate::config::Address;
 use crate::error::{Error, ErrorCode, ErrorKind, Recovery, Result};
 use crate::record::TopicPartition;
 use crate::task::{join_all, lock};
+use crate::wire::call::text;
+
+/// Each group can have thousands of offsets, and a reply may hold only so many elements.
+const GROUPS_PER_REQUEST: usize = 100;
 
 /// Looks at a cluster and changes it, from [`Client::admin`](crate::Client::admin).
 ///
@@ -160,16 +166,55 @@ impl Admin {
             true => self.cluster.refresh(Some(&[]), false).await.map(drop),
             false => Ok(()),
         };
+        let coordinators = self.group_coordinators(&recipients, anew).await;
         let target = |recipient: &Recipient| match recipient {
             Recipient::Any => Ok(Target::Any),
             Recipient::Broker(id) => brokers.clone().and_then(|()| self.broker(*id)),
             Recipient::Leader(name) => {
                 Ok(Target::Broker(only(leaders.get(name))?.clone()?.address))
             }
-            Recipient::GroupCoordinator(id) => Ok(Target::group(id)),
+            Recipient::GroupCoordinator(id) => {
+                coordinators.get(id).cloned().unwrap_or_else(|| Ok(Target::group(id)))
+            }
             Recipient::TransactionCoordinator(id) => Ok(Target::transaction(id)),
         };
         recipients.into_iter().map(target).collect()
+    }
+
+    /// Finds the coordinators of several groups in one request (KIP-699), so that those of one broker
+    /// can share theirs too. A group that is left out is looked up by itself.
+    async fn group_coordinators(
+        &self,
+        recipients: &[&Recipient],
+        anew: bool,
+    ) -> Results<String, Target> {
+        let mut ids = Vec::new();
+        for recipient in recipients {
+            let Recipient::GroupCoordinator(id) = recipient else { continue };
+            if anew && let Target::Coordinator(coordinator) = Target::group(id) {
+                self.cluster.forget_coordinator(&coordinator);
+            }
+            ids.push(id);
+        }
+        if ids.len() < 2 {
+            return Results::new();
+        }
+        let keys = ids.iter().map(|id| text(id)).collect();
+        let request = FindCoordinatorRequest::default().with_coordinator_keys(keys);
+        let read = |reply: FindCoordinatorResponse| {
+            let found = reply.coordinators.iter().map(|it| {
+                let address = Error::check_explained(it.error_code, it.error_message.as_deref())
+                    .and_then(|()| Address::advertised(&it.host, it.port))
+                    .map_err(|error| error.with_api("FindCoordinator"));
+                (it.key.to_string(), address.map(Target::Broker))
+            });
+            Ok(Results::from_iter(found))
+        };
+        match self.cluster.directory().call(&Target::Any, 4..=i16::MAX, |_| request, read).await {
+            Ok(found) => found,
+            Err(error) if error.kind() == ErrorKind::Unsupported => Results::new(),
+            Err(error) => ids.into_iter().map(|id| (id.clone(), Err(error.clone()))).collect(),
+        }
     }
 
     fn broker(&self, id: i32) -> Result<Target> {
@@ -189,6 +234,27 @@ impl Admin {
     ) -> Results<TopicPartition, T> {
         let led = |name: TopicPartition| (name.clone(), Recipient::Leader(name));
         self.split(BTreeMap::from_iter(partitions.into_iter().map(led)), leaderless, ask).await
+    }
+
+    /// [`split`](Self::split) for groups, each of which goes to its coordinator.
+    pub(super) async fn ask_coordinators<T, F: Future<Output = Result<Results<String, T>>>>(
+        &self,
+        groups: Vec<String>,
+        ask: impl Fn(Target, Vec<String>) -> F,
+    ) -> Results<String, T> {
+        let ask = &ask;
+        let in_portions = |target: Target, ids: Vec<String>| async move {
+            let portions =
+                ids.chunks(GROUPS_PER_REQUEST).map(|it| ask(target.clone(), it.to_vec()));
+            let mut results = Results::new();
+            for portion in join_all(Vec::from_iter(portions)).await {
+                results.extend(portion?);
+            }
+            Ok(results)
+        };
+        let coordinated = |id: String| (id.clone(), Recipient::GroupCoordinator(id));
+        let groups = BTreeMap::from_iter(groups.into_iter().map(coordinated));
+        self.split(groups, Leaderless::Wait, in_portions).await
     }
 
     /// Joins the answers of all live brokers. One failure starts it over, since what that broker
@@ -261,6 +327,36 @@ impl Admin {
         };
         let result = self.retry(recipient, attempt).await;
         result.map_err(|error| error.with_maybe_written(in_doubt.into_inner()))
+    }
+
+    /// A change that the controller makes, whose reply has a result for each item. It must be harmless
+    /// to repeat.
+    pub(super) async fn change_each<R: Request + Clone, K: Ord, T>(
+        &self,
+        items: Vec<K>,
+        request: R,
+        read: impl Fn(&[K], R::Response) -> Result<Results<K, T>>,
+    ) -> Results<K, T> {
+        if items.is_empty() {
+            return Results::new();
+        }
+        let read = |reply| {
+            let results = read(&items, reply)?;
+            // A request that did not reach the controller has the same code for every item.
+            let is_lost = |error: &&Error| {
+                error.is(ErrorCode::NOT_CONTROLLER) || error.is(ErrorCode::REQUEST_TIMED_OUT)
+            };
+            let lost = results.values().filter_map(|it| it.as_ref().err()).find(is_lost).cloned();
+            lost.map_or(Ok(results), Err)
+        };
+        let mut results =
+            self.change(Recipient::Any, |target| self.send(target, &request, &read)).await;
+        let conclude = |item| {
+            let results = results.as_mut().map_err(|error| error.clone());
+            let result = results.and_then(|results| only(results.remove(&item))?);
+            (item, result)
+        };
+        items.into_iter().map(conclude).collect()
     }
 
     async fn controller(&self) -> Option<Target> {

@@ -11,10 +11,11 @@ use uuid::Uuid;
 use super::plan::{AskedPartition, AskedPartitions, PlannedFetch};
 use crate::cluster::{Lane, Target};
 use crate::config::{ConsumerConfig, Isolation, millis};
-use crate::consumer::partition::{AbortFilter, EndOffsets, FetchPosition, SPAN_OVERHEAD, Span};
+use crate::consumer::partition::{EndOffsets, FetchPosition, SPAN_OVERHEAD, Span};
 use crate::consumer::state::ConsumerState;
 use crate::error::{Error, ErrorCode, Result};
 use crate::record::TopicPartition;
+use crate::wire::batch::AbortFilter;
 use crate::wire::call::{text, topic_name};
 
 /// From here on topics go by id.

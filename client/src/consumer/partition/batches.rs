@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::filter::{AbortFilter, BatchKind};
 use super::offsets::FetchPosition;
 use crate::error::Result;
 use crate::recycle::Recycler;
+use crate::wire::batch::{AbortFilter, BatchKind};
 use crate::wire::{Batch, BatchRecords, Batches, Limits};
 
 /// Batches for the application that follow each other in a reply. There may be none.
@@ -59,13 +59,7 @@ impl BatchReader {
     }
 
     fn is_visible(&self, batch: &Batch, filter: &mut AbortFilter) -> Result<bool> {
-        let producer_id = batch.producer_id();
-        let kind = match (batch.is_control(), batch.is_transactional()) {
-            (true, _) => BatchKind::Control { producer_id, marker: batch.marker(&self.limits)? },
-            (false, true) => BatchKind::Transactional { producer_id },
-            (false, false) => BatchKind::Plain,
-        };
-        let is_visible = filter.admits(batch.last_offset(), kind);
+        let is_visible = filter.admits(batch.last_offset(), BatchKind::of(batch, &self.limits)?);
         // Damage could be what hides it.
         if !is_visible {
             self.check(batch)?;

@@ -295,10 +295,11 @@ impl FetchBuffer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::consumer::partition::{AbortFilter, BatchReader, Budget};
+    use crate::consumer::partition::{BatchReader, Budget};
     use crate::metrics::Meters;
     use crate::record::{Compression, Record};
     use crate::wire::Limits;
+    use crate::wire::batch::AbortFilter;
     use crate::wire::batch::{BatchBuilder, SizedRecord};
 
     /// The producer whose one transaction spans the whole log, and is aborted.

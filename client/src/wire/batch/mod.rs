@@ -9,6 +9,7 @@
 //! ```
 
 mod codec;
+mod filter;
 mod label;
 mod read;
 mod records;
@@ -20,6 +21,7 @@ pub use read::{Batch, Batches, Marker};
 pub use records::{BatchRecords, RecordView, RecordViews};
 
 pub(crate) use codec::require_codec;
+pub(crate) use filter::{AbortFilter, BatchKind};
 pub(crate) use write::{BatchBuilder, Identity, SealedBatch, SizedRecord, Stamp};
 
 use crate::error::{Error, ErrorKind};

@@ -6,11 +6,13 @@
 
 use std::collections::HashSet;
 
-use crate::wire::Marker;
+use super::read::{Batch, Marker};
+use crate::error::Result;
+use crate::wire::limits::Limits;
 
 /// What the filter needs to know of a batch.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum BatchKind {
+pub(crate) enum BatchKind {
     Plain,
     Transactional {
         producer_id: i64,
@@ -20,6 +22,17 @@ pub(super) enum BatchKind {
         producer_id: i64,
         marker: Option<Marker>,
     },
+}
+
+impl BatchKind {
+    pub(crate) fn of(batch: &Batch, limits: &Limits) -> Result<Self> {
+        let producer_id = batch.producer_id();
+        Ok(match (batch.is_control(), batch.is_transactional()) {
+            (true, _) => Self::Control { producer_id, marker: batch.marker(limits)? },
+            (false, true) => Self::Transactional { producer_id },
+            (false, false) => Self::Plain,
+        })
+    }
 }
 
 /// The filter for one partition in one reply. With no aborted transactions it is `read_uncommitted`.
@@ -38,7 +51,7 @@ impl AbortFilter {
     }
 
     /// Batches must come in order. Asking about the same one again gives the same answer.
-    pub(super) fn admits(&mut self, last_offset: i64, kind: BatchKind) -> bool {
+    pub(crate) fn admits(&mut self, last_offset: i64, kind: BatchKind) -> bool {
         while let Some((_, producer_id)) = self.upcoming.pop_if(|(first, _)| *first <= last_offset)
         {
             self.aborting.insert(producer_id);
