@@ -8,7 +8,8 @@ use anyhow::anyhow;
 use clap::{Arg, ArgAction, ArgMatches};
 use klamm::{Client, ClientBuilder, EffectiveSetting, Properties, Setting};
 
-use crate::failure::Result;
+use crate::contexts::Contexts;
+use crate::failure::{Result, usage};
 use crate::traffic::{Detail, trace};
 use crate::{limits, parse, ui};
 
@@ -32,6 +33,9 @@ pub(crate) struct Globals {
     pub(crate) settings_file: Option<PathBuf>,
     #[arg(skip)]
     pub(crate) settings: Vec<(String, String)>,
+    /// A cluster that `klamm context add` has saved [default: the current one]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(crate) context: Option<String>,
     /// One JSON object per line
     #[arg(short = 'J', long, global = true)]
     pub(crate) json: bool,
@@ -47,7 +51,10 @@ pub(crate) struct Globals {
     #[arg(skip)]
     ignores_variables: bool,
     #[arg(skip)]
-    properties: OnceLock<Properties>,
+    pub(crate) ignores_current_context: bool,
+    /// With the name of the context that they come from.
+    #[arg(skip)]
+    properties: OnceLock<(Properties, Option<String>)>,
 }
 
 /// Adds `-X` at every level. As a global flag, its uses after the subcommand would replace those
@@ -73,17 +80,57 @@ impl Globals {
         }
     }
 
-    /// The file, then the variables, then `-X`, then `-b`: each beats those before it.
     pub(crate) fn properties(&self) -> Result<&Properties> {
-        if let Some(properties) = self.properties.get() {
-            return Ok(properties);
+        Ok(&self.resolved()?.0)
+    }
+
+    pub(crate) fn context_in_use(&self) -> Result<Option<&str>> {
+        Ok(self.resolved()?.1.as_deref())
+    }
+
+    fn resolved(&self) -> Result<&(Properties, Option<String>)> {
+        if let Some(resolved) = self.properties.get() {
+            return Ok(resolved);
         }
-        let mut properties = Properties::new();
+        let (mut properties, mut context) = (Properties::new(), self.context.clone());
+        self.add_to(&mut properties)?;
+        // Beside other brokers the current context counts for nothing, or its login would go to them.
+        if !names_brokers(&properties) && context.is_none() && !self.ignores_current_context {
+            let contexts = Contexts::load()?;
+            if let Some(current) = &contexts.current {
+                properties = Properties::new();
+                contexts.get(current)?.add_to(&mut properties, current)?;
+                self.add_to(&mut properties)?;
+                context = Some(current.clone());
+            }
+        }
+        if !names_brokers(&properties) {
+            if let Some(name) = context {
+                return Err(usage(format!("context {name} names no brokers")));
+            }
+            properties.set(BOOTSTRAP, DEFAULT_BOOTSTRAP, "default");
+        }
+        properties.warnings().iter().for_each(ui::warning);
+        // A bad one is reported when the client is built, with the place that it comes from.
+        let _ = limits::adopt(&properties);
+        Ok(self.properties.get_or_init(|| (properties, context)))
+    }
+
+    /// The file, the variables, `--context`, `-X` and `-b`: each beats those before it.
+    fn add_to(&self, properties: &mut Properties) -> Result {
         if let Some(path) = &self.settings_file {
             properties.load_file(path)?;
         }
-        for (variable, key, value) in variables().iter().filter(|_| !self.ignores_variables) {
-            properties.set(key, value, variable);
+        let variables = variables();
+        // Variables that name brokers describe another cluster than the context, with another login.
+        let are_foreign = self.context.is_some() && variables.iter().any(|it| is_bootstrap(&it.1));
+        if !self.ignores_variables && !are_foreign {
+            for (variable, key, value) in &variables {
+                properties.set(key, value, variable);
+            }
+        }
+        if let Some(name) = &self.context {
+            Contexts::load()?.get(name)?.add_to(properties, name)?;
         }
         for (key, value) in &self.settings {
             properties.set(key, value, "-X");
@@ -91,16 +138,47 @@ impl Globals {
         if let Some(bootstrap) = &self.bootstrap {
             properties.set(BOOTSTRAP, bootstrap, "-b");
         }
-        // A placeholder that cannot be resolved has an origin and no value, and must stay an error.
-        let is_given =
-            |it: &EffectiveSetting| it.setting().name() == BOOTSTRAP && it.origin().is_some();
-        if !properties.effective().iter().any(is_given) {
-            properties.set(BOOTSTRAP, DEFAULT_BOOTSTRAP, "default");
+        Ok(())
+    }
+
+    /// The flags for a second cluster, which has none of this one's settings.
+    pub(crate) fn for_other_cluster(
+        &self,
+        bootstrap: Option<String>,
+        settings_file: Option<PathBuf>,
+        context: Option<String>,
+    ) -> Self {
+        Self {
+            bootstrap,
+            settings_file,
+            context,
+            settings: Vec::new(),
+            ignores_variables: true,
+            ignores_current_context: true,
+            properties: OnceLock::new(),
+            ..self.clone()
         }
-        properties.warnings().iter().for_each(ui::warning);
-        // A bad one is reported when the client is built, with the place that it comes from.
-        let _ = limits::adopt(&properties);
-        Ok(self.properties.get_or_init(|| properties))
+    }
+
+    /// Whether nothing names the brokers, so that they are the default ones.
+    pub(crate) fn has_default_brokers(&self) -> Result<bool> {
+        let effective = self.properties()?.effective();
+        Ok(effective
+            .iter()
+            .any(|it| is_bootstrap(it.setting().name()) && it.origin() == Some("default")))
+    }
+
+    /// `kafka-1:9092 (context prod)`.
+    pub(crate) fn cluster_name(&self) -> Result<String> {
+        let brokers = self.properties()?.get(BOOTSTRAP).unwrap_or_default();
+        let context = self.context_in_use()?.map(|name| format!(" (context {name})"));
+        Ok(format!("{brokers}{}", context.unwrap_or_default()))
+    }
+
+    /// For a command that is about to change something.
+    pub(crate) fn name_the_cluster(&self) -> Result {
+        ui::note(format_args!("on {}", self.cluster_name()?));
+        Ok(())
     }
 
     /// The value of a command's flag, or else of the setting that means the same.
@@ -113,10 +191,10 @@ impl Globals {
         Ok(flag.as_deref().or(self.properties()?.get(key)).map(str::to_owned))
     }
 
-    /// Variables do not count, as they may have been set for other work.
+    /// Variables and the current context do not count, as they may have been set for other work.
     pub(crate) fn names_a_cluster(&self) -> bool {
-        let is_bootstrap = |key: &str| Setting::find(key).is_some_and(|it| it.name() == BOOTSTRAP);
         self.bootstrap.is_some()
+            || self.context.is_some()
             || self.settings_file.is_some()
             || self.settings.iter().any(|(key, _)| is_bootstrap(key))
     }
@@ -166,9 +244,21 @@ impl Globals {
         if let Some(path) = &self.settings_file {
             command.arg("-F").arg(path);
         }
+        command.args(self.context.iter().map(|name| format!("--context={name}")));
         command.args(self.bootstrap.iter().map(|bootstrap| format!("-b{bootstrap}")));
         command.args(self.settings.iter().map(|(key, value)| format!("-X{key}={value}")));
     }
+}
+
+/// A placeholder that cannot be resolved has an origin and no value, and must stay an error.
+pub(crate) fn names_brokers(properties: &Properties) -> bool {
+    let is_given =
+        |it: &EffectiveSetting| it.setting().name() == BOOTSTRAP && it.origin().is_some();
+    properties.effective().iter().any(is_given)
+}
+
+fn is_bootstrap(key: &str) -> bool {
+    Setting::find(key).is_some_and(|it| it.name() == BOOTSTRAP)
 }
 
 /// Each variable such as `KLAMM_CLIENT_ID`, with its key and value. Those that are nothing like a

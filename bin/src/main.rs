@@ -1,11 +1,14 @@
 //! The `klamm` command. Each subcommand is a module of [`commands`].
 
+mod change;
 #[cfg(unix)]
 mod client_files;
 mod commands;
+mod contexts;
 mod ending;
 mod failure;
 mod globals;
+mod groups;
 mod html;
 mod interrupt;
 mod json;
@@ -17,7 +20,9 @@ mod lookup;
 mod parse;
 mod position;
 mod records;
+mod settings;
 mod stored;
+mod text_file;
 mod traffic;
 mod ui;
 mod upstream;
@@ -38,6 +43,8 @@ Examples:
   klamm topic create orders --partitions 3
   seq 5 | klamm produce orders
   klamm consume orders -e
+  klamm lag                                   Which groups are behind, and by how long?
+  klamm doctor -g billing                     Why is this one stuck?
 
 `klamm COMMAND --help` has each command's flags and examples.";
 
@@ -62,6 +69,7 @@ impl Cli {
             .unwrap_or_else(|error| kcat::with_tip(error).exit());
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         cli.globals.gather_settings(&matches);
+        cli.globals.ignores_current_context = cli.command.brings_its_own_cluster();
         cli
     }
 

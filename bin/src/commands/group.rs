@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{bail, ensure};
 use console::style;
-use klamm::admin::{Admin, GroupDescription, MemberDescription};
-use klamm::{ErrorCode, GroupProtocol, Isolation, Offset, TopicPartition};
+use klamm::admin::{Admin, ConfigResource, GroupDescription, GroupProgress, MemberDescription};
+use klamm::{Isolation, Offset, TopicPartition};
 use serde_json::{Value, json};
 
+use crate::change::{Consent, Plan};
 use crate::ending::{for_each, successes};
 use crate::failure::{Result, usage};
 use crate::globals::Globals;
+use crate::settings::{self, CHANGE_COLUMNS, Changes};
 use crate::ui::{self, Rows, Stdout};
-use crate::{parse, position};
+use crate::{groups, parse, position};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,9 +23,10 @@ Examples:
   klamm group seek billing -o beginning --dry-run     Wherever it has an offset
   klamm group seek billing orders -p 3 -o 1200
   klamm group seek billing orders -o 2026-01-31T09:00:00Z
+  klamm group alter jobs --config share.auto.offset.reset=earliest
   klamm group delete billing --topic orders --yes     Only its offsets in that topic";
 
-/// List, describe, move and delete consumer groups
+/// List, describe, move, alter and delete consumer, share and streams groups
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct GroupArgs {
@@ -43,6 +46,23 @@ enum GroupAction {
     },
     /// Set the committed offsets of a group that has no members
     Seek(Seek),
+    /// Show the settings that were changed for a group
+    Config {
+        /// The group
+        group: String,
+        /// Show every setting, with where its value comes from
+        #[arg(short, long)]
+        all: bool,
+    },
+    /// Change some settings of a group, which need not exist yet
+    Alter {
+        /// The group
+        group: String,
+        #[command(flatten)]
+        changes: Changes,
+        #[command(flatten)]
+        consent: Consent,
+    },
     /// Delete groups that have no members, with their offsets
     Delete {
         /// The groups
@@ -51,9 +71,8 @@ enum GroupAction {
         /// Keep the groups, and delete only their offsets in this topic
         #[arg(short, long)]
         topic: Option<String>,
-        /// Do not ask first
-        #[arg(short, long)]
-        yes: bool,
+        #[command(flatten)]
+        consent: Consent,
     },
 }
 
@@ -70,9 +89,11 @@ struct Seek {
     /// Where to: beginning, end, N, -N (from the end), s@MILLISECONDS or an RFC 3339 time
     #[arg(short, long, value_parser = position::place, allow_negative_numbers = true)]
     offset: Offset,
-    /// Show the new offsets, and change nothing
+    /// If the group does not exist yet, make it a share group
     #[arg(long)]
-    dry_run: bool,
+    share: bool,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 impl GroupArgs {
@@ -81,13 +102,33 @@ impl GroupArgs {
         match self.action {
             GroupAction::List => list(&admin, json).await,
             GroupAction::Describe { groups } => {
-                for_each(&groups, async |group| describe(&admin, group, json).await).await
+                let found = groups::describe(&admin, &groups).await?;
+                for_each(found, async |group| describe(&admin, group?, json).await).await
             }
-            GroupAction::Seek(seek) => seek.run(&admin, json).await,
-            GroupAction::Delete { groups, topic, yes } => {
+            GroupAction::Seek(seek) => seek.run(&admin, globals).await,
+            GroupAction::Config { group, all } => {
+                settings::show(&admin, ConfigResource::Group(group), all, json).await
+            }
+            GroupAction::Alter { group, changes, consent } => {
+                if changes.is_empty() {
+                    return Err(usage("say what to change, with --config or --reset"));
+                }
+                let resource = ConfigResource::Group(group.clone());
+                let items =
+                    changes.items(&changes.current(&admin, &resource).await?, ["group", &group])?;
+                let plan = Plan {
+                    columns: CHANGE_COLUMNS,
+                    items,
+                    question: None,
+                    words: ["change", "made"],
+                };
+                consent.carry_out(globals, plan, changes.make(&admin, resource)).await
+            }
+            GroupAction::Delete { groups, topic, consent } => {
                 let place = topic.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
-                ui::confirm(format!("Delete the offsets of {}{place}?", groups.join(", ")), yes)?;
-                for_each(&groups, async |id| delete(&admin, id, topic.as_deref(), json).await).await
+                let question = format!("Delete the offsets of {}{place}?", groups.join(", "));
+                let (goes_on, topic) = (consent.ask(globals, Some(question))?, topic.as_deref());
+                for_each(&groups, async |id| delete(&admin, id, topic, goes_on, json).await).await
             }
         }
     }
@@ -106,30 +147,28 @@ async fn list(admin: &Admin, json: bool) -> Result {
     Rows::new(columns, groups).print(json, "there are no groups")
 }
 
-async fn describe(admin: &Admin, id: &str, json: bool) -> Result {
-    let (group, offsets) = (admin.describe_group(id).await?, admin.group_offsets(id).await?);
-    let assigned = group.members.iter().flat_map(|member| &member.assignment);
-    let names = BTreeSet::from_iter(assigned.chain(offsets.keys()));
-    let (watermarks, outcome) = successes(admin.watermarks_by_partition(names.clone()).await);
-    let committed = |name| Some(offsets.get(name)?.offset());
-    let lag = |name| Some(watermarks.get(name)?.high.saturating_sub(committed(name)?).max(0));
-    let protocol = match group.protocol {
-        GroupProtocol::Classic => "classic",
-        _ => "consumer",
-    };
-    let total: i64 = names.iter().copied().filter_map(lag).sum();
+async fn progress(admin: &Admin, group: &GroupDescription) -> Result<GroupProgress> {
+    let mut all = admin.group_progress(std::slice::from_ref(group)).await;
+    Ok(all.remove(&group.id).transpose()?.unwrap_or_default())
+}
+
+async fn describe(admin: &Admin, group: GroupDescription, json: bool) -> Result {
+    let (id, protocol, progress) = (&group.id, &group.group_type, progress(admin, &group).await?);
+    let (_, outcome) = successes(progress.iter().map(|(name, it)| (name, it.watermarks.clone())));
+    let total: u64 = progress.values().filter_map(|it| it.lag()).sum();
     let members = Vec::from_iter(group.members.iter().map(member));
-    let partitions = Vec::from_iter(names.iter().map(|&name| {
-        let (owner, marks) = (owner(&group, name), watermarks.get(name));
+    let partitions = Vec::from_iter(progress.iter().map(|(name, progress)| {
+        let (owners, marks) = (owners(&group, name), progress.watermarks.as_ref().ok());
         json!({
             "topic": name.topic(),
             "partition": name.partition(),
-            "committed_offset": committed(name),
+            "committed_offset": progress.committed,
             "log_start_offset": marks.map(|it| it.start),
             "last_stable_offset": marks.map(|it| it.last_stable),
             "high_watermark": marks.map(|it| it.high),
-            "lag": lag(name),
-            "member_id": owner.map(|member| &member.id),
+            "lag": progress.lag(),
+            "member_id": owners.first(),
+            "member_ids": owners,
         })
     }));
     let mut out = Stdout::new();
@@ -159,8 +198,11 @@ async fn describe(admin: &Admin, id: &str, json: bool) -> Result {
 fn print_tables(out: &mut Stdout, mut members: Vec<Value>, mut partitions: Vec<Value>) -> Result {
     for (number, member) in (1..).zip(&mut members) {
         member["number"] = number.into();
-        let held = partitions.iter_mut().filter(|it| it["member_id"] == member["member_id"]);
-        held.for_each(|partition| partition["number"] = number.into());
+    }
+    for partition in &mut partitions {
+        let owners = partition["member_ids"].as_array().into_iter().flatten();
+        let owners = owners.filter_map(|id| members.iter().find(|it| it["member_id"] == *id));
+        partition["number"] = owners.map(|member| member["number"].clone()).collect();
     }
     const MEMBERS: &[(&str, &str)] = &[
         ("MEMBER", "number"),
@@ -197,62 +239,91 @@ fn member(member: &MemberDescription) -> Value {
         "instance_id": member.instance_id,
         "client_id": member.client_id,
         "host": member.host,
+        "subscription": member.subscription,
         "assignment": Value::from_iter(assignment),
     })
 }
 
-fn owner<'a>(group: &'a GroupDescription, name: &TopicPartition) -> Option<&'a MemberDescription> {
-    group.members.iter().find(|member| member.assignment.binary_search(name).is_ok())
+/// The members of a share group share partitions.
+fn owners<'a>(group: &'a GroupDescription, name: &TopicPartition) -> Vec<&'a str> {
+    let owners =
+        group.members.iter().filter(|member| member.assignment.binary_search(name).is_ok());
+    owners.map(|member| &*member.id).collect()
 }
 
-async fn delete(admin: &Admin, group: &str, topic: Option<&str>, json: bool) -> Result {
-    let object = json!({ "group": group, "topic": topic, "result": "deleted" });
-    let Some(topic) = topic else {
-        admin.delete_group(group).await?;
-        return ui::report(json, object, &format!("group {group} deleted"));
-    };
-    let partitions = admin.describe_topic(topic).await?.topic_partitions();
-    admin.delete_group_offsets(group, partitions).await?;
-    ui::report(json, object, &format!("offsets of group {group} in {topic} deleted"))
+async fn delete(
+    admin: &Admin,
+    group: &str,
+    topic: Option<&str>,
+    goes_on: bool,
+    json: bool,
+) -> Result {
+    match topic {
+        None if goes_on => admin.delete_group(group).await?,
+        None => {
+            let members = admin.describe_group(group).await?.members;
+            ensure!(members.is_empty(), "group {group} has members, so stop them first");
+        }
+        Some(topic) => {
+            let partitions = admin.describe_topic(topic).await?.topic_partitions();
+            match admin.describe_group(group).await?.is_share_group() {
+                _ if !goes_on => {}
+                true => admin.delete_share_group_offsets(group, topic).await?,
+                false => admin.delete_group_offsets(group, partitions).await?,
+            }
+        }
+    }
+    let (result, words) =
+        if goes_on { ("deleted", "deleted") } else { ("planned", "would be deleted") };
+    let what =
+        topic.map_or(format!("group {group}"), |it| format!("offsets of group {group} in {it}"));
+    let object = json!({ "group": group, "topic": topic, "result": result });
+    ui::report(json, object, &format!("{what} {words}"))
 }
 
 impl Seek {
-    async fn run(self, admin: &Admin, json: bool) -> Result {
+    async fn run(self, admin: &Admin, globals: &Globals) -> Result {
         let group = &self.group;
         if self.offset == Offset::Committed {
             return Err(usage("the group is at its stored offsets already"));
         }
         // Asked first, so that a dry run fails where the real one would.
+        let (mut old, mut is_share_group) = (BTreeMap::new(), self.share);
         match admin.describe_group(group).await {
             Ok(found) => {
-                ensure!(found.members.is_empty(), "group {group} has members, so stop them first")
+                ensure!(found.members.is_empty(), "group {group} has members, so stop them first");
+                is_share_group = found.is_share_group();
+                ensure!(
+                    is_share_group || !self.share,
+                    "group {group} is a {} group",
+                    found.group_type
+                );
+                let progress = progress(admin, &found).await?.into_iter();
+                old.extend(progress.filter_map(|(name, it)| Some((name, it.committed?))));
             }
-            Err(error) if error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND) => {}
+            Err(error) if groups::is_unknown(&error) => {}
             Err(error) => return Err(error.into()),
         }
-        let old = admin.group_offsets(group).await?;
         let partitions = self.partitions(admin, old.keys()).await?;
         let new = self.locate(admin, &partitions).await?;
-        if !self.dry_run {
-            admin.set_group_offsets(group, new.clone()).await?;
+        match is_share_group {
+            _ if !self.consent.ask(globals, None)? => {}
+            true => admin.set_share_group_offsets(group, new.clone()).await?,
+            false => admin.set_group_offsets(group, new.clone()).await?,
         }
         let rows = new.iter().map(|(name, offset)| {
             json!({
                 "group": group,
                 "topic": name.topic(),
                 "partition": name.partition(),
-                "from": old.get(name).map(|committed| committed.offset()),
+                "from": old.get(name),
                 "to": offset,
-                "dry_run": self.dry_run,
+                "dry_run": self.consent.dry_run,
             })
         });
         let columns =
             &[("TOPIC", "topic"), ("PARTITION", "partition"), ("FROM", "from"), ("TO", "to")];
-        Rows::new(columns, rows).print(json, "")?;
-        if self.dry_run && !json {
-            ui::note("this is a dry run, so nothing was changed");
-        }
-        Ok(())
+        Rows::new(columns, rows).print(globals.json, "")
     }
 
     async fn partitions(

@@ -1,21 +1,27 @@
 //! The subcommands. Each module has a type for its arguments, with a method `run`.
 
+mod acl;
 mod bench;
 mod cluster;
 mod completions;
 mod config;
 mod consume;
+mod context;
 mod count;
 mod decode;
 #[cfg(unix)]
 mod demo;
 mod doctor;
+mod elect;
 mod explain;
 mod group;
+mod lag;
 mod learn;
 mod log;
 mod pipe;
 mod produce;
+mod quota;
+mod reassign;
 mod request;
 #[cfg(unix)]
 mod sandbox;
@@ -23,6 +29,7 @@ mod schema;
 mod tap;
 mod topic;
 mod txn;
+mod user;
 #[cfg(unix)]
 mod verify;
 
@@ -38,16 +45,24 @@ pub(crate) enum Command {
     Produce(produce::ProduceArgs),
     Consume(consume::ConsumeArgs),
     Pipe(pipe::PipeArgs),
+    Redrive(pipe::RedriveArgs),
     Topic(topic::TopicArgs),
     Group(group::GroupArgs),
+    Lag(lag::LagArgs),
     Txn(txn::TxnArgs),
     Schema(schema::SchemaArgs),
     Cluster(cluster::ClusterArgs),
+    Acl(acl::AclArgs),
+    User(user::UserArgs),
+    Quota(quota::QuotaArgs),
+    Reassign(reassign::ReassignArgs),
+    Elect(elect::ElectArgs),
     Doctor(doctor::DoctorArgs),
     Log(log::LogArgs),
     Count(count::CountArgs),
     Bench(bench::BenchArgs),
     Config(config::ConfigArgs),
+    Context(context::ContextArgs),
     #[cfg(unix)]
     Verify(verify::Args),
     Tap(tap::TapArgs),
@@ -59,8 +74,22 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// Whether it runs on a sandbox unless it is told otherwise, whatever the current context.
+    pub(crate) fn brings_its_own_cluster(&self) -> bool {
+        match self {
+            #[cfg(unix)]
+            Self::Demo(_) | Self::Sandbox(_) => true,
+            other => matches!(other, Self::Learn(_)),
+        }
+    }
+
     /// `definition` gives the whole command line, for the completions.
     pub(crate) async fn run(self, globals: &Globals, definition: fn() -> clap::Command) -> Result {
+        // With a context, nothing on the command line may say where the records go.
+        if matches!(self, Self::Produce(_) | Self::Bench(_)) && globals.context_in_use()?.is_some()
+        {
+            globals.name_the_cluster()?;
+        }
         match self {
             #[cfg(unix)]
             Self::Demo(args) => args.run(globals).await,
@@ -69,16 +98,24 @@ impl Command {
             Self::Produce(args) => args.run(globals).await,
             Self::Consume(args) => args.run(globals).await,
             Self::Pipe(args) => args.run(globals).await,
+            Self::Redrive(args) => args.run(globals).await,
             Self::Topic(args) => args.run(globals).await,
             Self::Group(args) => args.run(globals).await,
+            Self::Lag(args) => args.run(globals).await,
             Self::Txn(args) => args.run(globals).await,
             Self::Schema(args) => args.run(globals).await,
             Self::Cluster(args) => args.run(globals).await,
+            Self::Acl(args) => args.run(globals).await,
+            Self::User(args) => args.run(globals).await,
+            Self::Quota(args) => args.run(globals).await,
+            Self::Reassign(args) => args.run(globals).await,
+            Self::Elect(args) => args.run(globals).await,
             Self::Doctor(args) => args.run(globals).await,
             Self::Log(args) => args.run(globals).await,
             Self::Count(args) => args.run(globals).await,
             Self::Bench(args) => args.run(globals).await,
             Self::Config(args) => args.run(globals),
+            Self::Context(args) => args.run(globals),
             #[cfg(unix)]
             Self::Verify(args) => args.run(globals).await,
             Self::Tap(args) => args.run(globals).await,

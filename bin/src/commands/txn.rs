@@ -5,6 +5,7 @@ use console::style;
 use klamm::admin::{Admin, OpenTransaction, TransactionDescription};
 use serde_json::{Value, json};
 
+use crate::change::Consent;
 use crate::ending::{for_each, successes};
 use crate::failure::Result;
 use crate::globals::Globals;
@@ -52,9 +53,8 @@ enum TxnAction {
         /// The transactional ids
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
-        /// Do not ask first
-        #[arg(short, long)]
-        yes: bool,
+        #[command(flatten)]
+        consent: Consent,
     },
 }
 
@@ -68,9 +68,8 @@ struct Abort {
     /// Abort it even if its id may be hidden from this user. If it then commits, it is torn in half
     #[arg(long, requires_all = ["partition", "offset"])]
     force: bool,
-    /// Do not ask first
-    #[arg(short, long)]
-    yes: bool,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 impl TxnArgs {
@@ -83,12 +82,18 @@ impl TxnArgs {
                     .await
             }
             TxnAction::Producers(selection) => producers(&admin, &selection, json).await,
-            TxnAction::Abort(abort) => abort.run(&admin, json).await,
-            TxnAction::Fence { ids, yes } => {
+            TxnAction::Abort(abort) => abort.run(&admin, globals).await,
+            TxnAction::Fence { ids, consent } => {
                 let question =
                     format!("Abort the work of {} and stop its producer?", ids.join(", "));
-                ui::confirm(question, yes)?;
+                let goes_on = consent.ask(globals, Some(question))?;
                 for_each(&ids, async |id| {
+                    if !goes_on {
+                        let state = admin.describe_transaction(id).await?.state;
+                        let object = json!({ "transactional_id": id, "result": "planned" });
+                        let words = format!("transactional id {id} ({state}) would be fenced");
+                        return ui::report(json, object, &words);
+                    }
                     admin.fence_producer(id).await?;
                     let object = json!({ "transactional_id": id, "result": "fenced" });
                     ui::report(json, object, &format!("transactional id {id} fenced"))
@@ -178,7 +183,7 @@ async fn producers(admin: &Admin, selection: &Selection, json: bool) -> Result {
 }
 
 impl Abort {
-    async fn run(self, admin: &Admin, json: bool) -> Result {
+    async fn run(self, admin: &Admin, globals: &Globals) -> Result {
         let partitions = self.selection.partitions(admin).await?;
         let (open, outcome) = successes(admin.open_transactions_by_partition(partitions).await);
         let mut found = Vec::new();
@@ -213,10 +218,12 @@ impl Abort {
         let places =
             hanging.iter().map(|(name, open)| format!("{name} at offset {}", open.first_offset));
         let places = places.collect::<Vec<_>>().join(" and ");
-        ui::confirm(format!("Abort the hanging transaction in {places}?"), self.yes)?;
+        let question = format!("Abort the hanging transaction in {places}?");
+        let (goes_on, json) = (self.consent.ask(globals, Some(question))?, globals.json);
         let aborted = for_each(hanging, async |(name, open)| {
             let (offset, producer) = (open.first_offset, open.producer.producer_id);
             match self.force {
+                _ if !goes_on => {}
                 true => admin.force_abort_transaction(name, offset).await?,
                 false => admin.abort_hanging_transaction(name, offset).await?,
             }
@@ -225,9 +232,10 @@ impl Abort {
                 "partition": name.partition(),
                 "first_offset": offset,
                 "producer_id": producer,
-                "result": "aborted",
+                "result": if goes_on { "aborted" } else { "planned" },
             });
-            ui::report(json, object, &format!("transaction at offset {offset} of {name} aborted"))
+            let result = if goes_on { "aborted" } else { "would be aborted" };
+            ui::report(json, object, &format!("transaction at offset {offset} of {name} {result}"))
         });
         aborted.await.and(outcome)
     }

@@ -15,7 +15,7 @@ mod text;
 pub(crate) use clock::{age, duration};
 pub(crate) use log::{mute_log, start_log};
 pub(crate) use progress::Progress;
-pub(crate) use rows::{Rows, report};
+pub(crate) use rows::{Columns, Rows, report};
 pub(crate) use stderr::{confirm, error, note, set_quiet, styled_note, warning};
 pub(crate) use stdout::Stdout;
 pub(crate) use table::Table;

@@ -1,22 +1,23 @@
 //! Results that are a table for people and JSON for programs.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
-use super::{Stdout, Table, list, note, time};
+use super::{Stdout, Table, duration, list, note, styled_note, time};
 use crate::failure::Result;
+
+/// Each column's heading and key.
+pub(crate) type Columns = &'static [(&'static str, &'static str)];
 
 /// JSON objects, of which a table shows some keys.
 pub(crate) struct Rows {
-    /// Each column's heading and key.
-    columns: &'static [(&'static str, &'static str)],
+    columns: Columns,
     objects: Vec<Value>,
 }
 
 impl Rows {
-    pub(crate) fn new(
-        columns: &'static [(&'static str, &'static str)],
-        objects: impl IntoIterator<Item = Value>,
-    ) -> Self {
+    pub(crate) fn new(columns: Columns, objects: impl IntoIterator<Item = Value>) -> Self {
         Self { columns, objects: objects.into_iter().collect() }
     }
 
@@ -31,12 +32,21 @@ impl Rows {
             note(if_none);
             return Ok(());
         }
+        self.table().print(&mut out)
+    }
+
+    /// For a person, when standard output is for a program.
+    pub(crate) fn print_on_stderr(&self) {
+        self.table().lines().for_each(|line| styled_note(&line));
+    }
+
+    fn table(&self) -> Table {
         let mut table = Table::new(&Vec::from_iter(self.columns.iter().map(|column| column.0)));
         for object in &self.objects {
             let cells = Vec::from_iter(self.columns.iter().map(|(_, key)| cell(key, &object[key])));
             table.row(&Vec::from_iter(cells.iter().map(|cell| cell as _)));
         }
-        table.print(&mut out)
+        table
     }
 }
 
@@ -45,7 +55,7 @@ pub(crate) fn report(json: bool, object: Value, words: &str) -> Result {
     Rows::new(&[], json.then_some(object)).print(json, words)
 }
 
-/// A key that ends in `_ts` holds a time.
+/// A key that ends in `_ts` holds a time, and one that ends in `_ms` a length of time.
 fn cell(key: &str, value: &Value) -> String {
     match value {
         Value::Null => "-".to_owned(),
@@ -53,6 +63,8 @@ fn cell(key: &str, value: &Value) -> String {
         Value::String(text) => text.clone(),
         Value::Array(items) => list(items.iter().map(|item| cell(key, item))),
         _ if key.ends_with("_ts") => time(value.as_i64().unwrap_or(-1)),
+        _ if key.ends_with("_ms") => duration(Duration::from_millis(value.as_u64().unwrap_or(0))),
+        Value::Bool(flag) => if *flag { "yes" } else { "no" }.to_owned(),
         other => other.to_string(),
     }
 }

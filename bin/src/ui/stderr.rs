@@ -51,11 +51,8 @@ pub(super) fn say(label: impl Display, message: impl Display) {
     let _ = BARS.suspend(|| io::stderr().write_all(line.as_bytes()));
 }
 
-/// Fails unless `--yes` was given, or the user agrees to the question on a terminal.
-pub(crate) fn confirm(question: impl Display, yes: bool) -> Result {
-    if yes {
-        return Ok(());
-    }
+/// Fails unless the user agrees to the question on a terminal.
+pub(crate) fn confirm(question: impl Display) -> Result {
     let question = question.to_string();
     if !io::stdin().is_terminal() {
         return Err(usage(format!("{question} There is no terminal to ask on; add --yes")));

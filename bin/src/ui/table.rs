@@ -33,7 +33,7 @@ impl Table {
         out.flush()
     }
 
-    fn lines(&self) -> impl Iterator<Item = String> {
+    pub(super) fn lines(&self) -> impl Iterator<Item = String> {
         let columns: Vec<_> = (0..self.rows[0].1.len()).map(|index| self.column(index)).collect();
         self.rows.iter().map(move |(style, cells)| {
             let padded = cells.iter().zip(&columns);
@@ -44,7 +44,10 @@ impl Table {
 
     fn column(&self, index: usize) -> (usize, Alignment) {
         let cells = || self.rows.iter().filter_map(|(_, cells)| cells.get(index));
-        let numeric = |cell: &String| cell.chars().all(|c| c.is_ascii_digit() || ",-".contains(c));
+        let numeric = |cell: &String| {
+            cell.chars().all(|c| c.is_ascii_digit() || ",-".contains(c))
+                || cell.parse::<f64>().is_ok_and(f64::is_finite)
+        };
         let side = if cells().skip(1).all(numeric) { Alignment::Right } else { Alignment::Left };
         (cells().map(|cell| measure_text_width(cell)).max().unwrap_or(0), side)
     }

@@ -23,6 +23,10 @@ impl Remedies {
         if let Some(path) = &globals.settings_file {
             flags.extend(["-F".to_owned(), path.to_string_lossy().into_owned()]);
         }
+        // Also the current one, as another may be current by the time that the command is run.
+        if let Ok(Some(context)) = globals.context_in_use() {
+            flags.push(format!("--context={context}"));
+        }
         for (key, value) in &globals.settings {
             match Setting::find(key) {
                 Some(setting) if setting.is_secret() => withheld.push(format!("-X {key}")),

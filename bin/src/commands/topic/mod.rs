@@ -1,23 +1,36 @@
 //! `klamm topic`
 
-use klamm::admin::{Admin, NewTopic};
+mod alter;
+mod purge;
+
+use std::time::Duration;
+
+use klamm::admin::{Admin, ConfigResource, NewTopic, PartitionDescription};
 use klamm::{ErrorCode, TopicPartition};
 use serde_json::json;
+use tokio::time::timeout;
 
+use crate::change::Consent;
 use crate::ending::{for_each, successes};
 use crate::failure::Result;
 use crate::globals::Globals;
-use crate::parse;
 use crate::ui::{self, Rows};
+use crate::{parse, settings};
 
 const EXAMPLES: &str = "\
 Examples:
   klamm topic list
   klamm topic create orders --partitions 12 --config cleanup.policy=compact
   klamm topic describe orders
+  klamm topic config orders --all
+  klamm topic alter orders --config retention.ms=86400000 --reset segment.ms
+  klamm topic purge orders --before 2d --dry-run
   klamm topic delete orders --yes";
 
-/// List, describe, create and delete topics
+/// Only the controller knows of moves, and a list must not wait long for one that is down.
+const MOVES_PATIENCE: Duration = Duration::from_secs(2);
+
+/// List, describe, create, alter, purge and delete topics
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct TopicArgs {
@@ -41,14 +54,25 @@ enum TopicAction {
     },
     /// Create topics, and return once they can be written to
     Create(Create),
+    /// Show the settings that were changed for a topic
+    Config {
+        /// The topic
+        name: String,
+        /// Show every setting, with where its value comes from
+        #[arg(short, long)]
+        all: bool,
+    },
+    /// Change some of a topic's settings, or add partitions
+    Alter(alter::Alter),
+    /// Delete a topic's records, and keep the topic
+    Purge(purge::Purge),
     /// Delete topics and their records
     Delete {
         /// The topics
         #[arg(required = true, value_name = "NAME")]
         names: Vec<String>,
-        /// Do not ask first
-        #[arg(short, long)]
-        yes: bool,
+        #[command(flatten)]
+        consent: Consent,
     },
 }
 
@@ -79,12 +103,28 @@ impl TopicArgs {
             TopicAction::List { all } => list(&admin, all, globals.json).await,
             TopicAction::Describe { names } => describe(&admin, &names, globals.json).await,
             TopicAction::Create(create) => {
+                globals.name_the_cluster()?;
                 for_each(&create.names, async |name| create.one(&admin, name, globals.json).await)
                     .await
             }
-            TopicAction::Delete { names, yes } => {
-                ui::confirm(format!("Delete {} and every record there?", names.join(", ")), yes)?;
+            TopicAction::Config { name, all } => {
+                settings::show(&admin, ConfigResource::Topic(name), all, globals.json).await
+            }
+            TopicAction::Alter(alter) => alter.run(&admin, globals).await,
+            TopicAction::Purge(purge) => purge.run(&admin, globals).await,
+            TopicAction::Delete { names, consent } => {
+                let question = format!("Delete {} and every record there?", names.join(", "));
+                let goes_on = consent.ask(globals, Some(question))?;
                 for_each(&names, async |name| {
+                    if !goes_on {
+                        admin.describe_topic(name).await?;
+                        let object = json!({ "topic": name, "result": "planned" });
+                        return ui::report(
+                            globals.json,
+                            object,
+                            &format!("topic {name} would be deleted"),
+                        );
+                    }
                     admin.delete_topic(name).await?;
                     report(name, "deleted", globals.json)
                 })
@@ -119,11 +159,28 @@ fn report(name: &str, result: &str, json: bool) -> Result {
 
 async fn list(admin: &Admin, all: bool, json: bool) -> Result {
     let topics = admin.list_topics().await?;
+    // A partition with no leader keeps its last in-sync replica on the list, though that is down.
+    let in_sync = |it: &PartitionDescription| it.leader.map_or(0, |_| it.in_sync_replicas.len());
+    let is_short = |it: &PartitionDescription| in_sync(it) < it.replicas.len();
+    // A partition that moves has both its old and its new replicas meanwhile.
+    let moving = match topics.iter().flat_map(|topic| &topic.partitions).any(is_short) {
+        true => timeout(MOVES_PATIENCE, admin.list_reassignments()).await.ok().and_then(Result::ok),
+        false => None,
+    };
     let rows = topics.iter().filter(|topic| all || !topic.internal).map(|topic| {
+        let partitions = || topic.partitions.iter();
+        let replicas = |it: &PartitionDescription| {
+            let name = TopicPartition::new(&topic.name, it.partition);
+            let adding = moving.as_ref().and_then(|all| all.get(&name)).map(|it| it.adding.len());
+            it.replicas.len().saturating_sub(adding.unwrap_or(0))
+        };
         json!({
             "topic": topic.name,
             "partition_count": topic.partitions.len(),
-            "replication_factor": topic.partitions.iter().map(|it| it.replicas.len()).max(),
+            "replication_factor": partitions().map(replicas).min(),
+            "in_sync_replicas": partitions().map(in_sync).min(),
+            "under_replicated_partitions": partitions().filter(|it| in_sync(it) < replicas(it)).count(),
+            "offline_partitions": partitions().filter(|it| it.leader.is_none()).count(),
             "internal": topic.internal,
         })
     });
@@ -131,6 +188,8 @@ async fn list(admin: &Admin, all: bool, json: bool) -> Result {
         ("TOPIC", "topic"),
         ("PARTITIONS", "partition_count"),
         ("REPLICAS", "replication_factor"),
+        ("IN SYNC", "in_sync_replicas"),
+        ("NO LEADER", "offline_partitions"),
     ];
     Rows::new(columns, rows).print(json, "there are no topics")
 }

@@ -1,0 +1,41 @@
+//! Finding groups and their progress, for the commands that look at many.
+
+use klamm::ErrorCode;
+use klamm::admin::{Admin, GroupDescription};
+
+use crate::failure::Result;
+use crate::lookup;
+
+/// A result for each named group, or else for every group that reads topics.
+pub(crate) async fn describe(
+    admin: &Admin,
+    named: &[String],
+) -> Result<Vec<Result<GroupDescription>>> {
+    let mut ids = named.to_vec();
+    if named.is_empty() {
+        ids.extend(admin.list_groups().await?.into_iter().map(|group| group.id));
+    }
+    let mut groups = Vec::new();
+    for (id, group) in admin.describe_groups(ids).await {
+        match group {
+            // It was deleted after it was listed.
+            Err(error) if is_unknown(&error) && named.is_empty() => {}
+            Err(error) if is_unknown(&error) => {
+                let hint = similar(admin, &id).await.map(|hint| format!("; {hint}"));
+                groups.push(Err(anyhow::anyhow!("{error}{}", hint.unwrap_or_default())));
+            }
+            group => groups.push(group.map_err(Into::into)),
+        }
+    }
+    Ok(groups)
+}
+
+pub(crate) fn is_unknown(error: &klamm::Error) -> bool {
+    error.code() == Some(ErrorCode::GROUP_ID_NOT_FOUND)
+}
+
+/// `did you mean billing?`, if some group has nearly this id.
+pub(crate) async fn similar(admin: &Admin, id: &str) -> Option<String> {
+    let listed = admin.list_groups().await.ok()?;
+    lookup::suggest(id, listed.iter().map(|group| &*group.id))
+}
