@@ -215,8 +215,20 @@ impl Globals {
     }
 
     pub(crate) async fn connect(&self) -> Result<Client> {
-        let properties = self.properties()?;
-        let connecting = self.builder()?.connect();
+        self.connect_with(self.properties()?).await
+    }
+
+    /// A client whose consumers join no group and commit nothing, whatever the settings say.
+    pub(crate) async fn connect_outside_groups(&self) -> Result<Client> {
+        let mut properties = self.properties()?.clone();
+        for key in ["group.id", "group.instance.id", "enable.auto.commit"] {
+            properties.set(key, "", "default");
+        }
+        self.connect_with(&properties).await
+    }
+
+    async fn connect_with(&self, properties: &Properties) -> Result<Client> {
+        let connecting = self.traced(Client::builder().properties(properties)?).connect();
         if properties.get("socket.connection.setup.timeout.ms").is_some() {
             return Ok(connecting.await?);
         }

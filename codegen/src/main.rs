@@ -20,8 +20,11 @@ fn main() -> Result<()> {
     let read = |artifact: &str| definitions(&jars.join(format!("{artifact}-{release}.jar")));
     let table = table::write(
         &read("kafka-clients")?,
-        &read("kafka-group-coordinator")?,
-        &read("kafka-transaction-coordinator")?,
+        [
+            ("GROUP_RECORDS", &read("kafka-group-coordinator")?),
+            ("TRANSACTION_RECORDS", &read("kafka-transaction-coordinator")?),
+            ("SHARE_RECORDS", &read("kafka-share-coordinator")?),
+        ],
     )?;
 
     let library = Path::new(env!("CARGO_MANIFEST_DIR")).join("../client/src");

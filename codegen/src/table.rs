@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use crate::Result;
 
-pub(crate) fn write(clients: &[Json], groups: &[Json], transactions: &[Json]) -> Result<String> {
+pub(crate) fn write(clients: &[Json], records: [(&str, &[Json]); 3]) -> Result<String> {
     let mut out =
         "use super::schema::{Api, FieldType::*, Layout, MAX, api, field, layout};\n".to_owned();
 
@@ -22,7 +22,7 @@ pub(crate) fn write(clients: &[Json], groups: &[Json], transactions: &[Json]) ->
         writeln!(out, "{},", layout(message)?)?;
     }
 
-    for (name, messages) in [("GROUP_RECORDS", groups), ("TRANSACTION_RECORDS", transactions)] {
+    for (name, messages) in records {
         writeln!(out, "];\n\npub(super) static {name}: &[(i16, Layout, Layout)] = &[")?;
         for (key, value) in pairs(messages, "coordinator-key", "coordinator-value")? {
             writeln!(out, "({}, {}, {}),", key["apiKey"], layout(key)?, layout(value)?)?;

@@ -1,5 +1,7 @@
 //! `klamm elect`
 
+use std::collections::BTreeMap;
+
 use anyhow::ensure;
 use klamm::admin::Election;
 use serde_json::json;
@@ -43,7 +45,7 @@ impl ElectArgs {
             let all = topics
                 .into_iter()
                 .flat_map(|it| it.topic_partitions().into_iter().zip(it.partitions));
-            klamm::Result::Ok(std::collections::BTreeMap::from_iter(all))
+            Ok::<_, klamm::Error>(BTreeMap::from_iter(all))
         };
         let mut chosen = placements().await?;
         for number in &self.partition {

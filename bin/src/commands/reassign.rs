@@ -252,7 +252,7 @@ async fn follow(admin: &Admin, targets: &Targets) -> Result {
     let astray = async || {
         let placed = placements(admin).await?;
         let is_astray = |name: &&_| placed.get(name).is_none_or(|it| it.replicas != targets[name]);
-        Ok(Vec::from_iter(targets.keys().filter(is_astray)))
+        Ok::<_, klamm::Error>(Vec::from_iter(targets.keys().filter(is_astray)))
     };
     await_news(async || Ok(astray().await?.is_empty())).await;
     let astray = astray().await?;

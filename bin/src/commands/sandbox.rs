@@ -25,7 +25,8 @@ It prints bootstrap.servers=... when it is ready, and removes everything on Ctrl
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct SandboxArgs {
-    /// The port of the first broker; the others take the next ones [default: free ports]
+    /// The port of the first broker; the others, and then the listeners of --security, take the next
+    /// ones [default: free ports]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
     /// The number of brokers

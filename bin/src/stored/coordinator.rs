@@ -1,4 +1,4 @@
-//! The records that coordinators keep in `__consumer_offsets` and `__transaction_state`.
+//! The records that coordinators keep in their topics, such as `__consumer_offsets`.
 
 use anyhow::Context;
 use klamm::wire::{Layout, RecordView, Value};
@@ -22,11 +22,25 @@ pub(crate) const TRANSACTION_STATES: [&str; 8] = [
 
 /// A record's `type`, `key` and `value`, or the `error` in it. Other topics give `None`.
 pub(super) fn decode(topic: &str, record: &RecordView<'_>) -> Option<Json> {
-    let is_internal = matches!(topic, "__consumer_offsets" | "__transaction_state");
+    let is_internal =
+        matches!(topic, "__consumer_offsets" | "__transaction_state" | "__share_group_state");
     is_internal.then(|| {
         read(topic, record.key().unwrap_or_default(), record.value())
             .unwrap_or_else(|error| json!({ "error": format!("{error:#}") }))
     })
+}
+
+/// The group and its generation or epoch, if this record of `__consumer_offsets` tells of a new one.
+pub(crate) fn rebalance_of(record: &RecordView<'_>) -> Option<(String, i64)> {
+    let (kind, key) = numbered(record.key()?)?;
+    let (key_layout, value_layout) = Layout::of_record("__consumer_offsets", kind)?;
+    if !key_layout.name().ends_with("GroupMetadataKey") {
+        return None;
+    }
+    let key = key_layout.decode(key, 0, &limits::get()).ok()?;
+    let value = versioned(value_layout, record.value()?).ok()?;
+    let group = key.get("group").or(key.get("GroupId"))?.as_str()?;
+    Some((group.to_owned(), value.get("generation").or(value.get("Epoch"))?.as_int()?))
 }
 
 fn read(topic: &str, key: &[u8], value: Option<&[u8]>) -> Result<Json> {
@@ -46,6 +60,14 @@ fn explain(value: &mut Value) {
         && let Some(name) = status.as_int().and_then(|at| TRANSACTION_STATES.get(at as usize))
     {
         *status = (*name).into();
+    }
+    for state in value.find_all_mut("DeliveryState") {
+        *state = match state.as_int() {
+            Some(0) => "Available".into(),
+            Some(2) => "Acknowledged".into(),
+            Some(4) => "Archived".into(),
+            _ => continue,
+        };
     }
     if !value.contains("protocolType", "consumer") {
         return;

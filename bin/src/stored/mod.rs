@@ -8,7 +8,7 @@ mod print;
 mod scan;
 mod selection;
 
-pub(crate) use coordinator::{TRANSACTION_STATES, versioned};
+pub(crate) use coordinator::{TRANSACTION_STATES, rebalance_of, versioned};
 pub(crate) use fates::{BatchFate, Fates};
 pub(crate) use pieced::Pieced;
 pub(crate) use print::BatchPrinter;

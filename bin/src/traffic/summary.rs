@@ -34,6 +34,9 @@ const NOTABLE: &[(&str, &str)] = &[
     ("ClientSoftwareVersion", ""),
 ];
 
+/// In the order of their numbers.
+const ACKNOWLEDGE_TYPES: [&str; 5] = ["gap", "accept", "release", "reject", "renew"];
+
 /// Lists that say what an otherwise unremarkable request is about.
 const SUBJECTS: [&str; 7] =
     ["Topics", "TopicNames", "Resources", "Groups", "GroupIds", "GroupsNames", "TransactionalIds"];
@@ -48,6 +51,19 @@ pub(super) fn request(api: &str, body: &Value, names: &Names) -> String {
             return words([fetch(body, names), "uncommitted".into()]);
         }
         "Fetch" => return fetch(body, names),
+        "ShareFetch" | "ShareAcknowledge" => {
+            let session = match int(body, "ShareSessionEpoch") {
+                Some(0) => "new session",
+                Some(-1) => "last of session",
+                _ => "",
+            };
+            let wanted =
+                body.get("Topics").map(|topics| names.partitions(topics)).unwrap_or_default();
+            let wanted =
+                wanted.iter().map(|(name, entry)| words([name.clone(), acknowledgments(entry)]));
+            words([few(wanted), session.to_owned()])
+        }
+        "AlterShareGroupOffsets" => each(|entry| number(entry, "StartOffset", "@")),
         "ListOffsets" => each(|entry| match int(entry, "Timestamp") {
             Some(-1) => " latest".into(),
             Some(-2) => " earliest".into(),
@@ -105,7 +121,9 @@ fn response(api: &str, body: &Value, names: &Names) -> String {
         "Fetch" if list(body, "Responses").is_empty() && int(body, "ErrorCode") == Some(0) => {
             "nothing new".into()
         }
-        "Fetch" | "ShareFetch" => few(partitions.iter().map(|(name, entry)| fetched(name, entry))),
+        "Fetch" => few(partitions.iter().map(|(name, entry)| fetched(name, entry))),
+        "ShareFetch" => few(partitions.iter().map(|(name, entry)| acquired(name, entry))),
+        "DescribeShareGroupOffsets" => offsets("StartOffset"),
         "Metadata" => {
             let leaders = partitions
                 .iter()
@@ -220,6 +238,35 @@ fn fetched(name: &str, entry: &Value) -> String {
         number(entry, "HighWatermark", "hw="),
         if aborted > 0 { format!("aborted={aborted}") } else { String::new() },
     ])
+}
+
+/// Only these offsets of the reply's batches are the member's.
+fn acquired(name: &str, entry: &Value) -> String {
+    few(list(entry, "AcquiredRecords").iter().map(|range| {
+        let offsets =
+            span(int(range, "FirstOffset").unwrap_or(0), int(range, "LastOffset").unwrap_or(0));
+        words([format!("{name}@{offsets}"), number(range, "DeliveryCount", "delivery=")])
+    }))
+}
+
+/// A batch has one type for all its offsets, or one for each.
+fn acknowledgments(entry: &Value) -> String {
+    let mut runs = Vec::new();
+    for batch in list(entry, "AcknowledgementBatches") {
+        let (mut first, types) =
+            (int(batch, "FirstOffset").unwrap_or(0), list(batch, "AcknowledgeTypes"));
+        for run in types.chunk_by(|one, next| one == next) {
+            let last = match types.len() {
+                1 => int(batch, "LastOffset").unwrap_or(first),
+                _ => first.saturating_add(run.len() as i64 - 1),
+            };
+            let known =
+                run[0].as_int().and_then(|it| ACKNOWLEDGE_TYPES.get(usize::try_from(it).ok()?));
+            runs.push(format!("{}={}", known.unwrap_or(&"unknown"), span(first, last)));
+            first = last.saturating_add(1);
+        }
+    }
+    few(runs.into_iter())
 }
 
 pub(super) fn batches(entry: &Value) -> Vec<Batch> {

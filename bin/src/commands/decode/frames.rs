@@ -8,7 +8,7 @@ use bytes::Bytes;
 use klamm::wire::{Api, Frame};
 
 use super::input::{InputFaults, read_up_to};
-use crate::failure::Result;
+use crate::failure::{Exit, Result};
 use crate::limits;
 use crate::traffic::{Passage, Printer, TrafficEvent};
 
@@ -19,11 +19,34 @@ pub(super) struct Replies {
     pub(super) version: Option<i16>,
 }
 
+/// After this many faults in a row, the sizes have led astray, or the input never held frames.
+const MOST_FAULTS_IN_A_ROW: usize = 10;
+
+/// A run of faults is reported once a sound frame ends it. One that lasts to the end is one error.
 pub(super) fn decode(
+    input: impl Read,
+    replies: Option<Replies>,
+    printer: &mut Printer,
+    faults: &mut InputFaults,
+) -> Result {
+    let mut run = Vec::new();
+    let outcome = read_frames(input, replies, printer, faults, &mut run);
+    match (&run[..], outcome) {
+        (_, Err(error)) if error.is::<Exit>() => Err(error),
+        ([], outcome) => outcome,
+        ([(place, problem)], Ok(())) => bail!("{place}: {problem}"),
+        ([(place, problem), ..], _) => {
+            bail!("{place}: {problem}; no sound frame follows, so this may be no Kafka traffic")
+        }
+    }
+}
+
+fn read_frames(
     mut input: impl Read,
     replies: Option<Replies>,
     printer: &mut Printer,
     faults: &mut InputFaults,
+    run: &mut Vec<(String, String)>,
 ) -> Result {
     let mut position = 0;
     for number in 1_u64.. {
@@ -49,8 +72,13 @@ pub(super) fn decode(
         if let Some(problem) = problem {
             let hint = "; a reply without its request needs --response API";
             let hint = if number == 1 && replies.is_none() { hint } else { "" };
+            run.push((place, problem + hint));
+            if run.len() == MOST_FAULTS_IN_A_ROW {
+                break;
+            }
+        } else if !run.is_empty() {
             printer.flush()?;
-            faults.report(place, problem + hint);
+            run.drain(..).for_each(|(place, problem)| faults.report(place, problem));
         }
         position += 4 + size;
     }

@@ -1,5 +1,6 @@
 //! `klamm decode`
 
+mod companion;
 mod frames;
 mod hex;
 mod input;
@@ -13,6 +14,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use klamm::wire::Api;
 
+use self::companion::Companion;
 use self::input::{InputFaults, peek};
 use crate::failure::{Exit, Result, usage};
 use crate::globals::Globals;
@@ -26,14 +28,16 @@ Examples:
   klamm decode bug.klamm --errors --bodies
   klamm decode bug.klamm --html bug.html        As a sequence diagram
   klamm decode orders-0/00000000000000000000.log
+  klamm decode orders-0/00000000000000000000.index    Or any other file of that folder
   echo 0000000a 0012 0000 00000001 ffff | klamm decode --bytes
   klamm decode reply.bin --response Fetch
 
-The kind of input is told from its content. What is sound is printed even if the rest is not.";
+The kind of input is told from its content, or for the files beside a segment from their names. What is
+sound is printed even if the rest is not.";
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Read a recording, frames in hex or raw, or a log segment
+/// Read a recording, frames in hex or raw, or the files of a partition
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct DecodeArgs {
@@ -73,6 +77,18 @@ impl DecodeArgs {
     }
 
     fn any_kind(self, input: impl BufRead, json: bool, faults: &mut InputFaults) -> Result {
+        if let Some(companion) = self.file.as_deref().and_then(Companion::of) {
+            if self.view.filters()
+                || self.view.bytes
+                || self.html.is_some()
+                || self.response.is_some()
+            {
+                return Err(usage(
+                    "this file holds no frames or batches, so only -J applies to it",
+                ));
+            }
+            return companion.print(input, json);
+        }
         let (head, mut input) = peek(input)?;
         let mark = if head.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len() } else { 0 };
         input.consume(mark);

@@ -100,7 +100,7 @@ impl Access<'_> {
         // Only the broker knows what it makes of a certificate or a token.
         let user = self.properties.get("sasl.username").unwrap_or("NAME");
         let (principal, flag) = (format!("User:{user}"), format!("--{resource}"));
-        let mut words = vec!["kafka-acls.sh", "--add", "--allow-principal", &principal];
+        let mut words = vec!["klamm", "acl", "create", "--allow-principal", &principal];
         words.extend(operations.iter().flat_map(|operation| ["--operation", operation]));
         let grant = shlex::try_join(words.into_iter().chain([&flag, name])).unwrap_or_default();
         let finding = finding.explain(format!("An administrator can allow it with: {grant}"));

@@ -4,18 +4,19 @@ mod access;
 mod advice;
 mod connection;
 mod group;
+mod members;
 mod remedy;
+mod replicas;
 mod report;
 mod transactions;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use klamm::TopicPartition;
 use klamm::admin::{Admin, TopicDescription};
 
 use self::access::Access;
-use self::group::ExaminedGroup;
+use self::group::{ExaminedGroup, Scope};
 use self::remedy::Remedies;
 use self::report::{Finding, Report};
 use crate::failure::Result;
@@ -26,7 +27,7 @@ const EXAMPLES: &str = "\
 It changes nothing. It exits with 1 if it finds a problem; advice and notes do not count.
 
 Examples:
-  klamm doctor                            The connection, and every partition of the cluster
+  klamm doctor                            The connection, every partition and every group
   klamm doctor orders -g billing          Why is this consumer stuck?
   klamm doctor -F client.properties       Which step of connecting fails?
   klamm doctor orders --patience 2m       Where transactions last a minute by design";
@@ -37,10 +38,10 @@ Examples:
 pub(crate) struct DoctorArgs {
     /// The topic [default: those of the group, or else all]
     topic: Option<String>,
-    /// The group of a consumer that seems stuck
+    /// The group of a consumer that seems stuck [default: all that read the topic]
     #[arg(short, long)]
     group: Option<String>,
-    /// How long a transaction or a rebalance may last; younger ones are watched until they end
+    /// How long a transaction or a rebalance may last; a member gets twice that to commit
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse::duration)]
     patience: Duration,
 }
@@ -62,22 +63,29 @@ impl DoctorArgs {
             return Ok(());
         }
         let remedies = &Remedies::new(globals);
-        let group = match &self.group {
-            Some(id) => ExaminedGroup::find(admin, id, self.patience, report).await?,
+        let scope = Scope { group: self.group.as_deref(), topic: self.topic.as_deref() };
+        let named = match self.group {
+            Some(_) => scope.examine(admin, self.patience, report).await?.pop(),
             None => None,
         };
-        let topics = self.topics(admin, group.as_ref()).await?;
+        let topics = self.topics(admin, named.as_ref()).await?;
         if topics.is_empty() && self.group.is_none() {
             access.check_empty_cluster(report).await?;
         }
-        let led = check_leaders(&topics, report)?;
+        let led = replicas::check(admin, &topics, report).await?;
         let mut watermarks = report.successes(admin.watermarks_by_partition(led).await)?;
-        if let Some(group) = &group {
-            group.check_offsets(&watermarks, remedies, report)?;
+        if let Some(group) = &named {
+            let unsound = self.check_groups(admin, &[group], remedies, report).await?;
+            report.add(group.summary(unsound == 0))?;
             let pending = group.partition_with_pending_offsets(admin).await?;
             watermarks.extend(report.successes(admin.watermarks_by_partition(pending).await)?);
+        } else if self.group.is_none() {
+            let outcome = self.check_every_group(admin, &scope, remedies, report).await;
+            report.or_else(outcome, |why| {
+                Finding::note("groups", format!("the groups were not looked at: {why}"))
+            })?;
         }
-        let search = transactions::Search { admin, group: group.as_ref(), remedies };
+        let search = transactions::Search { admin, group: named.as_ref(), remedies };
         search.check(&watermarks, self.patience, report).await?;
 
         // Advice may take rights that finding a problem does not.
@@ -86,6 +94,55 @@ impl DoctorArgs {
         report.or_else(outcome, unchecked)?;
         let outcome = advice::check_recent_writes(admin, &topics, &watermarks, report).await;
         report.or_else(outcome, unchecked)
+    }
+
+    /// Gives the number of groups that have a problem.
+    async fn check_groups(
+        &self,
+        admin: &Admin,
+        groups: &[&ExaminedGroup],
+        remedies: &Remedies,
+        report: &mut Report,
+    ) -> Result<usize> {
+        let mut unsound = BTreeSet::new();
+        for group in groups {
+            for problem in group.problems(self.topic.as_deref(), self.patience, remedies) {
+                unsound.insert(group.id());
+                report.add(problem)?;
+            }
+        }
+        for (id, problem) in members::check(admin, groups, self.patience, remedies).await {
+            unsound.insert(id);
+            report.add(problem)?;
+        }
+        Ok(unsound.len())
+    }
+
+    /// A cluster is full of groups that were given up, so one with no members is no problem here.
+    async fn check_every_group(
+        &self,
+        admin: &Admin,
+        scope: &Scope<'_>,
+        remedies: &Remedies,
+        report: &mut Report,
+    ) -> Result {
+        let groups = scope.examine(admin, self.patience, report).await?;
+        let (mut empty, active): (Vec<_>, Vec<_>) =
+            groups.iter().partition(|group| group.description.members.is_empty());
+        let sound = active.len() - self.check_groups(admin, &active, remedies, report).await?;
+        if sound > 0 {
+            let summary = format!(
+                "{} with members, moving or with nothing to read",
+                ui::counted(sound as u64, "group")
+            );
+            report.add(Finding::ok("groups", summary).fact("count", sound))?;
+        }
+        empty.retain(|group| !group.waiting.is_empty());
+        let Some(example) = empty.first().map(|group| group.id()) else { return Ok(()) };
+        let summary =
+            format!("groups with unread records and no member: {}, such as {example}", empty.len());
+        let finding = Finding::note("empty_groups", summary).explain("`klamm lag` shows them all.");
+        report.add(finding.fact("count", empty.len()).fact("example", example))
     }
 
     async fn topics(
@@ -98,39 +155,8 @@ impl DoctorArgs {
         }
         let mut topics = admin.list_topics().await?;
         if self.group.is_some() {
-            let read: BTreeSet<_> = group.into_iter().flat_map(ExaminedGroup::topics).collect();
-            topics.retain(|topic| read.contains(&*topic.name));
+            topics.retain(|topic| group.is_some_and(|group| group.reads(&topic.name)));
         }
         Ok(topics)
     }
-}
-
-/// Gives the partitions that have a leader.
-fn check_leaders(topics: &[TopicDescription], report: &mut Report) -> Result<Vec<TopicPartition>> {
-    let (mut led, mut total) = (Vec::new(), 0);
-    for topic in topics {
-        for (name, partition) in topic.topic_partitions().into_iter().zip(&topic.partitions) {
-            total += 1;
-            let replicas = ui::list(&partition.replicas);
-            if partition.leader.is_none() {
-                let finding = Finding::problem("leader", format!("{name} has no leader"));
-                let remedy =
-                    format!("Nothing can read or write it. Start one of its brokers: {replicas}.");
-                report.add(finding.about(&name).explain(remedy))?;
-                continue;
-            }
-            if partition.in_sync_replicas.len() < partition.replicas.len() {
-                let in_sync = ui::list(&partition.in_sync_replicas);
-                let summary =
-                    format!("{name} has replicas on {replicas}, and only {in_sync} in sync");
-                report.add(Finding::note("replicas", summary).about(&name))?;
-            }
-            led.push(name);
-        }
-    }
-    if led.len() == total && total > 0 {
-        let partitions = ui::counted(total as u64, "partition");
-        report.add(Finding::ok("leader", format!("{partitions}, each with a leader")))?;
-    }
-    Ok(led)
 }

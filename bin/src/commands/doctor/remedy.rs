@@ -5,6 +5,7 @@ use klamm::Setting;
 use super::report::Finding;
 use crate::globals::Globals;
 
+#[derive(Clone)]
 pub(super) struct Remedies {
     /// The program as it was called.
     program: String,
@@ -12,6 +13,7 @@ pub(super) struct Remedies {
     flags: Vec<String>,
     /// The keys of the `-X` flags that cannot be printed.
     withheld: Vec<String>,
+    has_group: bool,
 }
 
 impl Remedies {
@@ -35,14 +37,28 @@ impl Remedies {
             }
         }
         let program = std::env::args_os().next().unwrap_or_else(|| "klamm".into());
-        Self { program: program.to_string_lossy().into_owned(), flags, withheld }
+        let has_group = globals.properties().is_ok_and(|it| it.get("group.id").is_some());
+        Self { program: program.to_string_lossy().into_owned(), flags, withheld, has_group }
+    }
+
+    /// As [`attach`](Self::attach), for a command that would commit for a `group.id` of the settings.
+    pub(super) fn attach_outside_groups(
+        &self,
+        finding: Finding,
+        command: &[&str],
+        names: &[&str],
+        options: &[&str],
+    ) -> Finding {
+        let mut outside = self.clone();
+        outside.flags.extend(self.has_group.then(|| "-Xgroup.id=".to_owned()));
+        outside.attach(finding, command, names, options)
     }
 
     /// Ends a finding with `klamm COMMAND NAMES OPTIONS`, quoted for a shell.
     pub(super) fn attach(
         &self,
         mut finding: Finding,
-        command: [&str; 2],
+        command: &[&str],
         names: &[&str],
         options: &[&str],
     ) -> Finding {
@@ -55,8 +71,7 @@ impl Remedies {
             true => [&options[..], &["--"], names].concat(),
             false => [names, &options].concat(),
         };
-        finding
-            .command(shlex::try_join([&[&*self.program][..], &command, &arguments].concat()).ok())
+        finding.command(shlex::try_join([&[&*self.program][..], command, &arguments].concat()).ok())
     }
 }
 

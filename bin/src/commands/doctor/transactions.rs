@@ -104,7 +104,7 @@ impl Search<'_> {
         let whose = owner.map_or("no known transactional id".to_owned(), |owner| {
             format!("transactional id {} ({})", owner.id, owner.state)
         });
-        let committed = self.group.and_then(|group| Some(group.offsets.get(name)?.offset()));
+        let committed = self.group.and_then(|group| group.committed(name));
         let finding = Finding::problem(check, summary)
             .explain(format!(
                 "Producer {}, epoch {}, {whose}.",
@@ -172,7 +172,7 @@ impl Search<'_> {
                     "Its producer may still commit, and the coordinator will abort it in {left}. To abort \
                      it now and stop that producer, run:"
                 ));
-                self.remedies.attach(finding, ["txn", "fence"], &[&owner.id], &["--yes"])
+                self.remedies.attach(finding, &["txn", "fence"], &[&owner.id], &["--yes"])
             }
             None if !open.hanging => finding.explain(
                 "Its id may be hidden from this user, so it may well commit. To learn more, run this as a \
@@ -191,7 +191,7 @@ impl Search<'_> {
                 let (partition, offset) =
                     (name.partition().to_string(), open.first_offset.to_string());
                 let options = ["-p", &partition, "-o", &offset, "--yes"];
-                self.remedies.attach(finding, ["txn", "abort"], &[name.topic()], &options)
+                self.remedies.attach(finding, &["txn", "abort"], &[name.topic()], &options)
             }
         }
     }

@@ -10,6 +10,8 @@ const FAILS_BATCH: &str = "Fails the batch's records. In a transaction, that abo
 const REJOINS: &str =
     "Treats its partitions as lost and joins anew. A processor's open step is aborted and redone.";
 const NEW_SESSION: &str = "Starts a new fetch session with a full request. No record is missed.";
+const NEW_SHARE_SESSION: &str =
+    "Starts a new share session. The records of the old one are delivered anew.";
 const NEW_EPOCH: &str = "Resends in order if an earlier batch of its own is still under way. \
     Otherwise it takes a new epoch, which aborts an open transaction.";
 const ABORTS: &str = "Aborts the transaction, so that none of it counts, and reports that.";
@@ -114,6 +116,11 @@ const CODES: &[(C, &str, &str)] = &[
     (C::STALE_MEMBER_EPOCH, "The member's epoch moved on while this request was under way.",
         "Commits again with the new epoch, if it still has the partitions."),
     (C::TRANSACTION_ABORTABLE, "The transaction cannot commit, but the producer can go on after an abort.", ABORTS),
+    (C::INVALID_RECORD_STATE, "A share group's member has acknowledged a record that it does not hold, as after its lock ran out.",
+        "Does not try again. The record is delivered anew, unless another member has dealt with it."),
+    (C::SHARE_SESSION_NOT_FOUND, "The leader has no share session for this member, as after a lost connection.", NEW_SHARE_SESSION),
+    (C::INVALID_SHARE_SESSION_EPOCH, "A request of a share session was lost or repeated.", NEW_SHARE_SESSION),
+    (C::SHARE_SESSION_LIMIT_REACHED, "The leader has as many share sessions as group.share.max.share.sessions allows.", RETRIES),
     (C::INVALID_REGULAR_EXPRESSION, "The subscription's pattern is not valid RE2/J.", REPORTS),
     (C::REBOOTSTRAP_REQUIRED, "The brokers that the client knows are out of date.", "Forgets them, and starts again from bootstrap.servers."),
 ];

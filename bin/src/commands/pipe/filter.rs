@@ -5,10 +5,10 @@ use std::io;
 use std::process::Stdio;
 
 use anyhow::{Context, bail, ensure};
-use klamm::Step;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
+use super::work::Work;
 use crate::failure::Result;
 use crate::records::{Envelope, Lines, Target, write_envelope};
 use crate::ui::counted;
@@ -27,7 +27,7 @@ impl<'a> Filter<'a> {
     }
 
     /// Enqueues the command's output as it comes, and gives the number of records in it.
-    pub(super) async fn run(&self, step: &Step<'_>, target: &Target) -> Result<u64> {
+    pub(super) async fn run(&self, work: &impl Work, target: &Target) -> Result<u64> {
         let name = self.program.display();
         let mut child = Command::new(self.program)
             .args(self.arguments)
@@ -38,13 +38,13 @@ impl<'a> Filter<'a> {
             .with_context(|| format!("cannot start {name}"))?;
         let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
         let collect = async {
-            let collected = self.collect(stdout, step, target).await;
+            let collected = self.collect(stdout, work, target).await;
             collected.with_context(|| format!("the output of {name}"))
         };
-        let ((), lines) = tokio::try_join!(self.supply(stdin, step), collect)?;
+        let ((), lines) = tokio::try_join!(self.supply(stdin, work), collect)?;
         let status = child.wait().await?;
         ensure!(status.success(), "{name} failed with {status}");
-        let values = step.record_count() as u64;
+        let values = work.record_count() as u64;
         ensure!(
             self.json || lines == values,
             "{name} wrote {} for {}, and only with -J may their number differ",
@@ -54,9 +54,9 @@ impl<'a> Filter<'a> {
         Ok(lines)
     }
 
-    async fn supply(&self, mut stdin: ChildStdin, step: &Step<'_>) -> Result {
+    async fn supply(&self, mut stdin: ChildStdin, work: &impl Work) -> Result {
         let mut chunk = Vec::new();
-        let mut records = step.records().peekable();
+        let mut records = work.records().peekable();
         while let Some(record) = records.next() {
             if self.json {
                 write_envelope(&mut chunk, (&record).into());
@@ -80,8 +80,8 @@ impl<'a> Filter<'a> {
         Ok(())
     }
 
-    async fn collect(&self, stdout: ChildStdout, step: &Step<'_>, target: &Target) -> Result<u64> {
-        let (mut lines, mut inputs) = (Lines::exact(stdout, b"\n"), step.records());
+    async fn collect(&self, stdout: ChildStdout, work: &impl Work, target: &Target) -> Result<u64> {
+        let (mut lines, mut inputs) = (Lines::exact(stdout, b"\n"), work.records());
         let mut count = 0;
         while lines.fill().await? {
             while let Some((number, line)) = lines.next() {
@@ -101,7 +101,7 @@ impl<'a> Filter<'a> {
                     let is_tombstone = input.value().is_none() && line.is_empty();
                     target.copy(&input).value((!is_tombstone).then_some(line))
                 };
-                step.enqueue(record).await.with_context(place)?;
+                work.enqueue(record).await.with_context(place)?;
                 count += 1;
             }
         }

@@ -1,31 +1,46 @@
 //! `klamm pipe`
 
 mod filter;
+mod positions;
+mod redrive;
+mod remote;
+mod transfer;
+mod work;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, anyhow};
-use klamm::{Client, ErrorKind, Offset, Processor, Step, StepOutcome};
+use anyhow::{Context, ensure};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use klamm::admin::TopicDescription;
+use klamm::{Client, Offset, ProducerBuilder};
 
-use crate::failure::{Result, message, usage};
+use self::filter::Filter;
+use self::positions::{CopyName, Positions, Source};
+pub(crate) use self::redrive::RedriveArgs;
+use self::remote::{Input, RemoteCopy};
+use self::transfer::{Tally, Transform};
+use self::work::Work;
+use crate::failure::{Result, usage};
 use crate::globals::Globals;
 use crate::interrupt::Interrupt;
 use crate::parse;
-use crate::records::Target;
-use crate::ui::{self, Progress, counted};
-use filter::Filter;
+use crate::records::{KeyWatch, Target};
 
 const EXAMPLES: &str = r#"Examples:
   klamm pipe orders backup -g backup --transactional-id backup-1 -e
   klamm pipe orders loud -g loud --transactional-id loud-1 -- tr a-z A-Z
   klamm pipe orders keyed -g keyed --transactional-id keyed-1 -J -- jq -c 'select(.key)'
+  klamm pipe orders orders -g mirror --transactional-id mirror-1 --to-context standby
 
 The command runs once for each transaction. It gets the values as lines, and its line n replaces
 value n. With -J it reads and writes whole records, any number of them. If it fails, the
 transaction is aborted."#;
 
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 /// Half of the default transaction timeout. With less, a command that is slow to start would get
 /// ever fewer records.
 const TIME_PER_TRANSACTION: Duration = Duration::from_secs(5);
@@ -38,12 +53,8 @@ pub(crate) struct PipeArgs {
     from: String,
     /// The topic to write
     to: String,
-    /// The group that remembers how far the copy is, the same for all instances
-    #[arg(short, long, short_alias = 'G')]
-    group: Option<String>,
-    /// This instance's name, the same after every restart
-    #[arg(long, value_name = "ID")]
-    transactional_id: Option<String>,
+    #[command(flatten)]
+    identity: Identity,
     /// Stop at the end of FROM, as it stands at the start
     #[arg(short, long)]
     exit: bool,
@@ -65,153 +76,203 @@ pub(crate) struct PipeArgs {
     /// The command that transforms each transaction's records, and its arguments
     #[arg(last = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    destination: Destination,
+}
+
+#[derive(clap::Args)]
+struct Identity {
+    /// The group that remembers how far it is, the same for all instances
+    #[arg(short, long, short_alias = 'G')]
+    group: Option<String>,
+    /// This instance's name, the same after every restart
+    #[arg(long, value_name = "ID")]
+    transactional_id: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "To another cluster")]
+#[command(group(clap::ArgGroup::new("other_cluster").multiple(true)))]
+struct Destination {
+    /// The brokers of the cluster that has TO
+    #[arg(long, value_name = "HOST:PORT,...", group = "other_cluster")]
+    to_bootstrap_server: Option<String>,
+    /// A client.properties file for that cluster, which gets none of the source's settings
+    #[arg(long, value_name = "FILE", group = "other_cluster")]
+    to_config: Option<PathBuf>,
+    /// A context for that cluster
+    #[arg(long, value_name = "NAME", group = "other_cluster")]
+    to_context: Option<String>,
+    /// The compacted topic there that remembers how far the copy is
+    #[arg(long, value_name = "TOPIC", default_value = "klamm-pipe-positions")]
+    #[arg(requires = "other_cluster")]
+    positions_topic: String,
+}
+
+/// Copies each record, or has a command transform them.
+struct Copying<'a> {
+    filter: Option<Filter<'a>>,
+    target: Target,
+    keys: KeyWatch,
+}
+
+impl Identity {
+    fn resolve(&self, globals: &Globals, command: &str) -> Result<(String, String)> {
+        let group = globals.flag_or_setting(&self.group, "group.id")?;
+        let id = globals.flag_or_setting(&self.transactional_id, "transactional.id")?;
+        let missing = || usage(format!("{command} needs both -g GROUP and --transactional-id ID"));
+        group.zip(id).ok_or_else(missing)
+    }
+}
+
+impl Destination {
+    fn globals(&self, source: &Globals) -> Result<Option<Globals>> {
+        let Self { to_bootstrap_server: brokers, to_config: file, to_context: context, .. } = self;
+        let globals = source.for_other_cluster(brokers.clone(), file.clone(), context.clone());
+        if !globals.names_a_cluster() {
+            return Ok(None);
+        }
+        if globals.has_default_brokers()? {
+            return Err(usage(
+                "the file of --to-config has no bootstrap.servers; add --to-bootstrap-server",
+            ));
+        }
+        Ok(Some(globals))
+    }
 }
 
 impl PipeArgs {
     pub(crate) async fn run(mut self, globals: &Globals) -> Result {
-        let timeout = globals.properties()?.get("transaction.timeout.ms");
-        let timeout = timeout.and_then(|millis| millis.parse().ok()).map(Duration::from_millis);
+        let (group, id) = self.identity.resolve(globals, "pipe")?;
+        let other = self.destination.globals(globals)?;
+        let timeout = millis_setting(other.as_ref().unwrap_or(globals), "transaction.timeout.ms")?;
         self.transaction_timeout = self.transaction_timeout.or(timeout);
-        let group = globals.flag_or_setting(&self.group, "group.id")?;
-        let id = globals.flag_or_setting(&self.transactional_id, "transactional.id")?;
-        let Some((group, id)) = group.zip(id) else {
-            return Err(usage("pipe needs both -g GROUP and --transactional-id ID"));
+        let reached_end = match other {
+            Some(other) => self.between_clusters(globals, &other, group, id).await?,
+            None => self.on_one_cluster(globals, group, id).await?,
         };
-        if self.from == self.to && !self.exit {
-            return Err(usage("without -e, piping a topic into itself would never end"));
-        }
+        // A signal is how an endless pipe ends, but it leaves one with `-e` unfinished.
+        ensure!(reached_end || !self.exit, "interrupted before the end of {}", self.from);
+        Ok(())
+    }
+
+    async fn on_one_cluster(&self, globals: &Globals, group: String, id: String) -> Result<bool> {
+        self.refuse_a_loop()?;
         let client = globals.connect().await?;
-        let target = self.check_topics(&client).await?;
-        let interrupt = Interrupt::catch()?;
-        let mut transfer = Transfer {
-            filter: Filter::new(&self.command, globals.json),
-            progress: Progress::new(format!("Copying {} to {}", self.from, self.to), None),
-            target,
-            read: 0,
-            written: 0,
-            transactions: 0,
-        };
-        let started = Instant::now();
-        let Some(processor) = interrupt.unless(self.start(&client, group, id)).await else {
-            return self.interrupted();
-        };
-        let mut processor = processor?;
-        let outcome = transfer.run(&mut processor, &interrupt).await;
-        let closed = processor.close().await;
-        transfer.report(started.elapsed());
-        let reached_end = outcome?;
-        closed?;
-        if reached_end { Ok(()) } else { self.interrupted() }
-    }
-
-    /// A signal is how an endless pipe ends, but it leaves one with `-e` unfinished.
-    fn interrupted(&self) -> Result {
-        if self.exit { Err(anyhow!("interrupted before the end of {}", self.from)) } else { Ok(()) }
-    }
-
-    /// Before the start, so that a misspelt name fences no running instance.
-    async fn check_topics(&self, client: &Client) -> Result<Target> {
         let source = client.admin().describe_topic(&self.from).await?;
-        let topic = client.producer().build()?.topic(&self.to).await?;
-        let target = Target::new(client, topic, self.keep_partitions).await?;
-        if self.keep_partitions
-            && let Some(last) = source.partitions.last()
-        {
-            target.require(last.partition).context("--keep-partitions")?;
-        }
-        Ok(target)
-    }
-
-    async fn start(&self, client: &Client, group: String, id: String) -> Result<Processor> {
+        let copying = self.copying(&source, &client, globals).await?;
         let mut builder = client
             .processor(group, id)
             .records_per_transaction(self.per_transaction.get())
             .time_per_transaction(
                 self.transaction_timeout.map_or(TIME_PER_TRANSACTION, |it| it / 2),
             )
-            .step_linger(self.linger);
+            .step_linger(self.linger)
+            .producer(|producer| self.configure(producer));
         if self.exit {
             builder = builder.consumer(|consumer| consumer.stop_at(Offset::End));
         }
-        if let Some(timeout) = self.transaction_timeout {
-            builder = builder.producer(|producer| producer.transaction_timeout(timeout));
+        let processor = builder.subscribe([&self.from]);
+        transfer::run(processor, &copying, self.tally(), &Interrupt::catch()?).await
+    }
+
+    async fn between_clusters(
+        &self,
+        from: &Globals,
+        to: &Globals,
+        group: String,
+        id: String,
+    ) -> Result<bool> {
+        let client = from.connect_outside_groups().await.context("the source")?;
+        let destination = to.connect_outside_groups().await.context("the destination")?;
+        let cluster_id = client.admin().describe_cluster().await?.id;
+        if cluster_id == destination.admin().describe_cluster().await?.id {
+            self.refuse_a_loop()?;
         }
-        if let Some(codec) = self.compression {
-            builder = builder.producer(|producer| producer.compression(codec));
+        let topic = client.admin().describe_topic(&self.from).await.context("the source")?;
+        let copying = self.copying(&topic, &destination, to).await.context("the destination")?;
+        let interrupt = Interrupt::catch()?;
+        let starting = async {
+            let copy = CopyName { group, from: self.from.clone(), to: self.to.clone() };
+            let topic_id = topic.id.map(|id| BASE64_URL_SAFE_NO_PAD.encode(id.to_be_bytes()));
+            let (log, source) =
+                (&self.destination.positions_topic, Source { cluster_id, topic_id });
+            let mut positions = Positions::open(&destination, log, copy, source).await?;
+            let mut producer = self.configure(destination.producer()).transactional(id).await?;
+            let claimed = SystemTime::now();
+            let next = positions.claim(&mut producer).await.map_err(remote::explain_fencing)?;
+            anyhow::Ok((positions, producer, next, claimed))
+        };
+        let Some(started) = interrupt.unless(starting).await else { return Ok(false) };
+        let (positions, producer, next, last_commit) = started?;
+        let age = millis_setting(from, "metadata.max.age.ms")?.unwrap_or(Duration::from_secs(60));
+        let input = Input {
+            client,
+            topic,
+            stops_at_end: self.exit,
+            per_transaction: self.per_transaction.get(),
+            linger: self.linger.min(DAY),
+            metadata_max_age: age.clamp(Duration::from_millis(100), DAY),
+        };
+        let (transform, tally) = (&copying, self.tally());
+        RemoteCopy { input, producer, positions, next, transform, tally, last_commit }
+            .run(&interrupt)
+            .await
+    }
+
+    fn refuse_a_loop(&self) -> Result {
+        match self.from == self.to && !self.exit {
+            true => Err(usage("without -e, piping a topic into itself would never end")),
+            false => Ok(()),
         }
-        Ok(builder.subscribe([&self.from]).await?)
+    }
+
+    /// Before the start, so that a misspelt name fences no running instance.
+    async fn copying(
+        &self,
+        source: &TopicDescription,
+        client: &Client,
+        globals: &Globals,
+    ) -> Result<Copying<'_>> {
+        let topic = client.producer().build()?.topic(&self.to).await?;
+        let target = Target::new(client, topic, self.keep_partitions).await?;
+        let partitions = source.partitions.len() as i32;
+        if self.keep_partitions {
+            target.require(partitions - 1).context("--keep-partitions")?;
+        }
+        globals.name_the_cluster()?;
+        let keys = target.key_watch(globals.properties()?, Some(partitions));
+        Ok(Copying { filter: Filter::new(&self.command, globals.json), target, keys })
+    }
+
+    fn configure(&self, producer: ProducerBuilder) -> ProducerBuilder {
+        let timeout = self.transaction_timeout.unwrap_or(TRANSACTION_TIMEOUT);
+        self.compression
+            .into_iter()
+            .fold(producer.transaction_timeout(timeout), ProducerBuilder::compression)
+    }
+
+    fn tally(&self) -> Tally {
+        Tally::new(format!("Copying {} to {}", self.from, self.to))
     }
 }
 
-/// The work, and how much of it has committed.
-struct Transfer<'a> {
-    filter: Option<Filter<'a>>,
-    target: Target,
-    progress: Progress,
-    read: u64,
-    written: u64,
-    transactions: u64,
-}
-
-impl Transfer<'_> {
-    /// Tells whether it reached the end, as opposed to being interrupted.
-    async fn run(&mut self, processor: &mut Processor, interrupt: &Interrupt) -> Result<bool> {
-        let mut held_back = None;
-        loop {
-            let step = match interrupt.unless(processor.next()).await {
-                None => return Ok(false),
-                Some(Ok(Some(step))) => step,
-                Some(Ok(None)) => return held_back.map_or(Ok(true), Err),
-                // What lies before the open transaction is still copied.
-                Some(Err(error)) if error.kind() == ErrorKind::OpenTransaction => {
-                    held_back = Some(error.into());
-                    continue;
-                }
-                Some(Err(error)) => return Err(error.into()),
-            };
-            match interrupt.unless(self.fill(&step)).await {
-                Some(Ok(written)) => self.commit(step, written).await?,
-                Some(Err(error)) => {
-                    // Nothing of it counts even if the abort fails, and the cause matters more.
-                    let _ = step.abort().await;
-                    return Err(anyhow!("{}; the open transaction was aborted", message(&error)));
-                }
-                None => return Ok(step.abort().await.map(|()| false)?),
-            }
-        }
-    }
-
-    /// Gives the number of output records.
-    async fn fill(&self, step: &Step<'_>) -> Result<u64> {
+impl Transform for Copying<'_> {
+    async fn fill(&self, work: &impl Work) -> Result<u64> {
         if let Some(filter) = &self.filter {
-            return filter.run(step, &self.target).await;
+            work.records().for_each(|record| self.keys.see(record.key(), record.partition()));
+            return filter.run(work, &self.target).await;
         }
-        for record in step.records() {
+        for record in work.records() {
+            self.keys.see(record.key(), record.partition());
             let copy = self.target.copy(&record);
-            step.enqueue(copy).await.with_context(|| format!("record {}", record.id()))?;
+            work.enqueue(copy).await.with_context(|| format!("record {}", record.id()))?;
         }
-        Ok(step.record_count() as u64)
+        Ok(work.record_count() as u64)
     }
+}
 
-    async fn commit(&mut self, step: Step<'_>, written: u64) -> Result {
-        let read = step.record_count() as u64;
-        if step.commit().await? == StepOutcome::Committed {
-            self.read += read;
-            self.written += written;
-            self.transactions += 1;
-            self.progress.advance(read);
-        }
-        Ok(())
-    }
-
-    fn report(self, took: Duration) {
-        drop(self.progress);
-        ui::note(format_args!(
-            "{} read, {} committed in {} ({took:.1?}, {} records/s)",
-            counted(self.read, "record"),
-            ui::thousands(self.written),
-            counted(self.transactions, "transaction"),
-            ui::thousands((self.read as f64 / took.as_secs_f64()) as u64),
-        ));
-    }
+fn millis_setting(globals: &Globals, key: &str) -> Result<Option<Duration>> {
+    let millis = globals.properties()?.get(key).and_then(|millis| millis.parse().ok());
+    Ok(millis.map(Duration::from_millis))
 }

@@ -1,5 +1,6 @@
 //! `klamm request`
 
+mod filters;
 mod route;
 
 use std::io::Read;
@@ -24,9 +25,25 @@ const EXAMPLES: &str = r#"Examples:
   klamm request DescribeLogDirs --broker 2 '{"Topics": null}'
   klamm request CreateTopics - < topics.json
 
-`klamm explain API` lists the fields. Those left out take their defaults.
-Error codes in the reply are named on stderr; --check makes them a failure."#;
+`klamm explain API` lists the fields. Those left out take their defaults, but in a request that only
+reads, a filter that is left out matches everything. Error codes in the reply are named on stderr. They
+are a failure with --check, and for a request that administers the cluster, such as DeleteRecords."#;
 
+/// How the names of the requests begin that administer a cluster.
+const CHANGES: &[&str] = &[
+    "AddRaftVoter",
+    "Alter",
+    "Create",
+    "Delete",
+    "Elect",
+    "Expire",
+    "IncrementalAlter",
+    "OffsetDelete",
+    "Renew",
+    "Unregister",
+    "Update",
+    "RemoveRaftVoter",
+];
 const TIMEOUT_MS: i32 = 25_000;
 
 /// Send any request, and print the reply as JSON
@@ -60,6 +77,10 @@ impl RequestArgs {
             Some(id) => Recipient::Broker(id),
             None => route::recipient(&admin, self.api, &body).await?,
         };
+        let is_change = CHANGES.iter().any(|start| self.api.name().starts_with(start));
+        if is_change && globals.context_in_use()?.is_some() {
+            globals.name_the_cluster()?;
+        }
         let request = RawRequest::new(self.api, body).to(recipient);
         let request = self.api_version.into_iter().fold(request, RawRequest::version);
         let mut reply = admin.request(request).await?;
@@ -83,7 +104,7 @@ impl RequestArgs {
         match errors.as_str() {
             "" if out.is_terminal() => ui::note(from),
             "" => {}
-            _ if self.check => bail!("{from}: {errors}"),
+            _ if self.check || is_change => bail!("{from}: {errors}"),
             _ => ui::warning(format_args!("{from}: {errors}")),
         }
         Ok(())
@@ -92,6 +113,11 @@ impl RequestArgs {
     /// The protocol's own defaults for these would have the request refused, time out at once, go
     /// unanswered or pass for a follower's.
     fn fill_in(&self, body: &mut Value) {
+        let mut versions =
+            self.api_version.map_or(self.api.versions(), |version| version..=version);
+        if let Some(version) = versions.rfind(|it| self.api.request().encode(body, *it).is_ok()) {
+            filters::open_up(self.api, version, body);
+        }
         let oldest = match self.api.name() {
             "ApiVersions" => self.api_version.unwrap_or(*self.api.versions().end()),
             _ => self.api_version.unwrap_or(*self.api.versions().start()),

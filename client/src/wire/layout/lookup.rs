@@ -25,7 +25,10 @@ impl Layout {
     /// requests, responses, and the records of the coordinators.
     pub fn all() -> impl Iterator<Item = &'static Self> {
         let messages = Api::all().flat_map(|api| [api.request(), api.response()]);
-        let records = table::GROUP_RECORDS.iter().chain(table::TRANSACTION_RECORDS);
+        let records = table::GROUP_RECORDS
+            .iter()
+            .chain(table::TRANSACTION_RECORDS)
+            .chain(table::SHARE_RECORDS);
         table::DATA.iter().chain(messages).chain(records.flat_map(|(_, key, value)| [key, value]))
     }
 
@@ -34,13 +37,16 @@ impl Layout {
         Self::all().find(|layout| layout.name().eq_ignore_ascii_case(name))
     }
 
-    /// The layouts of the key and the value of a record in `__consumer_offsets` or
-    /// `__transaction_state`. The stored key is the record's type in two bytes, then version 0 of
+    /// The layouts of the key and the value of a record in `__consumer_offsets`,
+    /// `__transaction_state` or `__share_group_state`.
+    ///
+    /// The stored key is the record's type in two bytes, then version 0 of
     /// its layout. The stored value is its version in two bytes, then its layout.
     pub fn of_record(topic: &str, record_type: i16) -> Option<(&'static Self, &'static Self)> {
         let records = match topic {
             "__consumer_offsets" => table::GROUP_RECORDS,
             "__transaction_state" => table::TRANSACTION_RECORDS,
+            "__share_group_state" => table::SHARE_RECORDS,
             _ => return None,
         };
         records.iter().find(|record| record.0 == record_type).map(|(_, key, value)| (key, value))

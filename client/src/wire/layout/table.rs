@@ -2737,3 +2737,41 @@ pub(super) static TRANSACTION_RECORDS: &[(i16, Layout, Layout)] = &[
   field("ClientTransactionVersion", 1, MAX, Int16).tagged(2),
 ])),
 ];
+
+pub(super) static SHARE_RECORDS: &[(i16, Layout, Layout)] = &[
+(0, layout("ShareSnapshotKey", 0, 0, MAX, &[
+  field("GroupId", 0, 0, String),
+  field("TopicId", 0, 0, Uuid),
+  field("Partition", 0, 0, Int32),
+]), layout("ShareSnapshotValue", 0, 0, 0, &[
+  field("SnapshotEpoch", 0, MAX, Int32),
+  field("StateEpoch", 0, MAX, Int32),
+  field("LeaderEpoch", 0, MAX, Int32),
+  field("StartOffset", 0, MAX, Int64),
+  field("DeliveryCompleteCount", 0, MAX, Int32).tagged(0).or(-1),
+  field("CreateTimestamp", 0, MAX, Int64),
+  field("WriteTimestamp", 0, MAX, Int64),
+  field("StateBatches", 0, MAX, Struct(&[
+    field("FirstOffset", 0, MAX, Int64),
+    field("LastOffset", 0, MAX, Int64),
+    field("DeliveryState", 0, MAX, Int8),
+    field("DeliveryCount", 0, MAX, Int16),
+  ])).array(),
+])),
+(1, layout("ShareUpdateKey", 0, 0, MAX, &[
+  field("GroupId", 0, 0, String),
+  field("TopicId", 0, 0, Uuid),
+  field("Partition", 0, 0, Int32),
+]), layout("ShareUpdateValue", 0, 0, 0, &[
+  field("SnapshotEpoch", 0, MAX, Int32),
+  field("LeaderEpoch", 0, MAX, Int32),
+  field("StartOffset", 0, MAX, Int64),
+  field("DeliveryCompleteCount", 0, MAX, Int32).tagged(0).or(-1),
+  field("StateBatches", 0, MAX, Struct(&[
+    field("FirstOffset", 0, MAX, Int64),
+    field("LastOffset", 0, MAX, Int64),
+    field("DeliveryState", 0, MAX, Int8),
+    field("DeliveryCount", 0, MAX, Int16),
+  ])).array(),
+])),
+];
