@@ -1,11 +1,17 @@
 //! Agreement with Apache's console tools and with kcat.
 
+use klamm_fixtures::Sandbox;
+
 use crate::harness::{KAFKA, Klamm, klamm, topic, unique};
 use crate::records::{numbers, read, read_uncommitted};
 
 pub(crate) fn apache(class: &str, words: &str) -> Klamm {
-    let mut tool = KAFKA.tool(&format!("org.apache.kafka.tools.{class}"));
-    tool.args(["--bootstrap-server", KAFKA.bootstrap()]).args(words.split_whitespace());
+    apache_on(&KAFKA, class, words)
+}
+
+pub(crate) fn apache_on(kafka: &Sandbox, class: &str, words: &str) -> Klamm {
+    let mut tool = kafka.tool(&format!("org.apache.kafka.tools.{class}"));
+    tool.args(["--bootstrap-server", kafka.bootstrap()]).args(words.split_whitespace());
     Klamm::from(tool)
 }
 

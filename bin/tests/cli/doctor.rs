@@ -19,20 +19,24 @@ pub(crate) fn finding(ended: &Ended, check: &str) -> Value {
 }
 
 #[track_caller]
-fn assert_facts(finding: &Value, facts: Value) {
+pub(crate) fn assert_facts(finding: &Value, facts: Value) {
     for (key, value) in facts.as_object().unwrap() {
         assert_eq!(&finding[key], value, "{key} in {finding}");
     }
 }
 
 /// Gives a shell the line that a reader of the text would copy.
-fn run_printed_command(doctor: Klamm) {
+pub(crate) fn printed_command(doctor: Klamm) -> Klamm {
     let shown = doctor.run().exited(1);
     let is_command = |line: &&str| line.trim_start().starts_with(env!("CARGO_BIN_EXE_klamm"));
     let mut shell = Command::new("sh");
     let command = shown.lines().into_iter().find(is_command);
     shell.args(["-c", command.unwrap_or_else(|| panic!("no command in {}", shown.text()))]);
-    Klamm::from(shell).succeeds();
+    Klamm::from(shell)
+}
+
+fn run_printed_command(doctor: Klamm) {
+    printed_command(doctor).succeeds();
 }
 
 #[test]
@@ -40,7 +44,8 @@ fn a_healthy_topic_and_group_have_no_problem() {
     let (topic, group) = (topic(1), unique("group"));
     end(&topic, begin(&topic, &unique("tx"), &["a"]), true);
     end(&topic, begin(&topic, &unique("tx"), &["b"]), false);
-    let _member = member(&group, &topic);
+    let member = member(&group, &topic);
+    block_on(member.commit_offsets([((&topic, 0), 1)])).unwrap();
     let found = klamm(&format!("doctor -g {group} -J")).succeeds().said("no problem found");
     assert_eq!(finding(&found, "bootstrap")["passed_steps"], json!(["name", "TCP", "Kafka"]));
     assert_keys("doctor, healthy", &["broker", "group"].map(|check| finding(&found, check)));

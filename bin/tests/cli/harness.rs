@@ -17,6 +17,12 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 pub(crate) static KAFKA: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::builder().start().unwrap());
 
+/// Whether the release under test is this one or a later one.
+pub(crate) fn has_kafka(release: [u32; 2]) -> bool {
+    let parts = KAFKA.kafka().version().split('.').map(|part| part.parse().unwrap_or(0));
+    parts.take(2).ge(release)
+}
+
 /// A name that no other test uses.
 pub(crate) fn unique(prefix: &str) -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
@@ -48,7 +54,8 @@ pub(crate) fn klamm(words: &str) -> Klamm {
 /// `klamm` with these space-separated arguments and no others.
 pub(crate) fn offline(words: &str) -> Klamm {
     let mut command = Command::new(env!("CARGO_BIN_EXE_klamm"));
-    command.args(words.split_whitespace());
+    // The contexts of whoever runs the tests must not count.
+    command.args(words.split_whitespace()).env("XDG_CONFIG_HOME", env!("CARGO_TARGET_TMPDIR"));
     Klamm::from(command)
 }
 

@@ -153,3 +153,17 @@ fn mistakes_are_named() {
     pipe(&topic, &topic, "").fails(2, "into itself");
     klamm("pipe a b -g group").fails(2, "--transactional-id");
 }
+
+#[test]
+fn keys_that_librdkafka_placed_get_a_warning_that_names_the_way_to_keep_them() {
+    let (theirs, ours) = (topic(6), topic(6));
+    let keyed = numbers(0..100).replace('\n', ":v\n");
+    crate::apache::kcat(&format!("-P -t {theirs} -K:")).input(keyed.clone()).succeeds();
+    klamm(&format!("produce {ours} -K:")).input(keyed).succeeds();
+    let warnings = |from, flags| {
+        let said = pipe(from, &topic(6), flags).succeeds().stderr;
+        said.matches("--keep-partitions").count()
+    };
+    assert_eq!(warnings(&theirs, "-e"), 1);
+    assert_eq!((warnings(&theirs, "-e --keep-partitions"), warnings(&ours, "-e")), (0, 0));
+}

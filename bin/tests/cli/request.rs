@@ -1,7 +1,7 @@
 use klamm::wire::Api;
 use serde_json::{Value, json};
 
-use crate::harness::{klamm, offline, topic};
+use crate::harness::{klamm, offline, topic, unique};
 
 fn request(words: &str, body: &Value) -> Value {
     klamm(&format!("request {words}")).arg(body.to_string()).succeeds().json().remove(0)
@@ -18,9 +18,6 @@ fn every_api_that_the_broker_offers_answers_and_the_others_are_refused_by_name()
         // Most defaults ask for nothing. These would name a node, or get no answer.
         let body = match api.name() {
             "AddPartitionsToTxn" => json!({"V3AndBelowTransactionalId": "none"}),
-            "DescribeAcls" => {
-                json!({"ResourceTypeFilter": 1, "PatternTypeFilter": 1, "Operation": 1, "PermissionType": 1})
-            }
             "OffsetFetch" => json!({"Groups": [{"GroupId": "none"}]}),
             "UnregisterBroker" => json!({"BrokerId": 999}),
             "UnregisterController" => json!({"ControllerId": 999}),
@@ -28,7 +25,10 @@ fn every_api_that_the_broker_offers_answers_and_the_others_are_refused_by_name()
         };
         let command = klamm(&format!("request {}", api.name())).arg(body.to_string());
         if offered(api) {
-            let reply = command.succeeds().json().remove(0);
+            let ended = command.run();
+            let is_refused =
+                ended.code == Some(1) && ended.stderr.contains(&format!("{} v", api.name()));
+            let reply = ended.exited(is_refused.into()).json().remove(0);
             let fields = api.response().fields();
             let known = |name: &String| fields.iter().any(|field| field.name() == name);
             assert!(reply.as_object().unwrap().keys().all(known), "{api:?}: {reply}");
@@ -85,4 +85,33 @@ fn a_wrong_body_is_named_before_any_broker_is_asked() {
     ] {
         offline(&format!("request {words}")).fails(2, cause);
     }
+}
+
+#[test]
+fn in_a_request_that_only_reads_a_filter_that_is_left_out_matches_everything() {
+    let (name, group) = (topic(1), unique("group"));
+    klamm(&format!("group seek {group} {name} -o 0")).succeeds();
+    klamm(&format!("quota set --user {name} producer_byte_rate=1000")).succeeds();
+    for (api, body) in [
+        ("Metadata", json!({})),
+        ("DescribeLogDirs", json!({})),
+        ("OffsetFetch", json!({"GroupId": group})),
+        ("OffsetFetch --api-version 8", json!({"Groups": [{"GroupId": group}]})),
+        ("DescribeClientQuotas", json!({"Components": [{"EntityType": "user"}]})),
+    ] {
+        assert!(request(api, &body).to_string().contains(&format!("{name:?}")), "{api}");
+    }
+    assert_eq!(request("Metadata", &json!({"Topics": []}))["Topics"], json!([]));
+    assert_eq!(request("ElectLeaders", &json!({}))["ReplicaElectionResults"], json!([]));
+}
+
+#[test]
+fn a_change_that_fails_in_part_exits_with_1() {
+    let name = topic(2);
+    klamm(&format!("produce {name} -p 0")).input("a\n").succeeds();
+    let partitions = [0, 1].map(|index| json!({"PartitionIndex": index, "Offset": 1}));
+    let body = json!({"Topics": [{"Name": name, "Partitions": partitions}]});
+    let reply =
+        klamm("request DeleteRecords").arg(body.to_string()).fails(1, "OFFSET_OUT_OF_RANGE");
+    assert!(reply.text().contains(r#""LowWatermark":1"#), "{}", reply.text());
 }

@@ -96,8 +96,18 @@ fn a_secure_sandbox_writes_files_that_work_and_takes_oidc_tokens() {
     let folder =
         Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("files-{}", std::process::id()));
     let files = || fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path());
-    let mut sandbox = offline("sandbox --security").arg(&folder).spawn();
-    assert!(sandbox.line().starts_with("bootstrap.servers="));
+    // Below the ports that other sandboxes and outgoing connections are given.
+    let is_free = |port| TcpListener::bind(("127.0.0.1", port)).is_ok();
+    let mut firsts = std::iter::repeat_with(|| fastrand::u16(10_000..14_000));
+    let port = firsts.find(|first| (*first..first + 8).all(is_free)).unwrap();
+    let mut sandbox = offline(&format!("sandbox --port {port} --security")).arg(&folder).spawn();
+    assert_eq!(sandbox.line(), format!("bootstrap.servers=127.0.0.1:{port}"));
+    for (name, port) in [("ssl.conf", port + 1), ("sasl_ssl-plain.properties", port + 4)] {
+        assert!(
+            fs::read_to_string(folder.join(name)).unwrap().contains(&format!(":{port}\n")),
+            "{name}"
+        );
+    }
     assert_eq!(files().count(), 20);
     for file in files() {
         assert_eq!(list_topics(&file).succeeds().stderr.matches("warning").count(), 0);

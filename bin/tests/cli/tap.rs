@@ -222,3 +222,31 @@ fn trace_shows_a_commands_own_exchanges_on_stderr() {
     assert_eq!(traced.text(), klamm(&format!("topic describe {name}")).succeeds().text());
     klamm(&format!("topic describe {name} --trace -v")).succeeds().said("  IsolationLevel: 1");
 }
+
+#[test]
+fn it_logs_in_again_before_a_session_ends_and_no_connection_is_cut() {
+    let kafka = protocol_tests::Kafka::with_authorizer();
+    let security = kafka.sandbox.security().unwrap();
+    let login = security.client_properties(Listener::ShortSessions, Mechanism::Plain, User::ADMIN);
+    let tap = Tap::start(&format!("-F {} -J", crate::records::file_with(login).display()));
+    let (topic, mut stream) =
+        (crate::staging::block_on(kafka.topic(1)), TcpStream::connect(&tap.address).unwrap());
+    let mut unanswered = tap.klamm(&format!("produce {topic} -X acks=0")).spawn();
+    let (started, mut count) = (std::time::Instant::now(), 0);
+    // The sessions last 2 s, so a connection that is still there after 5 s has had three.
+    eventually("three sessions have passed", || {
+        stream.write_all(&[0, 0, 0, 14, 0, 3, 0, 1, 0, 0, 0, 7, 255, 255, 0, 0, 0, 0]).unwrap();
+        let mut size = [0; 4];
+        stream.read_exact(&mut size).expect("the connection was cut");
+        stream.read_exact(&mut vec![0; u32::from_be_bytes(size) as usize]).unwrap();
+        unanswered.write("a\n");
+        count += 1;
+        started.elapsed().as_secs() >= 5
+    });
+    unanswered.close_stdin();
+    unanswered.wait().exited(0);
+    eventually("no record was lost", || {
+        crate::staging::block_on(kafka.end_offset(&topic, 0)) == count
+    });
+    assert!(!tap.stop().read("out").contains("SaslHandshake"));
+}
