@@ -149,10 +149,15 @@ fn a_password_works_however_its_file_was_saved_until_it_is_replaced_or_deleted()
     let set = secured(&format!("user set {user} --yes --trace -v --password-file"));
     let set = set.arg(file_with("\u{feff}größe\r\n")).succeeds();
     assert!(!set.stderr.contains("größe") && !set.text().contains("größe") && logs_in("größe"));
-    let mut kcat = klamm_fixtures::kcat().unwrap();
-    kcat.args(login(&user, "größe").replace("SHA-512", "SHA-256").split_whitespace())
-        .args(["-L", "-m", "60"]);
-    Klamm::from(kcat).succeeds();
+    let java = file_with(format!(
+        "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=SCRAM-SHA-256\nsasl.jaas.config=\
+         org.apache.kafka.common.security.scram.ScramLoginModule required \
+         username=\"{user}\" password=\"gr\\u00f6\\u00dfe\";"
+    ));
+    let mut topics = kafka.sandbox.tool("org.apache.kafka.tools.TopicCommand");
+    let brokers = kafka.sandbox.security().unwrap().bootstrap(Listener::SaslPlaintext);
+    topics.args(["--list", "--bootstrap-server", brokers, "--command-config"]).arg(java);
+    Klamm::from(topics).succeeds();
     let theirs =
         apache_on(&kafka.sandbox, "ConfigCommand", &format!("--describe --user {user}")).succeeds();
     assert!(theirs.text().contains("SCRAM-SHA-512=iterations=8192"), "{}", theirs.text());

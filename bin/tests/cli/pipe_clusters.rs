@@ -154,7 +154,7 @@ fn a_commit_whose_reply_is_lost_or_that_is_refused_doubles_nothing() {
     let (copy, proxy) = (Copy::new(1), block_on(Proxy::start(KAFKA.bootstrap())).unwrap());
     copy.feed("", numbers(0..50));
     let lost = proxy.on("EndTxn").with("Committed", true).skip(2).cut_reply();
-    let refused = proxy.on("Produce").skip(7).refuse(klamm::ErrorCode::INVALID_TXN_STATE);
+    let refused = proxy.on("Produce").skip(3).refuse(klamm::ErrorCode::INVALID_TXN_STATE);
     let pipe = format!(
         "{} -e --per-transaction 10 --to-bootstrap-server {}",
         copy.words("1"),

@@ -1,6 +1,5 @@
 //! `topic config`, `alter` and `purge`, and `group config` and `alter`.
 
-use klamm::ErrorCode;
 use klamm_fixtures::Proxy;
 use serde_json::{Value, json};
 
@@ -100,9 +99,11 @@ fn a_purge_that_fails_in_part_does_the_rest_and_exits_with_1() {
         klamm(&format!("produce {name} -p {partition}")).input(format!("{partition}\n")).succeeds();
     }
     let proxy = block_on(Proxy::start(KAFKA.bootstrap())).unwrap();
-    let refusal = proxy.on("DeleteRecords").refuse_partitions(ErrorCode::POLICY_VIOLATION, &[0]);
+    let refusal = proxy.on("DeleteRecords").rewrite_request(|body| {
+        body["Topics[0].Partitions[0].Offset"] = 99.into();
+    });
     let purge = offline(&format!("topic purge {name} --yes -J -b {}", proxy.bootstrap()));
-    let results = purge.fails(1, "POLICY_VIOLATION").json();
+    let results = purge.fails(1, "OFFSET_OUT_OF_RANGE").json();
     assert_eq!([&results[0]["result"], &results[1]["result"]], ["failed", "purged"]);
     assert_eq!((refusal.fired(), read(&name)), (1, "0\n".to_owned()));
 }
