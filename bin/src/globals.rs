@@ -34,7 +34,7 @@ pub(crate) struct Globals {
     #[arg(skip)]
     pub(crate) settings: Vec<(String, String)>,
     /// A cluster that `klamm context add` has saved [default: the current one]
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME", allow_hyphen_values = true)]
     pub(crate) context: Option<String>,
     /// One JSON object per line
     #[arg(short = 'J', long, global = true)]
@@ -51,10 +51,21 @@ pub(crate) struct Globals {
     #[arg(skip)]
     ignores_variables: bool,
     #[arg(skip)]
-    pub(crate) ignores_current_context: bool,
+    pub(crate) context_use: ContextUse,
     /// With the name of the context that they come from.
     #[arg(skip)]
     properties: OnceLock<(Properties, Option<String>)>,
+}
+
+/// What a command does about contexts.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) enum ContextUse {
+    #[default]
+    Plain,
+    /// It brings its own cluster, unless it is told of one.
+    IgnoresCurrent,
+    /// It writes records, and with a context nothing on its command line may say where.
+    NamesIt,
 }
 
 /// Adds `-X` at every level. As a global flag, its uses after the subcommand would replace those
@@ -95,7 +106,10 @@ impl Globals {
         let (mut properties, mut context) = (Properties::new(), self.context.clone());
         self.add_to(&mut properties)?;
         // Beside other brokers the current context counts for nothing, or its login would go to them.
-        if !names_brokers(&properties) && context.is_none() && !self.ignores_current_context {
+        if !names_brokers(&properties)
+            && context.is_none()
+            && self.context_use != ContextUse::IgnoresCurrent
+        {
             let contexts = Contexts::load()?;
             if let Some(current) = &contexts.current {
                 properties = Properties::new();
@@ -154,7 +168,7 @@ impl Globals {
             context,
             settings: Vec::new(),
             ignores_variables: true,
-            ignores_current_context: true,
+            context_use: ContextUse::IgnoresCurrent,
             properties: OnceLock::new(),
             ..self.clone()
         }
@@ -215,6 +229,9 @@ impl Globals {
     }
 
     pub(crate) async fn connect(&self) -> Result<Client> {
+        if self.context_use == ContextUse::NamesIt && self.context_in_use()?.is_some() {
+            self.name_the_cluster()?;
+        }
         self.connect_with(self.properties()?).await
     }
 
@@ -255,6 +272,10 @@ impl Globals {
         }
         if let Some(path) = &self.settings_file {
             command.arg("-F").arg(path);
+        }
+        // It would take the current context in their place.
+        if self.has_default_brokers().is_ok_and(|has| has) {
+            command.arg(format!("-b{DEFAULT_BOOTSTRAP}"));
         }
         command.args(self.context.iter().map(|name| format!("--context={name}")));
         command.args(self.bootstrap.iter().map(|bootstrap| format!("-b{bootstrap}")));

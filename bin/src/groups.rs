@@ -1,4 +1,4 @@
-//! Finding groups and their progress, for the commands that look at many.
+//! Finding groups, for the commands that look at many.
 
 use klamm::ErrorCode;
 use klamm::admin::{Admin, GroupDescription};
@@ -6,16 +6,25 @@ use klamm::admin::{Admin, GroupDescription};
 use crate::failure::Result;
 use crate::lookup;
 
-/// A result for each named group, or else for every group that reads topics.
+pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
+/// A result for each named group, or else for every group.
 pub(crate) async fn describe(
     admin: &Admin,
     named: &[String],
 ) -> Result<Vec<Result<GroupDescription>>> {
     let mut ids = named.to_vec();
-    if named.is_empty() {
-        ids.extend(admin.list_groups().await?.into_iter().map(|group| group.id));
-    }
     let mut groups = Vec::new();
+    if named.is_empty() {
+        let (listed, topics) = tokio::try_join!(admin.list_groups(), admin.list_topics())?;
+        ids.extend(listed.into_iter().map(|group| group.id));
+        let log = topics.iter().filter(|topic| topic.name == OFFSETS_TOPIC);
+        let mut log = log.flat_map(|topic| &topic.partitions);
+        if let Some(offline) = log.find(|partition| partition.leader.is_none()) {
+            let name = format!("{OFFSETS_TOPIC}-{}", offline.partition);
+            groups.push(Err(anyhow::anyhow!("{name} has no leader, so its groups are missing")));
+        }
+    }
     for (id, group) in admin.describe_groups(ids).await {
         match group {
             // It was deleted after it was listed.

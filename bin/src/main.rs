@@ -69,7 +69,7 @@ impl Cli {
             .unwrap_or_else(|error| kcat::with_tip(error).exit());
         let mut cli = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         cli.globals.gather_settings(&matches);
-        cli.globals.ignores_current_context = cli.command.brings_its_own_cluster();
+        cli.globals.context_use = cli.command.context_use();
         cli
     }
 

@@ -34,7 +34,7 @@ mod user;
 mod verify;
 
 use crate::failure::Result;
-use crate::globals::Globals;
+use crate::globals::{ContextUse, Globals};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -74,22 +74,20 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    /// Whether it runs on a sandbox unless it is told otherwise, whatever the current context.
-    pub(crate) fn brings_its_own_cluster(&self) -> bool {
+    pub(crate) fn context_use(&self) -> ContextUse {
         match self {
             #[cfg(unix)]
-            Self::Demo(_) | Self::Sandbox(_) => true,
-            other => matches!(other, Self::Learn(_)),
+            Self::Demo(_) | Self::Sandbox(_) => ContextUse::IgnoresCurrent,
+            Self::Learn(_) => ContextUse::IgnoresCurrent,
+            #[cfg(unix)]
+            Self::Verify(_) => ContextUse::NamesIt,
+            Self::Produce(_) | Self::Bench(_) => ContextUse::NamesIt,
+            _ => ContextUse::Plain,
         }
     }
 
     /// `definition` gives the whole command line, for the completions.
     pub(crate) async fn run(self, globals: &Globals, definition: fn() -> clap::Command) -> Result {
-        // With a context, nothing on the command line may say where the records go.
-        if matches!(self, Self::Produce(_) | Self::Bench(_)) && globals.context_in_use()?.is_some()
-        {
-            globals.name_the_cluster()?;
-        }
         match self {
             #[cfg(unix)]
             Self::Demo(args) => args.run(globals).await,

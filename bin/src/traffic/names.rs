@@ -75,7 +75,7 @@ pub(crate) fn index(entry: &Value) -> Option<i64> {
     entry.as_int().or_else(|| fields.iter().find_map(|field| int(entry, field)))
 }
 
-pub(super) fn children(value: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn children(value: &Value) -> impl Iterator<Item = &Value> {
     let fields = if let Value::Struct(fields) = value { &fields[..] } else { &[] };
     value.as_array().unwrap_or_default().iter().chain(fields.iter().map(|field| &field.1))
 }

@@ -101,6 +101,7 @@ fn a_missing_acl_is_named_with_its_resource() {
     let kafka = Kafka::with_authorizer();
     let (topic, group, id) = (block_on(kafka.topic(1)), unique("group"), unique("tx"));
     let file = format!("{}\ntransactional.id={id}", kafka.restricted_properties());
+    crate::access::secured(&format!("group seek {group} {topic} -o 0")).succeeds();
     let about = |level: &str| {
         let found =
             doctor(&file, &format!("{topic} -g {group}")).exited(i32::from(level == "problem"));

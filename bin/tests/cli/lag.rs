@@ -95,6 +95,20 @@ fn the_requests_do_not_grow_with_the_groups_and_partitions() {
 }
 
 #[test]
+fn groups_that_are_missing_with_their_coordinator_are_not_passed_over_in_silence() {
+    klamm(&format!("group seek {} {} -o 0", unique("group"), topic(1))).succeeds();
+    let proxy = block_on(Proxy::start(KAFKA.bootstrap())).unwrap();
+    proxy
+        .on("ListGroups")
+        .always()
+        .rewrite_reply(|body| body["Groups"] = Vec::<klamm::wire::Value>::new().into());
+    proxy.on("Metadata").always().rewrite_reply(|body| {
+        body.find_all_mut("LeaderId").into_iter().for_each(|leader| *leader = (-1).into());
+    });
+    offline(&format!("lag -b {}", proxy.bootstrap())).fails(1, "its groups are missing");
+}
+
+#[test]
 fn watching_gives_the_rates_and_the_time_to_catch_up() {
     let (topic, group) = (topic_with(numbers(0..100)), unique("group"));
     klamm(&format!("group seek {group} {topic} -o 0")).succeeds();

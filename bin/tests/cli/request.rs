@@ -25,10 +25,7 @@ fn every_api_that_the_broker_offers_answers_and_the_others_are_refused_by_name()
         };
         let command = klamm(&format!("request {}", api.name())).arg(body.to_string());
         if offered(api) {
-            let ended = command.run();
-            let is_refused =
-                ended.code == Some(1) && ended.stderr.contains(&format!("{} v", api.name()));
-            let reply = ended.exited(is_refused.into()).json().remove(0);
+            let reply = command.succeeds().json().remove(0);
             let fields = api.response().fields();
             let known = |name: &String| fields.iter().any(|field| field.name() == name);
             assert!(reply.as_object().unwrap().keys().all(known), "{api:?}: {reply}");

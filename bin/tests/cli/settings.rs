@@ -106,6 +106,9 @@ fn a_purge_that_fails_in_part_does_the_rest_and_exits_with_1() {
     let results = purge.fails(1, "OFFSET_OUT_OF_RANGE").json();
     assert_eq!([&results[0]["result"], &results[1]["result"]], ["failed", "purged"]);
     assert_eq!((refusal.fired(), read(&name)), (1, "0\n".to_owned()));
+
+    klamm(&format!("topic alter {name} --config cleanup.policy=compact --yes")).succeeds();
+    klamm(&format!("topic purge {name} --yes")).fails(1, "cleanup.policy must include delete");
 }
 
 #[test]

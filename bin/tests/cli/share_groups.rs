@@ -88,6 +88,26 @@ fn a_share_group_is_moved_read_by_java_described_and_deleted() {
 }
 
 #[test]
+fn a_start_offset_that_trails_the_acknowledgments_does_not_make_them_unread() {
+    if !has_kafka([4, 2]) {
+        return;
+    }
+    let (topic, group) = (topic(1), unique("group"));
+    klamm(&format!("produce {topic}")).input("done\n").succeeds();
+    klamm(&format!("group seek {group} {topic} -o 0 --share")).succeeds();
+    java_reads(KAFKA.bootstrap(), &group, &topic, 1).succeeds();
+    eventually("it is acknowledged", || describe(&group)["lag"] == 0);
+    let written = std::time::Instant::now();
+    klamm(&format!("produce {topic}")).input("new\n").succeeds();
+    let row = klamm(&format!("lag {group} -J")).succeeds().json().remove(0);
+    assert_facts(&row, json!({ "lag": 1, "caught_up": false }));
+    assert!(
+        row["behind_ms"].as_u64().unwrap() <= written.elapsed().as_millis() as u64 + 1,
+        "{row}"
+    );
+}
+
+#[test]
 fn aborted_records_are_unread_for_a_share_group_until_it_reads_committed_ones_only() {
     if !has_kafka([4, 2]) {
         return;

@@ -9,7 +9,7 @@ use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
 use super::route::{Admin, Leaderless, Recipient, Results, all, only};
 use crate::config::{Isolation, millis};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::record::{Offset, TopicPartition, by_topic};
 use crate::wire::call::topic_name;
 
@@ -149,13 +149,19 @@ impl Admin {
 }
 
 fn read_starts(reply: DeleteRecordsResponse) -> Result<Results<TopicPartition, i64>> {
+    let explain = |error: Error| match error.with_api("DeleteRecords") {
+        error if error.is(ErrorCode::POLICY_VIOLATION) => {
+            error.hint("the topic's cleanup.policy must include delete")
+        }
+        error => error,
+    };
     let mut starts = Results::new();
     for topic in &reply.topics {
         for partition in &topic.partitions {
             let start = Error::check(partition.error_code).map(|()| partition.low_watermark);
             starts.insert(
                 TopicPartition::new(topic.name.as_str(), partition.partition_index),
-                start.map_err(|error| error.with_api("DeleteRecords")),
+                start.map_err(explain),
             );
         }
     }

@@ -12,7 +12,8 @@ use super::route::{Admin, Results, only};
 use crate::cluster::Target;
 use crate::config::Isolation;
 use crate::error::{Error, ErrorKind, Result};
-use crate::record::TopicPartition;
+use crate::record::{Offsets, TopicPartition};
+use crate::task::join_all;
 use crate::wire::call::text;
 
 /// A group's progress in each partition of its topics.
@@ -122,17 +123,24 @@ impl Admin {
     }
 
     async fn committed(&self, target: Target, ids: Vec<String>) -> Result<Results<String, Stored>> {
-        // One group needs no request for several (KIP-709), which old brokers lack.
-        if let [id] = &ids[..] {
-            let offsets = self.lane.fetch_committed(id, None, false).await?;
-            let stored = offsets.into_iter().map(|(name, it)| (name, (it.offset, None))).collect();
-            return Ok(Results::from([(id.clone(), Ok(stored))]));
+        if ids.len() > 1 {
+            let group = |id: &String| {
+                OffsetFetchRequestGroup::default().with_group_id(text(id)).with_topics(None)
+            };
+            let request =
+                OffsetFetchRequest::default().with_groups(ids.iter().map(group).collect());
+            match self.lane.call(&target, 8..=9, |_| request, read_committed).await {
+                // An old broker takes one group in a request (KIP-709).
+                Err(error) if error.kind() == ErrorKind::Unsupported => {}
+                results => return results,
+            }
         }
-        let group = |id: &String| {
-            OffsetFetchRequestGroup::default().with_group_id(text(id)).with_topics(None)
+        let fetch = |id: String| async {
+            let offsets = self.lane.fetch_committed(&id, None, false).await;
+            let stored = |all: Offsets| all.into_iter().map(|(name, it)| (name, (it.offset, None)));
+            (id, offsets.map(|all| stored(all).collect()))
         };
-        let request = OffsetFetchRequest::default().with_groups(ids.iter().map(group).collect());
-        self.lane.call(&target, 8..=9, |_| request, read_committed).await
+        Ok(join_all(Vec::from_iter(ids.into_iter().map(fetch))).await.into_iter().collect())
     }
 }
 

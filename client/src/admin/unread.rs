@@ -47,7 +47,8 @@ struct Cursor {
 impl Admin {
     /// For each of these, in their order, the oldest record that the group has yet to read, or `None`
     /// if it has caught up. Markers do not count, and neither do aborted records, except for a share
-    /// group that reads them.
+    /// group that reads them. A coordinator tells only how many of a share group's records are done
+    /// with, and those are taken to be the oldest.
     ///
     /// It takes the right to read the topics, and fetches about one batch for each offset that a group
     /// is behind at.
@@ -135,8 +136,10 @@ impl Admin {
 
 /// A `read_committed` group is searched up to the last stable offset, and then for what is held back.
 fn offsets_to_search(progress: &PartitionProgress, isolation: Isolation) -> Option<Range<i64>> {
-    let marks = progress.watermarks.as_ref().ok().filter(|_| progress.share_lag != Some(0))?;
-    let start = progress.committed.unwrap_or(marks.start).max(marks.start);
+    let marks = progress.watermarks.as_ref().ok()?;
+    // A share group's stored start offset trails its last acknowledgments, and its lag does not.
+    let counted = progress.share_lag.map(|lag| marks.high.saturating_sub_unsigned(lag));
+    let start = progress.committed.max(counted).unwrap_or(marks.start).max(marks.start);
     let offsets = match (progress.isolation, isolation) {
         (Isolation::ReadCommitted, Isolation::ReadCommitted) => start..marks.last_stable,
         (Isolation::ReadCommitted, _) => start.max(marks.last_stable)..marks.high,

@@ -4,6 +4,7 @@ mod cluster;
 mod events;
 mod groups;
 mod metrics;
+mod per_item;
 mod raw;
 mod rights;
 mod topics;

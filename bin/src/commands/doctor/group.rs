@@ -10,11 +10,11 @@ use klamm::{ErrorCode, TopicPartition};
 use super::remedy::Remedies;
 use super::report::{Finding, Report};
 use crate::failure::{Result, message};
-use crate::{groups, ui};
+use crate::groups::{self, OFFSETS_TOPIC};
+use crate::ui;
 
 /// Between looks at something that may pass by itself.
 pub(super) const PAUSE: Duration = Duration::from_millis(200);
-pub(super) const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 pub(super) struct ExaminedGroup {
     pub(super) description: GroupDescription,
@@ -151,10 +151,10 @@ impl ExaminedGroup {
         self.progress.get(name)?.committed
     }
 
-    /// What one look shows to be wrong. `topic` is the only one that was looked at, if any.
+    /// What one look shows to be wrong.
     pub(super) fn problems(
         &self,
-        topic: Option<&str>,
+        scope: &Scope,
         patience: Duration,
         remedies: &Remedies,
     ) -> Vec<Finding> {
@@ -172,6 +172,8 @@ impl ExaminedGroup {
             if let (Some(offset), Ok(marks)) = (progress.committed, &progress.watermarks)
                 && !(marks.start..=marks.high).contains(&offset)
                 && !self.description.is_share_group()
+                // Retention empties an idle partition, and takes its last marker too.
+                && (scope.group.is_some() || marks.start < marks.high || offset > marks.high)
             {
                 problems.push(out_of_range(id, name, offset, marks, remedies));
             }
@@ -181,7 +183,7 @@ impl ExaminedGroup {
         wanted.dedup();
         let has_nothing = members.iter().all(|member| member.assignment.is_empty());
         if has_nothing
-            && topic.is_none()
+            && scope.topic.is_none()
             && !wanted.is_empty()
             && !wanted.iter().any(|it| self.reads(it))
         {

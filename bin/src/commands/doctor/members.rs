@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use klamm::admin::{Admin, GroupDescription, GroupProgress, MemberDescription};
 use klamm::{Isolation, Offset, TopicPartition};
 
-use super::group::{ExaminedGroup, OFFSETS_TOPIC, PAUSE, is_settled, storing_partition};
+use super::group::{ExaminedGroup, PAUSE, is_settled, storing_partition};
 use super::remedy::Remedies;
 use super::report::Finding;
 use crate::failure::Result;
+use crate::groups::OFFSETS_TOPIC;
 use crate::limits;
 use crate::stored::{Scan, rebalance_of, scan_all};
 use crate::ui::{self, Progress};

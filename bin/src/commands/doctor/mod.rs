@@ -63,9 +63,8 @@ impl DoctorArgs {
             return Ok(());
         }
         let remedies = &Remedies::new(globals);
-        let scope = Scope { group: self.group.as_deref(), topic: self.topic.as_deref() };
         let named = match self.group {
-            Some(_) => scope.examine(admin, self.patience, report).await?.pop(),
+            Some(_) => self.scope().examine(admin, self.patience, report).await?.pop(),
             None => None,
         };
         let topics = self.topics(admin, named.as_ref()).await?;
@@ -80,7 +79,7 @@ impl DoctorArgs {
             let pending = group.partition_with_pending_offsets(admin).await?;
             watermarks.extend(report.successes(admin.watermarks_by_partition(pending).await)?);
         } else if self.group.is_none() {
-            let outcome = self.check_every_group(admin, &scope, remedies, report).await;
+            let outcome = self.check_every_group(admin, remedies, report).await;
             report.or_else(outcome, |why| {
                 Finding::note("groups", format!("the groups were not looked at: {why}"))
             })?;
@@ -96,6 +95,10 @@ impl DoctorArgs {
         report.or_else(outcome, unchecked)
     }
 
+    fn scope(&self) -> Scope<'_> {
+        Scope { group: self.group.as_deref(), topic: self.topic.as_deref() }
+    }
+
     /// Gives the number of groups that have a problem.
     async fn check_groups(
         &self,
@@ -106,7 +109,7 @@ impl DoctorArgs {
     ) -> Result<usize> {
         let mut unsound = BTreeSet::new();
         for group in groups {
-            for problem in group.problems(self.topic.as_deref(), self.patience, remedies) {
+            for problem in group.problems(&self.scope(), self.patience, remedies) {
                 unsound.insert(group.id());
                 report.add(problem)?;
             }
@@ -122,11 +125,10 @@ impl DoctorArgs {
     async fn check_every_group(
         &self,
         admin: &Admin,
-        scope: &Scope<'_>,
         remedies: &Remedies,
         report: &mut Report,
     ) -> Result {
-        let groups = scope.examine(admin, self.patience, report).await?;
+        let groups = self.scope().examine(admin, self.patience, report).await?;
         let (mut empty, active): (Vec<_>, Vec<_>) =
             groups.iter().partition(|group| group.description.members.is_empty());
         let sound = active.len() - self.check_groups(admin, &active, remedies, report).await?;

@@ -27,7 +27,7 @@ impl Remedies {
         }
         // Also the current one, as another may be current by the time that the command is run.
         if let Ok(Some(context)) = globals.context_in_use() {
-            flags.push(format!("--context={context}"));
+            flags.extend(["--context".to_owned(), context.to_owned()]);
         }
         for (key, value) in &globals.settings {
             match Setting::find(key) {

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 use klamm::TopicPartition;
 use klamm::admin::{Admin, OpenTransaction, Watermarks};
 
-use super::group::{ExaminedGroup, OFFSETS_TOPIC, PAUSE};
+use super::group::{ExaminedGroup, PAUSE};
 use super::remedy::Remedies;
 use super::report::{Finding, Report};
 use crate::failure::Result;
+use crate::groups::OFFSETS_TOPIC;
 use crate::stored::Scan;
 use crate::ui::{self, Progress};
 

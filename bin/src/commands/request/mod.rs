@@ -15,6 +15,7 @@ use crate::globals::Globals;
 use crate::json::check_size;
 use crate::limits::{self, LONGEST_INPUT};
 use crate::lookup;
+use crate::traffic::names::{children, int};
 use crate::traffic::{self, expand::expand};
 use crate::ui::{self, Stdout};
 
@@ -27,7 +28,7 @@ const EXAMPLES: &str = r#"Examples:
 
 `klamm explain API` lists the fields. Those left out take their defaults, but in a request that only
 reads, a filter that is left out matches everything. Error codes in the reply are named on stderr. They
-are a failure with --check, and for a request that administers the cluster, such as DeleteRecords."#;
+are a failure with --check, and where a change such as DeleteRecords was made only in part."#;
 
 /// How the names of the requests begin that administer a cluster.
 const CHANGES: &[&str] = &[
@@ -89,6 +90,7 @@ impl RequestArgs {
             return Ok(());
         }
         let errors = traffic::errors(&reply.body, &Default::default());
+        let is_half_made = is_change && item_codes(&reply.body).contains(&0);
         let asked = Frame::request(self.api, reply.version, 0, None, &Value::empty())?;
         reply.body = asked.respond(&reply.body)?.masked(&limits::get()).decode(&limits::get())?;
         expand(self.api.name(), &mut reply.body);
@@ -104,7 +106,7 @@ impl RequestArgs {
         match errors.as_str() {
             "" if out.is_terminal() => ui::note(from),
             "" => {}
-            _ if self.check || is_change => bail!("{from}: {errors}"),
+            _ if self.check || is_half_made => bail!("{from}: {errors}"),
             _ => ui::warning(format_args!("{from}: {errors}")),
         }
         Ok(())
@@ -169,6 +171,12 @@ impl RequestArgs {
             _ => Ok(body),
         }
     }
+}
+
+/// The innermost error codes, each of which is the outcome of one item.
+fn item_codes(value: &Value) -> Vec<i64> {
+    let inner = Vec::from_iter(children(value).flat_map(item_codes));
+    if inner.is_empty() { Vec::from_iter(int(value, "ErrorCode")) } else { inner }
 }
 
 fn known_names(fields: &[klamm::wire::Field], value: &Value, version: i16) -> usize {
