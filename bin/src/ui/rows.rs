@@ -10,44 +10,44 @@ use crate::failure::Result;
 /// Each column's heading and key.
 pub(crate) type Columns = &'static [(&'static str, &'static str)];
 
-/// JSON objects, of which a table shows some keys.
-pub(crate) struct Rows {
+/// JSON objects, of which a table shows some keys. Each is made as it is printed, as there may be a million.
+pub(crate) struct Rows<I> {
     columns: Columns,
-    objects: Vec<Value>,
+    objects: I,
 }
 
-impl Rows {
-    pub(crate) fn new(columns: Columns, objects: impl IntoIterator<Item = Value>) -> Self {
-        Self { columns, objects: objects.into_iter().collect() }
+impl<I: IntoIterator<Item = Value>> Rows<I> {
+    pub(crate) fn new(columns: Columns, objects: I) -> Self {
+        Self { columns, objects }
     }
 
     /// Prints and flushes. With no rows, people get `if_none` on standard error.
-    pub(crate) fn print(&self, json: bool, if_none: &str) -> Result {
-        let mut out = Stdout::new();
+    pub(crate) fn print(self, json: bool, if_none: &str) -> Result {
+        let (mut out, mut objects) = (Stdout::new(), self.objects.into_iter().peekable());
         if json {
-            self.objects.iter().try_for_each(|object| out.json(object))?;
+            objects.try_for_each(|object| out.json(&object))?;
             return out.flush();
         }
-        if self.objects.is_empty() {
+        if objects.peek().is_none() {
             note(if_none);
             return Ok(());
         }
-        self.table().print(&mut out)
+        table(self.columns, objects).print(&mut out)
     }
 
     /// For a person, when standard output is for a program.
-    pub(crate) fn print_on_stderr(&self) {
-        self.table().lines().for_each(|line| styled_note(&line));
+    pub(crate) fn print_on_stderr(self) {
+        table(self.columns, self.objects).lines().for_each(|line| styled_note(&line));
     }
+}
 
-    fn table(&self) -> Table {
-        let mut table = Table::new(&Vec::from_iter(self.columns.iter().map(|column| column.0)));
-        for object in &self.objects {
-            let cells = Vec::from_iter(self.columns.iter().map(|(_, key)| cell(key, &object[key])));
-            table.row(&Vec::from_iter(cells.iter().map(|cell| cell as _)));
-        }
-        table
+fn table(columns: Columns, objects: impl IntoIterator<Item = Value>) -> Table {
+    let mut table = Table::new(&Vec::from_iter(columns.iter().map(|column| column.0)));
+    for object in objects {
+        let cells = Vec::from_iter(columns.iter().map(|(_, key)| cell(key, &object[key])));
+        table.row(&Vec::from_iter(cells.iter().map(|cell| cell as _)));
     }
+    table
 }
 
 /// Tells of a change: as an object with `-J`, and otherwise in words on standard error.

@@ -168,7 +168,7 @@ fn a_commit_whose_reply_is_lost_or_that_is_refused_doubles_nothing() {
 #[test]
 fn a_command_transforms_the_records_and_new_partitions_are_followed() {
     let copy = Copy::new(1);
-    let running = copy.pipe("1", "-X metadata.max.age.ms=100 -- tr a-z A-Z").spawn();
+    let running = copy.pipe("1", "-- tr a-z A-Z").spawn();
     copy.feed("", "old\n");
     eventually("it is copied", || read(&copy.to) == "OLD\n");
     secured(&format!("topic alter {} --partitions 2 --yes", copy.from)).succeeds();
@@ -181,8 +181,17 @@ fn a_command_transforms_the_records_and_new_partitions_are_followed() {
 #[test]
 fn an_instance_whose_id_was_forgotten_steps_down_by_itself() {
     let (copy, proxy) = (Copy::new(1), block_on(Proxy::start(KAFKA.bootstrap())).unwrap());
-    let idle = copy.pipe("idle", "").spawn();
-    copy.pass("before");
+    let folder = tempfile::tempdir().unwrap();
+    let (begun, go) = (folder.path().join("begun"), folder.path().join("go"));
+    let waits = r#"touch "$0"; until [ -e "$1" ]; do sleep 0.1; kill -0 $PPID || exit; done; cat"#;
+    let idle = copy
+        .pipe("idle", "--transaction-timeout 5m -- sh -c")
+        .arg(waits)
+        .arg(&begun)
+        .arg(&go)
+        .spawn();
+    copy.feed("", "once");
+    eventually("it has read the record", || begun.exists());
     let since = std::time::Instant::now();
     // To its successor the id has expired, so nothing fences it.
     let expired = proxy
@@ -193,10 +202,52 @@ fn an_instance_whose_id_was_forgotten_steps_down_by_itself() {
     secured(&successor).succeeds();
     assert_eq!(expired.fired(), 1);
     eventually("it counts as idle", || since.elapsed() > Duration::from_secs(10));
-    copy.feed("", "after");
+    std::fs::write(go, "").unwrap();
     idle.wait().exited(1).said(&format!("taken this copy over, as {}-next", copy.to));
-    secured(&successor).succeeds();
+    assert_eq!(read_uncommitted(&copy.to), "once\nonce\n");
     copy.assert_exact();
+}
+
+#[test]
+fn a_second_instance_that_may_not_fence_the_first_is_refused() {
+    let (from, to, (user, login)) = (topic(1), unique("copy"), new_user());
+    secured(&format!("topic create {to} {to}-positions --config cleanup.policy=compact"))
+        .succeeds();
+    for rights in [
+        format!("--operation Write --topic {to} --transactional-id {user}"),
+        format!("--operation Read,Write --topic {to}-positions"),
+    ] {
+        secured(&format!("acl create --allow-principal User:{user} {rights} --yes")).succeeds();
+    }
+    let (home, admin) = (Home::new(), protocol_tests::Kafka::with_authorizer().bootstrap());
+    home.klamm(&format!("context add user {login}")).succeeds();
+    home.klamm(&format!("context add admin -b {admin}")).succeeds();
+    let pipe = |context: &str, id: &str, flags: &str| {
+        let copy = format!(
+            "pipe {from} {to} -g {to} --positions-topic {to}-positions -b {}",
+            KAFKA.bootstrap()
+        );
+        home.klamm(&format!("{copy} --to-context {context} --transactional-id {id} {flags}"))
+    };
+    let pass = |line: &str| {
+        klamm(&format!("produce {from} -k key")).input(line).succeeds();
+        eventually("it is copied", || {
+            secured(&format!("consume {to} -e")).succeeds().text().contains(line)
+        });
+    };
+    // Those few rights are enough for a copy, and an idle one learns of its successor.
+    let first = pipe("user", &user, "").spawn();
+    pass("a");
+    let second = pipe("admin", &to, "").spawn();
+    first.wait().exited(1).said("another instance has taken this copy over");
+
+    pass("b");
+    pipe("user", &user, "-e").fails(1, &format!("runs or ran as {to}"));
+    pass("c");
+    let _same_id = pipe("admin", &to, "").spawn();
+    second.wait().exited(1).said("another instance has taken this copy over");
+    pass("d");
+    assert_eq!(secured(&format!("consume {to} -e")).succeeds().text(), "a\nb\nc\nd\n");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::doctor::{assert_facts, finding};
 use crate::harness::{KAFKA, Klamm, eventually, has_kafka, klamm, offline, topic, unique};
 use crate::lag::verdict;
 use crate::records::{numbers, topic_with};
-use crate::staging::{begin, end};
+use crate::staging::{begin, block_on, client, end};
 use crate::tap::Tap;
 
 fn request(api: &str, body: Value) -> Value {
@@ -19,7 +19,8 @@ fn describe(group: &str) -> Value {
 }
 
 /// Joins with `first`, and heartbeats until the member has partitions. It never fetches.
-fn join(api: &str, mut first: Value) {
+fn join_streams_group(mut first: Value) {
+    let api = "StreamsGroupHeartbeat";
     first["MemberId"] = "AAAAAAAAAAAAAAAAAAAAAQ".into();
     let group = first["GroupId"].as_str().unwrap().to_owned();
     // The coordinator may be loading.
@@ -127,7 +128,10 @@ fn a_share_group_whose_members_acknowledge_nothing_is_a_problem() {
     }
     let (topic, group) = (topic(1), unique("group"));
     klamm(&format!("group seek {group} {topic} -o 0 --share")).succeeds();
-    join("ShareGroupHeartbeat", json!({ "GroupId": group, "SubscribedTopicNames": [topic] }));
+    let _hung = block_on(client().share_consumer(&group).subscribe([&topic])).unwrap();
+    eventually("it has its partition", || {
+        describe(&group)["partitions"][0]["member_id"].is_string()
+    });
     let doctor = || klamm(&format!("doctor -g {group} --patience 200ms -J")).run();
     doctor().exited(0);
     klamm(&format!("produce {topic}")).input("a\n").succeeds();
@@ -147,7 +151,7 @@ fn a_streams_group_is_described_with_the_input_of_its_tasks() {
         "Topology": { "Subtopologies": [{ "SubtopologyId": "0", "SourceTopics": [topic] }] },
         "ActiveTasks": [], "StandbyTasks": [], "WarmupTasks": [],
     });
-    join("StreamsGroupHeartbeat", first);
+    join_streams_group(first);
     let described = describe(&group);
     assert_facts(&described, json!({ "type": "streams", "lag": 2 }));
     assert_eq!(described["members"][0]["assignment"], json!([{ "topic": topic, "partition": 0 }]));

@@ -39,7 +39,8 @@ The command runs once for each transaction. It gets the values as lines, and its
 value n. With -J it reads and writes whole records, any number of them. If it fails, the
 transaction is aborted."#;
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+/// A longer wait might not fit the clock.
+const LONGEST_LINGER: Duration = Duration::from_secs(24 * 60 * 60);
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 /// Half of the default transaction timeout. With less, a command that is slow to start would get
 /// ever fewer records.
@@ -145,7 +146,8 @@ impl PipeArgs {
     pub(crate) async fn run(mut self, globals: &Globals) -> Result {
         let (group, id) = self.identity.resolve(globals, "pipe")?;
         let other = self.destination.globals(globals)?;
-        let timeout = millis_setting(other.as_ref().unwrap_or(globals), "transaction.timeout.ms")?;
+        let timeout = other.as_ref().unwrap_or(globals).properties()?.get("transaction.timeout.ms");
+        let timeout = timeout.and_then(|millis| millis.parse().ok()).map(Duration::from_millis);
         self.transaction_timeout = self.transaction_timeout.or(timeout);
         let reached_end = match other {
             Some(other) => self.between_clusters(globals, &other, group, id).await?,
@@ -205,14 +207,12 @@ impl PipeArgs {
         };
         let Some(started) = interrupt.unless(starting).await else { return Ok(false) };
         let (positions, producer, next, last_commit) = started?;
-        let age = millis_setting(from, "metadata.max.age.ms")?.unwrap_or(Duration::from_secs(60));
         let input = Input {
             client,
             topic,
             stops_at_end: self.exit,
             per_transaction: self.per_transaction.get(),
-            linger: self.linger.min(DAY),
-            metadata_max_age: age.clamp(Duration::from_millis(100), DAY),
+            linger: self.linger.min(LONGEST_LINGER),
         };
         let (transform, tally) = (&copying, self.tally());
         RemoteCopy { input, producer, positions, next, transform, tally, last_commit }
@@ -270,9 +270,4 @@ impl Transform for Copying<'_> {
         }
         Ok(work.record_count() as u64)
     }
-}
-
-fn millis_setting(globals: &Globals, key: &str) -> Result<Option<Duration>> {
-    let millis = globals.properties()?.get(key).and_then(|millis| millis.parse().ok());
-    Ok(millis.map(Duration::from_millis))
 }

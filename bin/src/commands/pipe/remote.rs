@@ -22,6 +22,8 @@ use crate::ui;
 const BYTES_PER_TRANSACTION: usize = 8 << 20;
 const RECORDS_PER_POLL: usize = 500;
 const ATTEMPTS: u32 = 8;
+/// How often it looks for new partitions, and while it is idle for a successor.
+const LOOK_INTERVAL: Duration = Duration::from_secs(5);
 /// Far less than any broker takes to forget a transactional id.
 const IDLE: Duration = Duration::from_secs(10);
 
@@ -32,8 +34,6 @@ pub(super) struct Input {
     pub(super) stops_at_end: bool,
     pub(super) per_transaction: usize,
     pub(super) linger: Duration,
-    /// How often it looks for new partitions.
-    pub(super) metadata_max_age: Duration,
 }
 
 pub(super) struct RemoteCopy<'a, T> {
@@ -78,7 +78,7 @@ impl<T: Transform> RemoteCopy<'_, T> {
         let (mut consumer, mut queue) = (consumer?, Vec::new());
         // A transaction that fails may have been too slow, so the next is smaller.
         let (mut most, mut failures, mut held_back) = (self.input.per_transaction, 0, None);
-        let mut look_at = Instant::now() + self.input.metadata_max_age;
+        let mut look_at = Instant::now() + LOOK_INTERVAL;
         loop {
             let gathering = self.input.gather(&mut consumer, &mut queue, most, look_at);
             match interrupt.unless(gathering).await {
@@ -109,12 +109,22 @@ impl<T: Transform> RemoteCopy<'_, T> {
                 Err(error) => return Err(error),
             }
             if Instant::now() >= look_at {
-                look_at = Instant::now() + self.input.metadata_max_age;
-                if interrupt.unless(self.input.has_grown()).await.transpose()? == Some(true) {
-                    return Ok(Stop::NewPartitions);
+                look_at = Instant::now() + LOOK_INTERVAL;
+                match interrupt.unless(self.look_around(taken == 0)).await {
+                    Some(Ok(true)) => return Ok(Stop::NewPartitions),
+                    Some(Err(error)) if !may_pass(&error) => return Err(error),
+                    _ => {}
                 }
             }
         }
+    }
+
+    /// Tells whether the source has new partitions. Only a write would tell an idle copy that it is fenced.
+    async fn look_around(&mut self, is_idle: bool) -> Result<bool> {
+        if is_idle {
+            self.positions.require_the_last_claim().await?;
+        }
+        self.input.has_grown().await
     }
 
     /// `Ok(true)` means that it committed, and `Ok(false)` that a signal came first.
@@ -233,10 +243,7 @@ impl Input {
         if self.stops_at_end {
             return Ok(false);
         }
-        let now = match self.describe().await {
-            Err(error) if may_pass(&error) => return Ok(false),
-            now => now?,
-        };
+        let now = self.describe().await?;
         let has_grown = now.partitions.len() > self.topic.partitions.len();
         if has_grown {
             self.topic = now;
