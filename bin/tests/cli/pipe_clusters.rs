@@ -251,6 +251,28 @@ fn a_second_instance_that_may_not_fence_the_first_is_refused() {
 }
 
 #[test]
+fn a_claim_that_is_withdrawn_does_not_end_the_instance_that_runs() {
+    let (copy, proxy) = (Copy::new(1), block_on(Proxy::start(KAFKA.bootstrap())).unwrap());
+    let _running =
+        secured(&format!("{} --to-bootstrap-server {}", copy.words("1"), proxy.bootstrap()))
+            .spawn();
+    copy.pass("before");
+    let key = json!({ "group": copy.to, "from": copy.from, "to": copy.to, "claim": "refused" });
+    let claim = |value: &str| {
+        klamm(&format!("produce {} -Z -k {key}", copy.positions)).input(value).succeeds()
+    };
+    claim(r#"{"version": 1, "transactional_id": "refused"}"#);
+    let has_claim = |it: &klamm_proxy::Exchange| {
+        let bytes = it.reply().map(|reply| reply.frame().body().to_vec()).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).contains("refused")
+    };
+    block_on(proxy.wait_for(has_claim)).unwrap();
+    claim("\n");
+    copy.pass("after");
+    copy.assert_exact();
+}
+
+#[test]
 fn positions_that_do_not_fit_are_refused_and_nobody_is_fenced() {
     let copy = Copy::new(1);
     let running = copy.pipe("1", "").spawn();

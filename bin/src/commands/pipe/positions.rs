@@ -5,7 +5,8 @@
 //! claims before it reads the positions, so their transactions have ended by then and no more can come.
 //! A claim is deleted only once its instance cannot write any more.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use klamm::admin::{ConfigResource, NewTopic};
@@ -22,6 +23,7 @@ use crate::limits;
 const VERSION: u64 = 1;
 /// Compaction leaves the newest segment alone, and each start reads all of the topic.
 const SEGMENT_BYTES: &str = "8388608";
+const CLAIM_PATIENCE: Duration = Duration::from_secs(5);
 pub(super) const TAKEN_OVER: &str = "another instance has taken this copy over";
 
 /// What makes a copy the same copy.
@@ -125,14 +127,12 @@ impl Positions {
     async fn fence_the_others(&mut self, own_id: &str) -> Result {
         self.require_the_last_claim().await?;
         let ids = self.claims.values().map(|claim| &claim.transactional_id);
-        for id in std::collections::BTreeSet::from_iter(ids.filter(|id| *id != own_id)) {
+        for id in BTreeSet::from_iter(ids.filter(|id| *id != own_id)) {
             match self.client.admin().fence_producer(id).await {
                 // If it still runs, it looks for later claims before it commits again.
                 Err(error) if error.code() == Some(ErrorCode::TRANSACTIONAL_ID_NOT_FOUND) => {}
                 fenced => fenced.with_context(|| {
-                    format!(
-                        "this copy runs or ran as {id}, which must be fenced first; use that id"
-                    )
+                    format!("this copy runs or ran as {id}, and that id cannot be fenced")
                 })?,
             }
         }
@@ -142,11 +142,24 @@ impl Positions {
     /// Fencing does not outlast a transactional id that expires. So an instance that has been idle asks
     /// this inside its transaction, where a claim that comes later finds its id and fences it.
     pub(super) async fn require_the_last_claim(&mut self) -> Result {
+        let asked = Instant::now();
+        // A later claim is withdrawn in a moment if its instance is refused.
+        while let Some(id) = self.later_claim().await? {
+            ensure!(asked.elapsed() < CLAIM_PATIENCE, "{TAKEN_OVER}, as {id}");
+            tokio::time::sleep(CLAIM_PATIENCE / 20).await;
+        }
+        Ok(())
+    }
+
+    /// The id of a claim after this instance's own. It fails if a successor has deleted that one.
+    pub(super) async fn later_claim(&mut self) -> Result<Option<String>> {
         self.read_claims().await?;
-        let last = self.claims.iter().max_by_key(|(_, claim)| claim.offset);
-        match last {
-            Some((instance, _)) if *instance == self.instance => Ok(()),
-            Some((_, claim)) => bail!("{TAKEN_OVER}, as {}", claim.transactional_id),
+        match self.claims.iter().max_by_key(|(_, claim)| claim.offset) {
+            Some((instance, _)) if *instance == self.instance => Ok(None),
+            Some((_, Claim { transactional_id: id, .. })) => {
+                ensure!(self.claims.contains_key(&self.instance), "{TAKEN_OVER}, as {id}");
+                Ok(Some(id.clone()))
+            }
             None => bail!("this copy's records in {} were deleted", self.topic),
         }
     }

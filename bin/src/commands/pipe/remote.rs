@@ -122,7 +122,7 @@ impl<T: Transform> RemoteCopy<'_, T> {
     /// Tells whether the source has new partitions. Only a write would tell an idle copy that it is fenced.
     async fn look_around(&mut self, is_idle: bool) -> Result<bool> {
         if is_idle {
-            self.positions.require_the_last_claim().await?;
+            self.positions.later_claim().await?;
         }
         self.input.has_grown().await
     }

@@ -1,5 +1,7 @@
 //! `klamm topic alter`
 
+use std::collections::BTreeSet;
+
 use anyhow::ensure;
 use klamm::admin::{Admin, ConfigResource, ConfigSource, TopicDescription};
 use klamm::{ErrorKind, Isolation, Offset};
@@ -142,7 +144,7 @@ impl Alter {
         }
         if new.bytes < old.bytes {
             let leaders = topic.partitions.iter().filter_map(|partition| partition.leader);
-            for leader in std::collections::BTreeSet::from_iter(leaders) {
+            for leader in BTreeSet::from_iter(leaders) {
                 let sizes = admin.replica_sizes(leader, stored.keys()).await;
                 if !sizes.is_ok_and(|sizes| sizes.values().all(|size| *size <= new.bytes)) {
                     let size = ui::counted(new.bytes, "byte");
