@@ -86,7 +86,9 @@ fn anything_else_gets_one_error() {
         "quorum-state",
     ];
     let cases = names.into_iter().chain(["unknown"]).map(|name| (name, &noise));
-    for (name, bytes) in cases.chain([("unknown", &index), ("unknown", &numbers)]) {
+    for (name, bytes) in
+        cases.chain([("unknown", &index), ("unknown", &numbers), ("text", &b"node.id=1".to_vec())])
+    {
         let file = folder.path().join(name);
         fs::write(&file, bytes).unwrap();
         let ended = decode(&file).fails(1, name);

@@ -102,6 +102,9 @@ impl DecodeArgs {
             return self.binary(input, json, faults);
         }
         let (mut bytes, fault) = hex::parse(input);
+        if bytes.is_empty() && fault.is_err() {
+            return fault;
+        }
         if frames::lacks_size(&bytes, self.replies()) {
             bytes.splice(..0, (bytes.len() as u32).to_be_bytes());
         }
