@@ -26,6 +26,10 @@ use crate::error::{Error, Recovery, Result};
 use crate::processor::StepSizer;
 use crate::task::{SILENCE_LIMIT, Underway, alarm, earliest, unix_millis};
 
+/// Records are read a few at a time, and only when the workers have run those before, so that they are
+/// still in the processor's cache. Other partitions wait no longer than this for that.
+const READ_RECORDS: usize = 256;
+const LONGEST_UNREAD: Duration = Duration::from_millis(10);
 /// Each has a consumer of its own.
 const MOST_RESTORES: usize = 4;
 
@@ -103,6 +107,7 @@ impl<W: Worker> Runner<W> {
     pub(super) async fn run(mut self, shutdown: impl Future<Output = ()>) -> Result<()> {
         let _goes_silent = Unpublish(self.health.clone());
         let (mut shutdown, mut records, mut is_at_end) = (pin!(shutdown), Records::empty(), false);
+        let mut last_read = Instant::now();
         loop {
             let (changed, now) = (self.consumer.changed(), Instant::now());
             if is_at_end && self.scheduler.is_empty() {
@@ -133,8 +138,13 @@ impl<W: Worker> Runner<W> {
             ];
             let (wake_at, room) =
                 (earliest(graces.chain(times)), self.scheduler.room().min(1 << 20));
-            let mut limit = PollLimit { records: room.div_ceil(RECORD_OVERHEAD), bytes: room };
-            let reads = deadline.is_none() && !std::mem::take(&mut is_at_end);
+            // Each turn of this loop looks at every task.
+            let few = READ_RECORDS.max(16 * self.tasks.by_key.len());
+            let mut limit =
+                PollLimit { records: room.div_ceil(RECORD_OVERHEAD).min(few), bytes: room };
+            let is_due = !has_more_to_run || last_read + LONGEST_UNREAD <= now;
+            let reads = deadline.is_none() && !std::mem::take(&mut is_at_end) && is_due;
+            last_read = if reads { now } else { last_read };
             let result = tokio::select! {
                 biased;
                 () = &mut shutdown, if deadline.is_none() => {

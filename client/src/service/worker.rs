@@ -2,18 +2,18 @@
 
 use std::error::Error as StdError;
 use std::fmt;
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::Instant;
 
 use super::input::Input;
 use super::state::{State, TaskState};
 use crate::codec::outage::{awaits_registry, caller_retries};
 use crate::error::{BoxError, Error, ErrorKind};
 use crate::record::{Record, RecordList};
+use crate::task::alarm;
 use crate::trace::{in_span, inject};
 
 /// Turns one input record into output and changes of state.
@@ -37,24 +37,28 @@ pub(super) async fn handle_within(
     context: &mut Context,
     limit: Option<Duration>,
 ) -> Result<(), Failure> {
-    let closed = TaskStage::Closed.reached(context.stage.clone());
+    let stage = context.stage.clone();
     let limited = async {
-        let time_up = async {
-            let Some(limit) = limit else { return pending().await };
-            sleep(limit).await;
-            let kind =
-                if awaits_registry() { ErrorKind::SchemaRegistry } else { ErrorKind::Timeout };
-            Error::new(kind, format!("it took longer than {limit:?}"))
-        };
         tokio::select! {
             biased;
             result = worker.handle(input, context) => result,
-            () = closed => Err(Failure::passing("its partition has gone")),
-            error = time_up => Err(error.into()),
+            // Boxed, and only for a worker that waits, as the future is moved about for every record.
+            failure = async { Box::pin(cut_short(stage, limit)).await } => Err(failure),
         }
     };
     in_span((input.topic_partition(), input.offset()), input.headers(), caller_retries(limited))
         .await
+}
+
+async fn cut_short(stage: watch::Receiver<TaskStage>, limit: Option<Duration>) -> Failure {
+    tokio::select! {
+        biased;
+        () = TaskStage::Closed.reached(stage) => Failure::passing("its partition has gone"),
+        () = alarm(limit.map(|limit| Instant::now() + limit)) => {
+            let kind = if awaits_registry() { ErrorKind::SchemaRegistry } else { ErrorKind::Timeout };
+            Error::new(kind, format!("it took longer than {:?}", limit.unwrap_or_default())).into()
+        }
+    }
 }
 
 /// Why a worker could not handle a record. `?` makes a passing one of any error, except that a record

@@ -85,7 +85,7 @@ async fn a_member_that_the_group_has_dropped_joins_again(kafka: &Kafka) {
     for code in
         [ErrorCode::UNKNOWN_MEMBER_ID, ErrorCode::FENCED_MEMBER_EPOCH, ErrorCode::NOT_COORDINATOR]
     {
-        queue.proxy.on("ShareGroupHeartbeat").refuse(code).wait().await;
+        queue.proxy.on("ShareGroupHeartbeat").refuse(code).wait().await.unwrap();
     }
     record.accept().confirmed().await.unwrap();
     let refused = queue.proxy.on("ShareFetch").refuse(ErrorCode::SHARE_SESSION_NOT_FOUND);

@@ -3,7 +3,6 @@
 //! The file has the values in the table `values`, and in `position` one row: the format's version, 1,
 //! with the changelog's topic id, offset and time.
 
-use std::collections::BTreeMap;
 use std::error::Error as StdError;
 use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
@@ -13,7 +12,8 @@ use std::time::{Duration, Instant};
 use redb::{Database, DatabaseError, ReadOnlyTable, TableDefinition};
 
 use super::blob::Blob;
-use super::table::{Change, ChangelogPosition, KeyRange, Table};
+use super::key_map::{KeyMap, KeyRange};
+use super::table::{Change, ChangelogPosition, Table};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::task::lock;
 
@@ -23,9 +23,9 @@ const POSITION: TableDefinition<u32, (u128, i64, i64)> = TableDefinition::new("p
 
 /// The changelog makes a change durable, and the file only shortens the next restore. So changes are
 /// gathered first: a page of the file is written anew for one change as for a hundred.
-const FLUSH_INTERVAL: Duration = Duration::from_secs(1);
+const FLUSH_INTERVAL: Duration = Duration::from_secs(10);
 /// About what a gathered change costs beside its bytes.
-const CHANGE_OVERHEAD: usize = 100;
+const CHANGE_OVERHEAD: usize = 150;
 
 type Values = ReadOnlyTable<&'static [u8], &'static [u8]>;
 
@@ -41,7 +41,7 @@ struct Contents {
     /// The file, as of the latest flush.
     values: Option<Values>,
     /// Newer than the file. A deletion is flushed at once, so that a range has none to step over.
-    gathered: Arc<BTreeMap<Blob, Blob>>,
+    gathered: Arc<KeyMap<Blob>>,
     gathered_bytes: usize,
     position: Option<ChangelogPosition>,
     flushed_at: Instant,
@@ -119,7 +119,7 @@ impl DiskTable {
             let mut values = transaction.open_table(VALUES)?;
             let changes = changes.iter().map(|(key, value)| (key, value.as_ref()));
             for (key, value) in
-                gathered.iter().map(|(key, value)| (key, Some(value))).chain(changes)
+                gathered.sorted().into_iter().map(|(key, value)| (key, Some(value))).chain(changes)
             {
                 match value {
                     Some(value) => drop(values.insert(&key[..], &value[..])?),
@@ -175,7 +175,7 @@ impl Table for DiskTable {
             let first = values.range::<&[u8]>(range)?.next().transpose()?;
             Ok(first.map(|(key, value)| (Blob::from(key.value()), Blob::from(value.value()))))
         })?;
-        let gathered = contents.gathered.range::<[u8], _>(range).next();
+        let gathered = contents.gathered.first(range);
         let gathered = gathered.map(|(key, value)| (key.clone(), value.clone()));
         Ok(gathered.into_iter().chain(stored).min_by(|a, b| a.0.cmp(&b.0)))
     }

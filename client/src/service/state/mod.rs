@@ -8,6 +8,7 @@ mod blob;
 mod changelog;
 #[cfg(feature = "disk-store")]
 mod disk;
+mod key_map;
 mod store;
 mod table;
 mod typed;

@@ -1,19 +1,15 @@
 //! The committed state of one partition.
 
-use std::collections::BTreeMap;
-use std::ops::Bound;
 use std::sync::Mutex;
 
 use super::blob::Blob;
+use super::key_map::{KeyMap, KeyRange};
 use crate::cluster::TopicId;
 use crate::error::Result;
 use crate::task::lock;
 
 /// A key and its new value, or none to delete it.
 pub(crate) type Change = (Blob, Option<Blob>);
-
-/// Bounds with something between them.
-pub(super) type KeyRange<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
 /// The part of the changelog that a table holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,16 +37,16 @@ pub(crate) trait Table: Send + Sync {
 }
 
 #[derive(Default)]
-pub(crate) struct MemoryTable(Mutex<(BTreeMap<Blob, Blob>, Option<ChangelogPosition>)>);
+pub(crate) struct MemoryTable(Mutex<(KeyMap<Blob>, Option<ChangelogPosition>)>);
 
 impl MemoryTable {
     pub(crate) fn apply(&self, changes: Vec<Change>) {
         let (values, _) = &mut *lock(&self.0);
         for (key, value) in changes {
             match value {
-                Some(value) => values.insert(key, value),
+                Some(value) => _ = values.insert(key, value),
                 None => values.remove(&key),
-            };
+            }
         }
     }
 }
@@ -62,7 +58,7 @@ impl Table for MemoryTable {
 
     fn first(&self, range: KeyRange<'_>) -> Result<Option<(Blob, Blob)>> {
         let (values, _) = &*lock(&self.0);
-        Ok(values.range::<[u8], _>(range).next().map(|(key, value)| (key.clone(), value.clone())))
+        Ok(values.first(range).map(|(key, value)| (key.clone(), value.clone())))
     }
 
     fn position(&self) -> Option<ChangelogPosition> {

@@ -13,7 +13,8 @@ use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::blob::Blob;
-use super::table::{Change, KeyRange, Table};
+use super::key_map::{KeyMap, KeyRange};
+use super::table::{Change, Table};
 use crate::error::{Error, Result};
 use crate::task::lock;
 
@@ -30,7 +31,7 @@ pub(crate) struct TaskState {
 #[derive(Default)]
 struct Layers {
     /// From the records whose turn has come.
-    applied: BTreeMap<Blob, WrittenValue>,
+    applied: KeyMap<WrittenValue>,
     /// From those that have finished before their turn. The next record of a key nearly always needs
     /// just these, and would otherwise have to run twice.
     early: HashMap<Blob, WrittenValue>,
@@ -74,7 +75,7 @@ impl TaskState {
 
     /// The first key in the range. It may be one that is deleted.
     fn first(&self, layers: &Layers, range: KeyRange<'_>) -> Result<Option<Change>> {
-        let applied = layers.applied.range::<[u8], _>(range).next();
+        let applied = layers.applied.first(range);
         let applied = applied.map(|(key, (_, value))| (key.clone(), value.clone()));
         let committed = self.table.first(range)?.map(|(key, value)| (key, Some(value)));
         Ok(earlier(applied, committed))
@@ -149,7 +150,7 @@ impl TaskState {
     /// The table has the changes of the records up to this one now.
     pub(crate) fn handle_commit(&self, number: u64) {
         let layers = &mut *lock(&self.layers);
-        layers.applied.retain(|_, (writer, _)| *writer > number);
+        layers.applied.retain(|(writer, _)| *writer > number);
         layers.gaps.clear();
     }
 }
