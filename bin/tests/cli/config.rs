@@ -54,7 +54,7 @@ const ENV_PROVIDER: &str = "config.providers=env
 #[test]
 fn each_instance_gets_its_own_transactional_id_from_a_placeholder() {
     let (topic, id) = (topic(1), unique("id"));
-    let file = file_with(&format!("{ENV_PROVIDER}transactional.id={id}-${{env:POD}}"));
+    let file = file_with(format!("{ENV_PROVIDER}transactional.id={id}-${{env:POD}}"));
     let produce = || klamm(&format!("produce {topic} -F")).arg(&file).input("x\n");
     for pod in ["a", "b"] {
         produce().env("POD", pod).succeeds();
@@ -68,15 +68,14 @@ fn each_instance_gets_its_own_transactional_id_from_a_placeholder() {
 
 #[test]
 fn a_placeholder_without_a_value_does_not_fall_back_on_the_default_broker() {
-    let file = file_with(&format!("{ENV_PROVIDER}bootstrap.servers=${{env:BROKERS}}"));
+    let file = file_with(format!("{ENV_PROVIDER}bootstrap.servers=${{env:BROKERS}}"));
     offline("config -F").arg(&file).fails(2, "${env:BROKERS}: there is no such variable");
 }
 
 #[test]
 fn resolved_values_are_shown_unless_they_are_secret() {
     let login = "PlainLoginModule required username='${env:POD}' password='${env:PASSWORD}';";
-    let file =
-        file_with(&format!("{ENV_PROVIDER}client.id=${{env:POD}}\nsasl.jaas.config={login}"));
+    let file = file_with(format!("{ENV_PROVIDER}client.id=${{env:POD}}\nsasl.jaas.config={login}"));
     let config = offline("config -vv -J -F").arg(&file).env("POD", "pod-7");
     let shown = config.env("PASSWORD", "hunter2").succeeds();
     let value = |name| shown.json().iter().find(|it| it["name"] == name).unwrap()["value"].clone();

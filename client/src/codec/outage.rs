@@ -46,7 +46,7 @@ pub(crate) struct Question(());
 impl Question {
     /// `None` if the caller does not retry.
     pub(crate) fn begin() -> Option<Self> {
-        QUESTIONS.try_with(|count| Self(count.set(count.get() + 1))).ok()
+        QUESTIONS.try_with(|count| count.set(count.get() + 1)).ok().map(Self)
     }
 }
 

@@ -155,9 +155,9 @@ impl Session {
         let records = needs.records.filter(|_| !self.wanted.is_empty() && self.pacer.allows(now));
         // A fetch would put their partitions back into the session.
         let has_others = self.with_acks().any(|id| !self.wanted.contains(id));
-        let is_due = |due| due <= now || needs.is_urgent;
+        let is_awaited = needs.is_urgent && self.acks_due.is_some();
         match records {
-            Some(records) if !has_others && !(needs.is_urgent && self.acks_due.is_some()) => {
+            Some(records) if !has_others && !is_awaited => {
                 let is_busy = !self.locks.is_empty();
                 let quiet = self.last_acquired.filter(|_| is_busy).map(|at| (now - at).max(LINGER));
                 let limits = quiet.into_iter().chain(renewal_due.map(|due| due - now));
@@ -169,7 +169,8 @@ impl Session {
                     wait: limits.fold(wait, Duration::min),
                 })
             }
-            _ => (has_others || self.acks_due.is_some_and(is_due)).then_some(Purpose::Acknowledge),
+            _ => (has_others || is_awaited || self.acks_due.is_some_and(|due| due <= now))
+                .then_some(Purpose::Acknowledge),
         }
     }
 

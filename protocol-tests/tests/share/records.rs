@@ -150,7 +150,8 @@ async fn a_weaker_isolation_level_is_warned_of(kafka: &Kafka) {
         async || client.share_consumer(&queue.group).subscribe([&queue.topic]).await.unwrap();
     plain().await;
     assert_eq!(warnings(), 1);
-    (queue.join().await, plain().await);
+    queue.join().await;
+    plain().await;
     assert_eq!(warnings(), 1);
 }
 

@@ -144,7 +144,7 @@ const MECHANISMS: [(&str, MechanismName); 6] = [
 const DEFAULT_PRINCIPAL: &str = "kafkaclient";
 
 fn login(keys: &SecurityKeys, protocol: &Property) -> Result<Sasl> {
-    let login = keys.read(JAAS, |text| Ok(Login::parse(text)?.checked()?))?.unwrap_or_default();
+    let login = keys.read(JAAS, |text| Login::parse(text)?.checked())?.unwrap_or_default();
     let Some(entry) = keys.take(&["sasl.mechanism"]) else {
         // GSSAPI is the default of both clients, but a file that says nothing of Kerberos has
         // likelier lost a line.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::blob::Blob;
-use super::table::{Change, ChangelogPosition, KeyRange, MemoryTable, Table};
+use super::key_map::KeyRange;
+use super::table::{Change, ChangelogPosition, MemoryTable, Table};
 use super::view::{State, TaskState};
 use crate::error::Result;
 
