@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use klamm::{Consumer, ConsumerBuilder, GroupProtocol, TopicPartition};
+use klamm_fixtures::Proxy;
 use protocol_tests::{GROUP_PROTOCOLS, Kafka};
 use serde_json::json;
 use tokio::task::JoinHandle;
 
 use crate::access::{new_user, secured};
 use crate::doctor::{assert_facts, finding, printed_command};
-use crate::harness::{Ended, eventually, klamm, offline, topic, unique};
+use crate::harness::{Ended, KAFKA, eventually, klamm, offline, topic, unique};
 use crate::records::{numbers, topic_with};
 use crate::staging::{admin, begin, block_on, client, end, member, write};
 
@@ -90,6 +91,25 @@ fn a_member_that_hangs_before_its_first_commit_is_a_problem() {
     let _hung = member(&group, &topic);
     let stalled = finding(&doctor(&format!("-g {group} {HURRIES}")).exited(1), "stalled");
     assert_facts(&stalled, json!({ "committed_offset": null, "lag": 1 }));
+}
+
+#[test]
+fn a_group_that_cannot_be_looked_at_does_not_hide_a_stalled_one() {
+    let (topic, group, other) = (topic_with("a\n"), unique("group"), unique("group"));
+    klamm(&format!("group seek {other} {topic} -o 0")).succeeds();
+    let (_hung, proxy) =
+        (member(&group, &topic), block_on(Proxy::start(KAFKA.bootstrap())).unwrap());
+    proxy.on("OffsetFetch").always().rewrite_reply(move |body| {
+        if let Some(klamm::wire::Value::Array(groups)) = body.get_mut("Groups") {
+            for group in groups.iter_mut().filter(|group| group["GroupId"] == &*other) {
+                group["ErrorCode"] = klamm::ErrorCode::GROUP_AUTHORIZATION_FAILED.number().into();
+            }
+        }
+    });
+    let found =
+        offline(&format!("doctor {topic} {HURRIES} -J -b {}", proxy.bootstrap())).run().exited(1);
+    assert_eq!(finding(&found, "stalled")["group"], group);
+    assert!(found.text().contains("not every group was looked at"), "{}", found.text());
 }
 
 #[test]

@@ -106,7 +106,9 @@ fn the_number_of_requests_does_not_grow_with_the_partitions() {
         assert_eq!(column(&shown.exited(code).json(), "partition"), partitions, "{command}");
         let requests = proxy.exchanges().into_iter().map(|it| it.request().frame().api_name());
         let requests = Vec::from_iter(requests);
-        assert!(requests.len() < 40, "{command}: {requests:?}");
+        // Doctor also looks at the groups, of which other tests leave every type.
+        let most = if command.starts_with("doctor") { 80 } else { 40 };
+        assert!(requests.len() < most, "{command}: {requests:?}");
     }
     block_on(open.abort()).1.unwrap();
 }

@@ -38,11 +38,12 @@ impl Scope<'_> {
         report: &mut Report,
     ) -> Result<Vec<ExaminedGroup>> {
         let found = self.find(admin, report).await?;
-        let mut examined = self.locate(admin, found).await?;
+        let mut examined = self.locate(admin, found, report).await?;
         let rebalancing = examined.extract_if(.., |group| !is_settled(&group.description));
         let rebalancing = Vec::from_iter(rebalancing.map(|group| group.description));
         if !rebalancing.is_empty() {
-            examined.extend(self.locate(admin, settle(admin, rebalancing, patience).await?).await?);
+            let settled = settle(admin, rebalancing, patience).await?;
+            examined.extend(self.locate(admin, settled, report).await?);
         }
         let partitions = || examined.iter().flat_map(|group| &group.progress);
         let mut oldest = admin.oldest_unread(partitions()).await.into_iter();
@@ -68,9 +69,8 @@ impl Scope<'_> {
         let Some(id) = self.group else {
             let (found, failed): (Vec<_>, _) =
                 groups::describe(admin, &[]).await?.into_iter().partition(Result::is_ok);
-            if let Some(Err(error)) = failed.first() {
-                let summary = format!("not every group was looked at: {}", message(error));
-                report.add(Finding::note("groups", summary))?;
+            if let Some(Err(error)) = failed.into_iter().next() {
+                report.add(left_out(error))?;
             }
             return Ok(found.into_iter().flatten().collect());
         };
@@ -92,12 +92,18 @@ impl Scope<'_> {
         &self,
         admin: &Admin,
         groups: Vec<GroupDescription>,
+        report: &mut Report,
     ) -> Result<Vec<ExaminedGroup>> {
         let (mut progress, mut examined) = (admin.group_progress(&groups).await, Vec::new());
+        let mut failure = None;
         for description in groups {
             let mut progress = match progress.remove(&description.id).transpose() {
                 // It was deleted meanwhile.
                 Err(error) if groups::is_unknown(&error) => continue,
+                Err(error) if self.group.is_none() => {
+                    failure = Some(error);
+                    continue;
+                }
                 progress => progress?.unwrap_or_default(),
             };
             progress.retain(|name, _| self.topic.is_none_or(|topic| topic == name.topic()));
@@ -105,8 +111,14 @@ impl Scope<'_> {
                 examined.push(ExaminedGroup { description, progress, waiting: Vec::new() });
             }
         }
+        failure.map(|error| report.add(left_out(error.into()))).transpose()?;
         Ok(examined)
     }
+}
+
+/// One group that cannot be looked at must not hide the others.
+fn left_out(error: anyhow::Error) -> Finding {
+    Finding::note("groups", format!("not every group was looked at: {}", message(&error)))
 }
 
 pub(super) fn is_settled(group: &GroupDescription) -> bool {
