@@ -195,7 +195,7 @@ fn large_transactions_spread_the_cost_of_the_commit() {
 #[test]
 fn every_lesson_that_is_listed_reads_as_text_and_says_that_it_is_a_recording() {
     let lessons = offline("learn -J").succeeds().json();
-    assert_eq!((lessons.len(), offline("learn").succeeds().lines().len()), (12, 13));
+    assert_eq!((lessons.len(), offline("learn").succeeds().lines().len()), (13, 14));
     for lesson in lessons {
         let played = offline("learn --replay").arg(lesson["lesson"].as_str().unwrap()).succeeds();
         let lines = played.lines();

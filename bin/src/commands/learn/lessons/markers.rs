@@ -6,7 +6,7 @@ use serde_json::json;
 use super::common::{Conclusion, Result, Stage, listed, write};
 
 pub(super) const QUESTION: &str = "Why don't offsets count records?";
-pub(super) const SOURCE: &str = "client/src/consumer/partition/filter.rs";
+pub(super) const SOURCE: &str = "client/src/wire/batch/filter.rs";
 
 pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let topic = stage.cluster.topic("orders", 1).await?;
