@@ -4,6 +4,8 @@
 mod lz4;
 #[cfg(feature = "snappy")]
 mod snappy;
+#[cfg(all(feature = "zstd", not(feature = "zstd-c")))]
+mod zstd;
 
 use std::io;
 
@@ -91,7 +93,7 @@ pub(super) fn decompress(
     }
 }
 
-#[cfg(any(feature = "gzip", feature = "zstd", feature = "zstd-c"))]
+#[cfg(any(feature = "gzip", feature = "zstd-c"))]
 fn read_up_to(limit: usize, decoder: impl io::Read, output: &mut Vec<u8>) -> io::Result<()> {
     let room = limit.saturating_sub(output.len()) as u64;
     io::Read::read_to_end(&mut decoder.take(room.saturating_add(1)), output)?;
@@ -113,28 +115,6 @@ mod gzip {
         decompress: |input, limit, output| {
             output.clear();
             super::read_up_to(limit, MultiGzDecoder::new(input), output)
-        },
-    };
-}
-
-#[cfg(all(feature = "zstd", not(feature = "zstd-c")))]
-mod zstd {
-    use std::io;
-
-    use ruzstd::decoding::StreamingDecoder;
-    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
-
-    pub(super) const CODEC: super::Codec = super::Codec {
-        // The only level that the crate implements.
-        compress: |records| Ok(compress_to_vec(records, CompressionLevel::Fastest)),
-        decompress: |mut input, limit, output| {
-            output.clear();
-            // A decoder reads one frame, and a batch may hold several.
-            while !input.is_empty() {
-                let decoder = StreamingDecoder::new(&mut input).map_err(io::Error::other)?;
-                super::read_up_to(limit, decoder, output)?;
-            }
-            Ok(())
         },
     };
 }
