@@ -1,6 +1,7 @@
 //! A record in the scheduler, and what its worker has made of it.
 
 use std::collections::VecDeque;
+use std::hash::Hasher;
 use std::sync::Arc;
 
 use super::input::Input;
@@ -76,6 +77,20 @@ impl Job {
     pub(super) fn source(&self) -> (&TopicPartition, i64) {
         let own = (self.input.topic_partition(), self.input.offset());
         self.retry_source.as_deref().map_or(own, |(name, offset)| (name, *offset))
+    }
+}
+
+/// A job's key is a hash already.
+#[derive(Default)]
+pub(super) struct KeyHash(u64);
+
+impl Hasher for KeyHash {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 ^= bytes.first_chunk().map_or(0, |hash| u64::from_ne_bytes(*hash));
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
     }
 }
 

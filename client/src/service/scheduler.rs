@@ -14,7 +14,7 @@
 //! and a step that fails is sent again without running them again.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, BuildHasherDefault, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::input::Input;
-use super::job::{Effects, Job, Jobs};
+use super::job::{Effects, Job, Jobs, KeyHash};
 use super::letters::{read_retry, retry};
 use super::settings::ServiceSettings;
 use super::state::TaskState;
@@ -68,7 +68,7 @@ struct Task {
     delayed: BTreeMap<TopicPartition, VecDeque<(Instant, Job)>>,
     jobs: Jobs,
     next_number: u64,
-    last_of_key: HashMap<u64, u64>,
+    last_of_key: HashMap<u64, u64, BuildHasherDefault<KeyHash>>,
     ready: BTreeSet<u64>,
     backing_off: BTreeSet<(Instant, u64)>,
     running: usize,
