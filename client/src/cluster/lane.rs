@@ -102,6 +102,16 @@ impl Lane {
         self.pool.get(address)
     }
 
+    /// Zero if it has no connection to that broker.
+    pub(crate) fn round_trip(&self, address: &Address) -> Duration {
+        self.pool.round_trip(address)
+    }
+
+    /// To any broker. Zero if it has no connection.
+    pub(crate) fn shortest_round_trip(&self) -> Duration {
+        self.pool.shortest_round_trip()
+    }
+
     pub(crate) async fn connection_for(&self, target: &Target) -> Result<Connection> {
         match target {
             Target::Any => self.any_connection().await,

@@ -42,6 +42,14 @@ impl Pool {
         fastrand::choice(ready).cloned()
     }
 
+    pub(super) fn round_trip(&self, address: &Address) -> Duration {
+        lock(&self.connections).get(address).map(Connection::round_trip).unwrap_or_default()
+    }
+
+    pub(super) fn shortest_round_trip(&self) -> Duration {
+        lock(&self.connections).values().map(Connection::round_trip).min().unwrap_or_default()
+    }
+
     pub(super) fn forget(&self, address: &Address) {
         lock(&self.connections).remove(address);
     }

@@ -32,6 +32,14 @@ macro_rules! setters {
         }
         $crate::config::setters! { $($config).+: $($rest)* }
     };
+    ($($config:ident).+: $(#[$doc:meta])+ $name:ident: Option<$type:ident>; $($rest:tt)*) => {
+        $(#[$doc])+
+        pub fn $name(mut self, $name: $type) -> Self {
+            self.$($config).+.$name = Some($name);
+            self
+        }
+        $crate::config::setters! { $($config).+: $($rest)* }
+    };
     ($($config:ident).+:) => {};
     (@store Duration $value:ident) => { $value.min($crate::config::FOREVER) };
     (@store $type:ident $value:ident) => { $value };

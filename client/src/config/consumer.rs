@@ -101,8 +101,9 @@ pub(crate) struct ConsumerConfig {
     pub(crate) rack: Option<String>,
     pub(crate) buffer_bytes: usize,
     pub(crate) fetch_min_bytes: usize,
-    pub(crate) fetch_max_bytes: usize,
-    pub(crate) partition_fetch_bytes: usize,
+    /// These two grow with the round trip, unless they are given.
+    pub(crate) fetch_max_bytes: Option<usize>,
+    pub(crate) partition_fetch_bytes: Option<usize>,
     pub(crate) fetch_max_wait: Duration,
     pub(crate) max_poll_records: usize,
     pub(crate) max_poll_bytes: usize,
@@ -148,8 +149,8 @@ impl Default for ConsumerConfig {
             rack: None,
             buffer_bytes: 32 << 20,
             fetch_min_bytes: 1,
-            fetch_max_bytes: 4 << 20,
-            partition_fetch_bytes: 1 << 20,
+            fetch_max_bytes: None,
+            partition_fetch_bytes: None,
             fetch_max_wait: Duration::from_millis(500),
             max_poll_records: 500,
             max_poll_bytes: 4 << 20,
@@ -177,6 +178,14 @@ impl Default for ConsumerConfig {
 }
 
 impl ConsumerConfig {
+    pub(crate) fn fetch_max_bytes(&self) -> usize {
+        self.fetch_max_bytes.unwrap_or(4 << 20)
+    }
+
+    pub(crate) fn partition_fetch_bytes(&self) -> usize {
+        self.partition_fetch_bytes.unwrap_or(1 << 20)
+    }
+
     pub(crate) fn validate(&self) -> Result<()> {
         self.group.iter().try_for_each(|group| require_name("group.id", group))?;
         self.instance_id.iter().try_for_each(|id| require_name("group.instance.id", id))?;
@@ -189,8 +198,8 @@ impl ConsumerConfig {
         require(self.max_poll_records > 0, "max.poll.records must be above 0")?;
         require(self.max_poll_bytes > 0, "max_poll_bytes must be above 0")?;
         require(self.buffer_bytes > 0, "the consumer's buffer_bytes must be above 0")?;
-        require(self.fetch_max_bytes > 0, "fetch.max.bytes must be above 0")?;
-        require(self.partition_fetch_bytes > 0, "max.partition.fetch.bytes must be above 0")?;
+        require(self.fetch_max_bytes() > 0, "fetch.max.bytes must be above 0")?;
+        require(self.partition_fetch_bytes() > 0, "max.partition.fetch.bytes must be above 0")?;
         require(!self.max_poll_interval.is_zero(), "max.poll.interval.ms must be above 0")?;
         require(!self.assignors.is_empty(), "partition.assignment.strategy must name an assignor")?;
         require(self.stop_at != Some(Offset::Committed), "stop_at cannot be the committed offset")?;

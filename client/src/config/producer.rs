@@ -10,6 +10,7 @@ use crate::record::Compression;
 
 /// A broker remembers this many batches of a producer in each partition, to recognise a resend.
 const REMEMBERED_BATCHES: usize = 5;
+const DEFAULT_LINGER: Duration = Duration::from_millis(5);
 
 /// How many replicas must have a record before it counts as written.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -28,10 +29,11 @@ pub enum Acks {
 pub(crate) struct ProducerConfig {
     pub(crate) idempotence: bool,
     pub(crate) acks: Acks,
-    pub(crate) max_in_flight: usize,
+    /// This and the size of a batch grow with the round trip, unless they are given.
+    pub(crate) max_in_flight: Option<usize>,
     pub(crate) retries: u32,
     pub(crate) linger: Duration,
-    pub(crate) batch_bytes: usize,
+    pub(crate) batch_bytes: Option<usize>,
     pub(crate) max_request_bytes: usize,
     pub(crate) buffer_bytes: usize,
     pub(crate) buffer_timeout: Duration,
@@ -49,10 +51,10 @@ impl Default for ProducerConfig {
         Self {
             idempotence: true,
             acks: Acks::All,
-            max_in_flight: REMEMBERED_BATCHES,
+            max_in_flight: None,
             retries: u32::MAX,
-            linger: Duration::from_millis(5),
-            batch_bytes: 256 << 10,
+            linger: DEFAULT_LINGER,
+            batch_bytes: None,
             max_request_bytes: 1 << 20,
             buffer_bytes: 32 << 20,
             buffer_timeout: Duration::from_secs(60),
@@ -67,6 +69,19 @@ impl Default for ProducerConfig {
 }
 
 impl ProducerConfig {
+    pub(crate) fn max_in_flight(&self) -> usize {
+        self.max_in_flight.unwrap_or(REMEMBERED_BATCHES)
+    }
+
+    pub(crate) fn batch_bytes(&self) -> usize {
+        self.batch_bytes.unwrap_or(256 << 10)
+    }
+
+    /// Whoever sets a longer linger time wants few requests more than quick ones.
+    pub(crate) fn lingers_briefly(&self) -> bool {
+        (Duration::from_nanos(1)..=DEFAULT_LINGER).contains(&self.linger)
+    }
+
     pub(crate) fn transaction_timeout(&self) -> Duration {
         self.transaction_timeout.unwrap_or(Duration::from_secs(60))
     }
@@ -76,11 +91,11 @@ impl ProducerConfig {
             require(self.acks == Acks::All, "enable.idempotence=true needs acks=all")?;
             require(self.retries > 0, "enable.idempotence=true needs retries above 0")?;
             require(
-                self.max_in_flight <= REMEMBERED_BATCHES,
+                self.max_in_flight() <= REMEMBERED_BATCHES,
                 "enable.idempotence=true needs max.in.flight.requests.per.connection of at most 5",
             )?;
         }
-        require(self.max_in_flight > 0, "max.in.flight.requests.per.connection must be above 0")?;
+        require(self.max_in_flight() > 0, "max.in.flight.requests.per.connection must be above 0")?;
         require(self.buffer_bytes > 0, "buffer.memory must be above 0")?;
         require(
             (1..=1 << 30).contains(&self.max_request_bytes),

@@ -54,11 +54,12 @@ impl ConsumerBuilder {
         buffer_bytes: usize;
         /// How many bytes a broker waits for before it answers (`fetch.min.bytes`). Default: 1.
         fetch_min_bytes: usize;
-        /// The most bytes in a reply (`fetch.max.bytes`). Default: 4 MiB, if the buffer allows.
-        /// Larger replies cost more CPU and memory, and pay only where a round trip is long.
-        fetch_max_bytes: usize;
-        /// The most bytes of one partition in a reply (`max.partition.fetch.bytes`). Default: 1 MiB.
-        partition_fetch_bytes: usize;
+        /// The most bytes in a reply (`fetch.max.bytes`). Default: 4 MiB, and for a backlog on a
+        /// distant broker 2 MiB for each millisecond of the round trip, if the buffer allows.
+        fetch_max_bytes: Option<usize>;
+        /// The most bytes of one partition in a reply (`max.partition.fetch.bytes`). Default: 1 MiB,
+        /// or its share of a reply that has grown with the round trip.
+        partition_fetch_bytes: Option<usize>;
         /// How long a broker waits for those bytes (`fetch.max.wait.ms`). Default: 500 ms.
         fetch_max_wait: Duration;
         /// The most records from one call (`max.poll.records`). Default: 500.

@@ -9,6 +9,7 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use kafka_protocol::protocol::Request;
 use tokio::io::{AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::time::Instant;
 
 use super::hook::{Direction, FrameEvent};
 use super::network::Network;
@@ -38,6 +39,8 @@ pub(super) struct Channel {
     awaited: VecDeque<i32>,
     /// The latest request to which Kafka gives no reply.
     without_reply: Option<Sent>,
+    /// The time of the quickest exchange so far.
+    pub(super) round_trip: Duration,
 }
 
 impl Channel {
@@ -58,6 +61,7 @@ impl Channel {
             next_correlation_id: 0,
             awaited: VecDeque::new(),
             without_reply: None,
+            round_trip: Duration::MAX,
             network,
         }
     }
@@ -124,9 +128,10 @@ impl Channel {
 
     /// One request and its unchecked reply, with nothing else in flight.
     pub(super) async fn exchange(&mut self, call: Call) -> Result<(Sent, Bytes)> {
-        let sent = self.queue(call);
+        let (sent, started) = (self.queue(call), Instant::now());
         loop {
             if let Transfer::Received(frame) = self.transfer().await? {
+                self.round_trip = self.round_trip.min(started.elapsed());
                 return Ok((sent, self.open_reply(sent, frame)?));
             }
         }

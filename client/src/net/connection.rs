@@ -38,6 +38,7 @@ pub(crate) struct Connection {
 struct ConnectionStatus {
     handshake: Option<Result<Arc<Versions>>>,
     throttled_until: Option<Instant>,
+    round_trip: Duration,
 }
 
 impl Connection {
@@ -79,6 +80,11 @@ impl Connection {
     /// When the broker will read again, if it has muted the connection for a quota.
     pub(crate) fn throttled_until(&self) -> Option<Instant> {
         self.status.borrow().throttled_until.filter(|until| *until > Instant::now())
+    }
+
+    /// The time of its quickest reply, or zero until it is ready.
+    pub(crate) fn round_trip(&self) -> Duration {
+        self.status.borrow().round_trip
     }
 
     pub(crate) async fn ready(&self) -> Result<Arc<Versions>> {
@@ -190,7 +196,10 @@ impl ConnectionTask {
         self.network.has_connected.store(true, Relaxed);
         self.pipeline.handle_connected(Instant::now(), session);
         self.note_activity(ApiKey::ApiVersions as i16, millis(versions.0.throttle_time_ms));
-        self.status.send_modify(|status| status.handshake = Some(Ok(versions.clone())));
+        self.status.send_modify(|status| {
+            (status.handshake, status.round_trip) =
+                (Some(Ok(versions.clone())), channel.round_trip);
+        });
         Ok((channel, versions))
     }
 
@@ -235,6 +244,9 @@ impl ConnectionTask {
         let checked = channel.open_reply(sent, frame).and_then(|mut body| {
             self.note_activity(sent.api_key, channel.check_reply(sent, &mut body)?);
             let elapsed = started.elapsed();
+            if elapsed < self.status.borrow().round_trip {
+                self.status.send_modify(|status| status.round_trip = elapsed);
+            }
             self.network.meters.facade.answered(sent.api_key, elapsed);
             if ![ApiKey::Fetch, ApiKey::ShareFetch, ApiKey::JoinGroup]
                 .iter()

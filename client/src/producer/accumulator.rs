@@ -21,11 +21,21 @@ use crate::wire::produce::fill_limit;
 
 /// What a batch costs beside its records.
 const BATCH_OVERHEAD: usize = 384;
+/// Just below what a broker takes by default.
+const LARGE_BATCH: usize = 1_000_000;
+
+/// Batches that only queue make no broker faster, and leave the processor's cache. So past this much
+/// memory, a partition whose next batch is full already takes no further one...
+const AMPLE_MEMORY: usize = 4 << 20;
+/// ...until that one is this old. Then the broker is in trouble, which is what the buffer is for.
+pub(super) const LONGEST_HOLD: Duration = Duration::from_millis(250);
 
 pub(super) enum AppendError {
     /// The topic, or the chosen partition, must be looked up first.
     Unknown,
     Full,
+    /// There is room, but the brokers have enough to do.
+    Ahead,
     Failed(Error),
 }
 
@@ -132,10 +142,7 @@ pub(super) struct Accumulator {
 impl Accumulator {
     pub(super) fn new(config: Arc<ProducerConfig>, meters: Arc<Meters>) -> Self {
         Self {
-            batch_limit: config
-                .batch_bytes
-                .min(fill_limit(config.max_request_bytes))
-                .saturating_sub(HEADER_BYTES),
+            batch_limit: batch_limit(&config, false),
             config,
             meters,
             topics: Vec::new(),
@@ -157,6 +164,10 @@ impl Accumulator {
             sender_has_alarm: false,
             wakeup: Wakeup::None,
         }
+    }
+
+    pub(super) fn size_batches(&mut self, is_distant: bool) {
+        self.batch_limit = batch_limit(&self.config, is_distant);
     }
 
     /// Takes in a topic that a caller has looked up.
@@ -346,10 +357,15 @@ impl Accumulator {
         let allowance = if turn == Turn::Overdue { usize::MAX } else { self.allowance };
         let is_full =
             self.memory > 0 && self.memory + cost > self.config.buffer_bytes.min(allowance);
-        if is_full || (turn == Turn::Newcomer && self.waiting > 0) {
+        let is_queueing = |next: &OpenBatch| next.claim.opened.elapsed() < LONGEST_HOLD;
+        let is_ahead = so_far.is_none()
+            && turn != Turn::Overdue
+            && self.memory > AMPLE_MEMORY
+            && partition.batches.front().is_some_and(|next| next.is_full && is_queueing(next));
+        if is_full || is_ahead || (turn == Turn::Newcomer && self.waiting > 0) {
             // The topic must not be forgotten before its caller counts as waiting.
             self.topics[topic].last_used = Instant::now();
-            return Err(AppendError::Full);
+            return Err(if is_full { AppendError::Full } else { AppendError::Ahead });
         }
         self.memory += cost;
         self.meters.producer_buffer_bytes.add(cost);
@@ -421,6 +437,13 @@ impl Accumulator {
         self.next_number
     }
 
+    /// With no other batch, nothing suggests that more records will come.
+    pub(super) fn hurry_if_alone(&mut self) {
+        if self.unresolved.len() == 1 {
+            self.hurry();
+        }
+    }
+
     pub(super) fn is_resolved_below(&self, mark: u64) -> bool {
         self.unresolved.first_key_value().is_none_or(|(number, _)| *number >= mark)
     }
@@ -490,6 +513,12 @@ impl Accumulator {
     }
 }
 
+fn batch_limit(config: &ProducerConfig, is_distant: bool) -> usize {
+    let grows = is_distant && config.batch_bytes.is_none();
+    let bytes = if grows { LARGE_BATCH } else { config.batch_bytes() };
+    bytes.min(fill_limit(config.max_request_bytes)).saturating_sub(HEADER_BYTES)
+}
+
 /// Powers of two let one batch's blocks fit the next. They are small beside a large batch, so that
 /// little of the buffer lies unused, and large beside a record, which never spans two.
 fn block_size(expected_batch: usize, record: usize, room: usize) -> usize {
@@ -508,7 +537,7 @@ mod tests {
     fn a_batch_behind_a_full_one_takes_no_larger_blocks() {
         let config = Arc::new(ProducerConfig::default());
         let (block, mut buffer) =
-            (config.batch_bytes / 8, Accumulator::new(config, Meters::new("").into()));
+            (config.batch_bytes() / 8, Accumulator::new(config, Meters::new("").into()));
         let partitions = vec![Leadership { broker: 1, epoch: 0 }];
         buffer.learn(
             Instant::now(),
@@ -524,6 +553,38 @@ mod tests {
         let largest =
             batches.iter().flat_map(|batch| batch.pieces()).map(|piece| piece.len()).max();
         assert!((block / 2..=block).contains(&largest.unwrap()), "{largest:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_whole_buffer_fills_only_once_the_broker_has_stalled() {
+        let mut buffer = Accumulator::new(Arc::default(), Meters::new("").into());
+        let partitions = vec![Leadership { broker: 1, epoch: 0 }];
+        let topic = TopicMetadata { name: "t".into(), id: 1, internal: false, partitions };
+        buffer.learn(Instant::now(), topic.into());
+        let record = Record::to("t").value([0; 10_000]);
+        let mut fill = || loop {
+            if let Err(refusal) = buffer.append(&SizedRecord::new(&record), None, Turn::First) {
+                return (refusal, buffer.memory >> 20);
+            }
+        };
+        assert!(matches!(fill(), (AppendError::Ahead, 4)));
+        tokio::time::advance(LONGEST_HOLD).await;
+        assert!(matches!(fill(), (AppendError::Full, 31 | 32)));
+    }
+
+    #[test]
+    fn only_a_batch_that_is_alone_is_hurried() {
+        for batches in [1, 2] {
+            let mut buffer = Accumulator::new(Arc::default(), Meters::new("").into());
+            let partitions = vec![Leadership { broker: 1, epoch: 0 }; 2];
+            let topic = TopicMetadata { name: "t".into(), id: 1, internal: false, partitions };
+            buffer.learn(Instant::now(), topic.into());
+            for record in (0..batches).map(|partition| Record::to("t").partition(partition)) {
+                assert!(buffer.append(&SizedRecord::new(&record), None, Turn::Newcomer).is_ok());
+            }
+            buffer.hurry_if_alone();
+            assert_eq!(buffer.linger_ends(buffer.oldest((0, 0)).unwrap()).is_none(), batches == 1);
+        }
     }
 
     /// The sender may look for idle topics before the caller has taken its place in the line.

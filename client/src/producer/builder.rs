@@ -34,20 +34,22 @@ impl ProducerBuilder {
         /// idempotence turned off.
         acks: Acks;
         /// How many requests may await a reply from one broker
-        /// (`max.in.flight.requests.per.connection`). Default: 5, the most that idempotence allows.
-        max_in_flight: usize;
+        /// (`max.in.flight.requests.per.connection`). Idempotence allows a setting of at most 5.
+        /// Default: 5 for each partition, and for a distant broker as many as keep it busy, up to 32.
+        max_in_flight: Option<usize>;
         /// How often a batch is sent again (`retries`). Default: until the delivery timeout.
         retries: u32;
         /// How long a batch waits for more records (`linger.ms`). Default: 5 ms. A flush, a commit
-        /// and a full buffer end the wait.
+        /// and a full buffer end the wait. Up to 5 ms, so does a `send` with no other batch before it.
         linger: Duration;
-        /// The size at which a batch is full, before compression (`batch.size`). Default: 256 KiB.
-        /// A batch that the broker finds too large is split.
-        batch_bytes: usize;
+        /// The size at which a batch is full, before compression (`batch.size`). Default: 256 KiB,
+        /// or 1 MB while the round trip is the limit. A batch that the broker finds too large is split.
+        batch_bytes: Option<usize>;
         /// The most bytes of batches in a request, and so the largest record
         /// (`max.request.size`). Default: 1 MiB.
         max_request_bytes: usize;
         /// The memory for batches that are not yet acknowledged (`buffer.memory`). Default: 32 MiB.
+        /// Past 4 MiB, a caller who outruns the brokers waits for them, but at most a quarter of a second.
         buffer_bytes: usize;
         /// How long a record waits for room in a full buffer (`max.block.ms`). Default: 60 s. Those
         /// that wait get room in the order in which they came.

@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use tokio::sync::{Notify, OnceCell};
 use tokio::time::{Instant, timeout};
 
-use super::accumulator::{Accumulator, AppendError, Turn, Wakeup};
-use super::batch::ReadyBatch;
-use super::delivery::{Ack, Delivery};
+use super::accumulator::{Accumulator, AppendError, LONGEST_HOLD, Turn, Wakeup};
+use super::batch::{OpenBatch, ReadyBatch, Slot};
+use super::delivery::{Ack, Delivery, Written};
 use super::unreported::{Caller, HandleId};
 use crate::cluster::Cluster;
 use crate::config::ProducerConfig;
@@ -27,7 +27,7 @@ pub(super) struct SharedAccumulator {
     pub(super) work: Notify,
     /// A batch is full, and the sender has not run since.
     pub(super) sender_is_due: AtomicBool,
-    /// Wakes the callers when a batch is finished or the buffer is shut.
+    /// Wakes the callers when a batch is taken or finished, or the buffer is shut.
     progress: Notify,
     /// Held by the first of those who wait for room. It is handed on in the order of asking.
     first_in_line: tokio::sync::Mutex<()>,
@@ -102,6 +102,18 @@ impl SharedAccumulator {
         }
     }
 
+    pub(super) async fn send(
+        &self,
+        record: &mut Record<'_>,
+        handle: Option<HandleId>,
+    ) -> Result<Written> {
+        let delivery = self.enqueue(record, handle).await?;
+        if self.config.lingers_briefly() {
+            self.change(Accumulator::hurry_if_alone);
+        }
+        delivery.await
+    }
+
     async fn enqueue_after(
         &self,
         refusal: AppendError,
@@ -122,6 +134,7 @@ impl SharedAccumulator {
                     accumulator.hurry();
                     None
                 }
+                Err(AppendError::Ahead) => None,
             })
         };
         match refusal {
@@ -132,12 +145,17 @@ impl SharedAccumulator {
                     return result;
                 }
             }
-            AppendError::Full => {}
+            AppendError::Full | AppendError::Ahead => {}
         }
         let _place = PlaceInLine::take(self);
         let in_turn = async {
             let _first = self.first_in_line.lock().await;
-            until(&self.progress, || attempt(Turn::First)).await
+            loop {
+                let room = until(&self.progress, || attempt(Turn::First));
+                if let Ok(result) = timeout(LONGEST_HOLD, room).await {
+                    return result;
+                }
+            }
         };
         let limit = self.config.buffer_timeout;
         let result = timeout(limit, in_turn).await.ok().or_else(|| attempt(Turn::Overdue));
@@ -170,6 +188,21 @@ impl SharedAccumulator {
             .map(|metadata| self.change(|all| all.learn(Instant::now(), metadata)))
             .next();
         topic.ok_or_else(|| Error::protocol(format!("no metadata came for topic {name}")))
+    }
+
+    /// Takes the partition's next batch, which a caller who is ahead may be waiting for.
+    pub(super) fn take_if(
+        &self,
+        slot: Slot,
+        wanted: impl FnOnce(&OpenBatch) -> bool,
+    ) -> Option<OpenBatch> {
+        let mut accumulator = self.accumulator();
+        let open = accumulator.take_if(slot, wanted)?;
+        if open.is_full && accumulator.waiting > 0 {
+            drop(accumulator);
+            self.progress.notify_waiters();
+        }
+        Some(open)
     }
 
     /// Refuses records from now on, also those that wait for room.

@@ -59,7 +59,7 @@ impl Producer {
     ///
     /// If the future is dropped, the record may still be written, once.
     pub async fn send(&self, mut record: Record<'_>) -> Result<Written> {
-        self.sender.shared.enqueue(&mut record, Some(self.id)).await?.await
+        self.sender.shared.send(&mut record, Some(self.id)).await
     }
 
     /// Sends what is buffered now and waits for its outcome, at most the delivery timeout.

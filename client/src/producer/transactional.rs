@@ -171,7 +171,7 @@ impl Transaction<'_> {
     ///
     /// If the future is dropped, the record may be part of the transaction or not.
     pub async fn send(&self, mut record: Record<'_>) -> Result<Written> {
-        self.link.sender.shared.enqueue(&mut record, None).await?.await
+        self.link.sender.shared.send(&mut record, None).await
     }
 
     /// Waits for the broker to have every record so far. A commit does this by itself. Dropping the

@@ -125,7 +125,7 @@ impl ShareClient {
                 added.into_iter().for_each(|id| _ = partitions.entry(id).or_default());
                 body.set("MaxWaitMs", millis(wait));
                 body.set("MinBytes", clamp(config.fetch_min_bytes));
-                body.set("MaxBytes", clamp(config.fetch_max_bytes));
+                body.set("MaxBytes", clamp(config.fetch_max_bytes()));
                 body.set("MaxRecords", clamp(records));
                 body.set("BatchSize", clamp(records));
                 body.set(

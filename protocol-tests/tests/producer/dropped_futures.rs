@@ -6,6 +6,7 @@ use std::task::Poll;
 
 use klamm::{ErrorCode, TransactionOutcome};
 use protocol_tests::{Kafka, on_kafka, under_both_transaction_protocols};
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 use crate::rig::{Rig, assert_mentions};
 
@@ -45,7 +46,9 @@ async fn at_every_step(mut attempt: impl AsyncFnMut(usize) -> bool) {
     while !attempt(steps).await {
         steps += 1;
     }
-    assert!(steps > 1, "the future never waited");
+    // On another thread, the client can answer before the first poll looks for the answer.
+    let is_alone = Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread;
+    assert!(steps > usize::from(is_alone), "the future never waited");
 }
 
 async fn a_dropped_send_is_written_at_most_once(kafka: &Kafka) {

@@ -2,6 +2,7 @@
 
 mod bad_replies;
 mod buffering;
+mod distance;
 mod dropped_futures;
 mod error_codes;
 mod failover;

@@ -117,7 +117,7 @@ pub(super) fn against_idempotence(given: &Given) -> Option<&Property> {
     if given.latest(&["enable.idempotence", "transactional.id"]).is_some() {
         return None;
     }
-    let most_in_flight = ProducerConfig::default().max_in_flight;
+    let most_in_flight = ProducerConfig::default().max_in_flight();
     given.all().find(|entry| match entry.name() {
         "acks" => Acks::read(&entry.value).is_ok_and(|acks| acks != Acks::All),
         "retries" => u32::read(&entry.value) == Ok(0),

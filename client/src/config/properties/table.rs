@@ -178,13 +178,13 @@ settings! {
         "enable.idempotence" = "true" => producer.idempotence;
         /// How many replicas must have a record: `all` (or `-1`), `1` or `0`.
         "acks" | "request.required.acks" = "all" => producer.acks;
-        /// How many requests may await a reply from one broker.
+        /// How many requests may await a reply from one broker. The default grows with the round trip.
         "max.in.flight.requests.per.connection" | "max.in.flight" = "5" => producer.max_in_flight;
         /// How often a batch is sent again, within the delivery timeout.
         "retries" | "message.send.max.retries" = "4294967295" => producer.retries;
         /// How long a batch waits for more records.
         "linger.ms" | "queue.buffering.max.ms" = "5" => producer.linger;
-        /// The bytes at which a batch is full, before compression.
+        /// The bytes at which a batch is full, before compression. The default grows with the round trip.
         "batch.size" = "262144" => producer.batch_bytes;
         /// The most bytes of batches in a request, and so the largest record.
         "max.request.size" | "message.max.bytes" = "1048576" => producer.max_request_bytes;
@@ -226,9 +226,9 @@ settings! {
             => consumer.buffer_bytes;
         /// How many bytes a broker waits for before it answers.
         "fetch.min.bytes" = "1" => consumer.fetch_min_bytes;
-        /// The most bytes in a reply, if the buffer has room for them.
+        /// The most bytes in a reply, if the buffer has room for them. The default grows with the round trip.
         "fetch.max.bytes" = "4194304" => consumer.fetch_max_bytes;
-        /// The most bytes of one partition in a reply.
+        /// The most bytes of one partition in a reply. The default grows with the round trip.
         "max.partition.fetch.bytes" | "fetch.message.max.bytes" = "1048576"
             => consumer.partition_fetch_bytes;
         /// How long a broker waits for `fetch.min.bytes`.

@@ -59,7 +59,14 @@ fn the_defaults_in_the_table_are_those_of_the_builders() {
     }
     let mut stated = Configs::default();
     properties.apply(&mut stated).unwrap();
-    assert_eq!(format!("{stated:#?}"), format!("{:#?}", Configs::default()));
+    // The table has the sizes for a broker nearby, from which these grow.
+    let mut built = Configs::default();
+    let (producer, consumer) = (&mut built.producer, &mut built.consumer);
+    producer.max_in_flight = Some(producer.max_in_flight());
+    producer.batch_bytes = Some(producer.batch_bytes());
+    consumer.fetch_max_bytes = Some(consumer.fetch_max_bytes());
+    consumer.partition_fetch_bytes = Some(consumer.partition_fetch_bytes());
+    assert_eq!(format!("{stated:#?}"), format!("{built:#?}"));
 }
 
 #[test]

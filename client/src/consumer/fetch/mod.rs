@@ -8,6 +8,7 @@ mod lookup;
 mod plan;
 mod request;
 mod session;
+mod sizing;
 mod source;
 mod task;
 

@@ -5,11 +5,13 @@
 //! lacks, as after a seek, is served by short catch-up fetches on another connection until that ends.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::session::{FetchSession, PartitionFetch, SessionDelta};
+use super::sizing::{FetchSize, FetchSizer};
 use crate::config::{Address, ConsumerConfig};
 use crate::consumer::partition::{BufferVersion, Need};
 use crate::record::TopicPartition;
@@ -29,6 +31,8 @@ pub(super) struct FetchCandidate<'a> {
     pub(super) avoids_followers: bool,
     /// The broker is known to have records for it, so a reply will come at once.
     pub(super) has_backlog: bool,
+    /// How much the application is known to read in a few round trips.
+    pub(super) readable_bytes: usize,
     /// It has nothing to hand out.
     pub(super) is_empty: bool,
     pub(super) last_served: Option<Instant>,
@@ -57,8 +61,7 @@ pub(super) struct PlannedFetch {
     /// Some topic's id is unknown, so all go by name.
     pub(super) by_name: bool,
     pub(super) wait: Duration,
-    pub(super) max_bytes: usize,
-    pub(super) partition_bytes: usize,
+    pub(super) size: FetchSize,
     pub(super) names_rack: bool,
 }
 
@@ -79,6 +82,8 @@ struct BrokerDemand<'a> {
     has_full_partition: bool,
     /// When the first partition that is held back will want more.
     grows_at: Option<Instant>,
+    /// How many partitions have a backlog and are being read, also those that have enough for now.
+    backlogs: usize,
 }
 
 impl BrokerDemand<'_> {
@@ -99,6 +104,7 @@ impl BrokerDemand<'_> {
 #[derive(Default)]
 struct BrokerFetches {
     session: FetchSession,
+    round_trip: Duration,
     last_sent: Option<Instant>,
     /// With the time until which the broker may keep it for want of records.
     main: Option<(AskedPartitions, Instant)>,
@@ -132,10 +138,7 @@ impl BrokerFetches {
 
 pub(super) struct FetchPlanner {
     max_wait: Duration,
-    max_bytes: usize,
-    partition_bytes: usize,
-    /// For the replies of all brokers together.
-    in_flight_bytes: usize,
+    sizer: FetchSizer,
     brokers: HashMap<Address, BrokerFetches>,
 }
 
@@ -143,20 +146,24 @@ impl FetchPlanner {
     pub(super) fn new(config: &ConsumerConfig, in_flight_bytes: usize) -> Self {
         Self {
             max_wait: config.fetch_max_wait,
-            max_bytes: config.fetch_max_bytes,
-            // No one partition may take most of a small buffer.
-            partition_bytes: config.partition_fetch_bytes.min(in_flight_bytes.div_ceil(2)),
-            in_flight_bytes,
+            sizer: FetchSizer::new(config, in_flight_bytes),
             brokers: HashMap::new(),
         }
     }
 
-    /// Each fetch in the plan must be followed by [`handle_reply`](Self::handle_reply).
+    /// See [`FetchSizer::enough`].
+    pub(super) fn enough(&self, partitions: usize) -> RangeInclusive<usize> {
+        let longest = self.brokers.values().map(|broker| broker.round_trip).max();
+        self.sizer.enough(partitions, longest.unwrap_or_default())
+    }
+
+    /// `spare` is what is left of the budget, unless that is spent. Each fetch in the plan must be
+    /// followed by [`handle_reply`](Self::handle_reply).
     pub(super) fn poll_plan<'a>(
         &mut self,
         now: Instant,
         candidates: impl Iterator<Item = FetchCandidate<'a>>,
-        is_budget_spent: bool,
+        spare: Option<usize>,
     ) -> FetchPlan {
         let (mut plan, mut demands) = (FetchPlan::default(), HashMap::<_, BrokerDemand>::new());
         for candidate in candidates {
@@ -164,17 +171,16 @@ impl FetchPlanner {
             demand.grows_at = earliest([demand.grows_at, candidate.held_until]);
             plan.wake_at = earliest([plan.wake_at, candidate.held_until]);
             demand.has_full_partition |= candidate.need == Need::RecordsSoon;
+            demand.backlogs +=
+                usize::from(candidate.has_backlog && candidate.need != Need::Nothing);
             if candidate.need == Need::Records && candidate.held_until.is_none() {
-                plan.needs_room |= is_budget_spent && candidate.is_empty;
+                plan.needs_room |= spare.is_none() && candidate.is_empty;
                 demand.wanting.push(candidate);
             }
         }
         self.brokers
             .retain(|address, it| demands.contains_key(address) || it.in_flight().count() > 0);
-        if is_budget_spent {
-            return plan;
-        }
-        let max_bytes = (self.in_flight_bytes / demands.len().max(1)).clamp(1, self.max_bytes);
+        let Some(room) = spare.map(|spare| (demands.len(), spare)) else { return plan };
         for (address, mut demand) in demands {
             let broker = self.brokers.entry(address.clone()).or_default();
             let Some((kind, due)) = broker.next(now, &mut demand) else { continue };
@@ -187,6 +193,11 @@ impl FetchPlanner {
             let fetches = demand.wanting.iter().map(|it| (it.name.clone(), it.asked.fetch));
             let asked = demand.wanting.iter().map(|it| (it.name.clone(), it.asked)).collect();
             let mut wait = demand.patience(now).min(self.max_wait);
+            // A fetch that may be parked must not hold spare memory meanwhile.
+            let comes_at_once = kind == FetchKind::Main && demand.has_backlog();
+            let backlogs = if comes_at_once { demand.backlogs } else { 0 };
+            let readable = demand.wanting.iter().filter(|it| it.has_backlog);
+            let readable = readable.map(|it| it.readable_bytes).min().unwrap_or(0);
             let session = match kind {
                 FetchKind::Main => {
                     let parked_until = if demand.has_backlog() { now } else { now + wait };
@@ -204,8 +215,7 @@ impl FetchPlanner {
                 session,
                 by_name: demand.wanting.iter().any(|it| it.asked.fetch.topic_id == 0),
                 wait,
-                max_bytes,
-                partition_bytes: self.partition_bytes,
+                size: self.sizer.size(room, broker.round_trip, (backlogs, readable)),
                 names_rack: !demand.wanting.iter().any(|it| it.avoids_followers),
             });
         }
@@ -228,6 +238,10 @@ impl FetchPlanner {
             None => broker.session.restart(),
         }
         broker.main.take().map(|(asked, _)| asked).unwrap_or_default()
+    }
+
+    pub(super) fn handle_round_trip(&mut self, address: &Address, time: Duration) {
+        self.brokers.get_mut(address).into_iter().for_each(|broker| broker.round_trip = time);
     }
 
     /// The broker will not repeat within its session what it said in an answer that was dropped.
@@ -271,6 +285,7 @@ mod tests {
                 asked: AskedPartition { fetch, version: self.version, of_follower: false },
                 avoids_followers: false,
                 has_backlog: self.has_backlog,
+                readable_bytes: usize::MAX,
                 is_empty: true,
                 last_served: None,
             }
@@ -309,11 +324,15 @@ mod tests {
                 });
 
                 let is_spent = random.u8(..8) == 0;
+                let spare = (!is_spent).then(|| random.usize(..2 * IN_FLIGHT_BYTES));
+                planner.handle_round_trip(&brokers[0], Duration::from_micros(random.u64(..2_000)));
                 let plan =
-                    planner.poll_plan(now, partitions.iter().map(Partition::candidate), is_spent);
+                    planner.poll_plan(now, partitions.iter().map(Partition::candidate), spare);
                 assert!(!is_spent || plan.fetches.is_empty(), "seed {seed}");
-                let bytes: usize = plan.fetches.iter().map(|fetch| fetch.max_bytes).sum();
-                assert!(bytes <= IN_FLIGHT_BYTES, "seed {seed}");
+                let bytes: usize = plan.fetches.iter().map(|fetch| fetch.size.max_bytes).sum();
+                let reserved: usize = plan.fetches.iter().map(|fetch| fetch.size.reserved).sum();
+                assert!(bytes <= IN_FLIGHT_BYTES + reserved, "seed {seed}");
+                assert!(reserved <= spare.unwrap_or(0), "seed {seed}");
                 for fetch in plan.fetches {
                     let named = fetch.session.changed.iter();
                     let named =

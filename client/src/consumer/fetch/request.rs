@@ -60,7 +60,7 @@ fn build(config: &ConsumerConfig, fetch: &PlannedFetch, version: i16) -> FetchRe
                 .with_fetch_offset(asked.from.offset)
                 // With this the leader says if its log has parted from the one that we read (KIP-320).
                 .with_last_fetched_epoch(asked.from.epoch.filter(|_| version >= 12).unwrap_or(-1))
-                .with_partition_max_bytes(clamp(fetch.partition_bytes))
+                .with_partition_max_bytes(clamp(fetch.size.partition_bytes))
         });
         let (name, asked) = &run[0];
         let topic = FetchTopic::default().with_partitions(partitions.collect());
@@ -81,8 +81,8 @@ fn build(config: &ConsumerConfig, fetch: &PlannedFetch, version: i16) -> FetchRe
     let rack = config.rack.as_deref().filter(|_| fetch.names_rack && version >= 11);
     FetchRequest::default()
         .with_max_wait_ms(millis(fetch.wait))
-        .with_min_bytes(clamp(config.fetch_min_bytes.min(fetch.max_bytes)))
-        .with_max_bytes(clamp(fetch.max_bytes))
+        .with_min_bytes(clamp(config.fetch_min_bytes.min(fetch.size.max_bytes)))
+        .with_max_bytes(clamp(fetch.size.max_bytes))
         .with_isolation_level(config.isolation.number())
         .with_session_id(fetch.session.session_id)
         .with_session_epoch(fetch.session.session_epoch)

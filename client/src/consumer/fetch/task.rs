@@ -1,6 +1,7 @@
 //! The fetcher's task: it sends what is planned, and hands the answers to the partitions.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -186,18 +187,19 @@ impl Fetcher {
 
     /// Says when to plan again.
     fn start_fetches(&mut self, now: Instant) -> Option<Instant> {
-        let ConsumerState { config, signals, quick_lane, .. } = &*self.consumer;
-        let fair_share = (signals.budget.quarter() / self.leases.len().max(1)).max(1);
-        let enough = config.partition_fetch_bytes.saturating_mul(2).min(fair_share);
+        let ConsumerState { signals, quick_lane, .. } = &*self.consumer;
+        let enough = self.planner.enough(self.leases.len());
         let partitions = self.leases.iter().zip(&self.sources);
         let candidates =
-            partitions.filter_map(|(lease, source)| candidate(now, lease, source, enough));
-        let plan = self.planner.poll_plan(now, candidates, signals.budget.is_spent());
+            partitions.filter_map(|(lease, source)| candidate(now, lease, source, &enough));
+        let plan = self.planner.poll_plan(now, candidates, signals.budget.spare());
         for fetch in plan.fetches {
             let lane = if fetch.kind == FetchKind::Main { &self.lane } else { quick_lane }.clone();
-            let consumer = self.consumer.clone();
+            let (consumer, reserved) =
+                (self.consumer.clone(), signals.budget.charge(fetch.size.reserved));
             self.underway.start(async move {
                 let reply = request::send(&lane, &consumer.config, &fetch).await;
+                drop(reserved);
                 FetchEvent::Fetched(fetch, reply)
             });
         }
@@ -228,6 +230,9 @@ impl Fetcher {
         let (now, consumer, broker) = (Instant::now(), &*self.consumer, &fetch.broker);
         let session_id = reply.as_ref().ok().map(|reply| reply.session_id);
         let asked = self.planner.handle_reply(broker, fetch.kind, session_id);
+        if fetch.kind == FetchKind::Main && reply.is_ok() {
+            self.planner.handle_round_trip(broker, self.lane.round_trip(broker));
+        }
         let (answers, bytes) = match reply {
             Ok(reply) => request::read(consumer, asked, reply),
             Err(error) => {
@@ -270,14 +275,14 @@ fn candidate<'a>(
     now: Instant,
     lease: &'a Lease,
     source: &'a PartitionSource,
-    enough: usize,
+    enough: &RangeInclusive<usize>,
 ) -> Option<FetchCandidate<'a>> {
     let (leader, follower, mut state) = (source.leader()?, source.follower(now), lease.lock());
-    let from = state.buffer.back();
+    let (from, readable_bytes) = (state.buffer.back(), state.buffer.readable_bytes());
     Some(FetchCandidate {
         name: &lease.name,
         broker: follower.unwrap_or(&leader.address),
-        need: state.poll_need(now, enough),
+        need: state.poll_need(now, readable_bytes.clamp(*enough.start(), *enough.end())),
         held_until: state.delayed_until(now).max(source.pacer.wake_at(now)),
         asked: AskedPartition {
             fetch: PartitionFetch { topic_id: leader.topic_id, leader_epoch: leader.epoch, from },
@@ -286,6 +291,7 @@ fn candidate<'a>(
         },
         avoids_followers: source.avoids_followers(now),
         has_backlog: state.buffer.has_backlog(),
+        readable_bytes,
         is_empty: state.buffer.is_empty(),
         last_served: source.last_served,
     })

@@ -1,7 +1,8 @@
 //! Counting the memory that fetched batches hold.
 //!
 //! Fetches start while at most half of `buffer_bytes` is held. The replies on their way add up to a
-//! quarter, and the last quarter is for copying what is left of replies that are mostly read.
+//! quarter, and the last quarter is for copying what is left of replies that are mostly read. A
+//! fetch that asks for more than its share of the quarter holds the rest from the moment it is sent.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -24,7 +25,12 @@ impl Budget {
     }
 
     pub(crate) fn is_spent(&self) -> bool {
-        self.held.load(SeqCst) > self.limit / 2
+        self.spare().is_none()
+    }
+
+    /// How much more can be held before it is spent.
+    pub(crate) fn spare(&self) -> Option<usize> {
+        (self.limit / 2).checked_sub(self.held.load(SeqCst))
     }
 
     pub(crate) fn quarter(&self) -> usize {

@@ -77,6 +77,8 @@ pub(crate) struct FetchBuffer {
     is_decoding: bool,
     spans: VecDeque<(Span, Arc<Charge>)>,
     span_bytes: usize,
+    /// What the latest reply brought, and whether the one before it had been read by then.
+    latest_reply: (usize, bool),
     ends: Option<EndOffsets>,
     /// Since when an open transaction has kept the back where it is.
     blocked_since: Option<Instant>,
@@ -93,6 +95,7 @@ impl FetchBuffer {
             is_decoding: false,
             spans: VecDeque::new(),
             span_bytes: 0,
+            latest_reply: (0, false),
             ends: None,
             blocked_since: None,
         }
@@ -162,6 +165,13 @@ impl FetchBuffer {
         self.end_offset().is_some_and(|end| self.back.offset < end)
     }
 
+    /// How much a fetch may bring that the application will soon have read: a few times the last one if
+    /// it is faster than the network, and otherwise nothing is known.
+    pub(crate) fn readable_bytes(&self) -> usize {
+        let (bytes, was_awaited) = self.latest_reply;
+        if was_awaited { bytes.saturating_mul(4) } else { 0 }
+    }
+
     /// Since when there has been nothing to read only because of an open transaction.
     pub(crate) fn blocked_since(&self) -> Option<Instant> {
         self.blocked_since.filter(|_| self.is_empty())
@@ -175,6 +185,9 @@ impl FetchBuffer {
         charge: &Arc<Charge>,
         ends: Option<EndOffsets>,
     ) {
+        if let bytes @ 1.. = spans.iter().map(|span| span.batches.len()).sum() {
+            self.latest_reply = (bytes, self.latest_reply.0 > 0 && self.is_empty());
+        }
         for span in spans {
             (self.back, self.blocked_since) = (span.end, None);
             self.span_bytes += span.batches.len();

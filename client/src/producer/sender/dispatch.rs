@@ -7,9 +7,10 @@ use tokio::time::Instant;
 
 use super::queues::PartitionQueues;
 use super::request::{BatchReply, ProduceExchange};
+use super::window::RequestWindow;
 use crate::cluster::{Lane, Pacer};
 use crate::config::{Acks, Address};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::net::Connection;
 use crate::producer::batch::Slot;
 use crate::producer::enqueue::SharedAccumulator;
@@ -27,14 +28,19 @@ const MOST_COMPRESSING: usize = 4;
 pub(super) enum DispatchEvent {
     Connected(Address, Result<()>),
     Disconnected(Address),
-    Compressed { slot: Slot, number: u64, batch: SealedBatch },
-    Produced(Address, Vec<BatchReply>),
+    Compressed {
+        slot: Slot,
+        number: u64,
+        batch: SealedBatch,
+    },
+    /// With the time at which the request was sent.
+    Produced(Address, Instant, Vec<BatchReply>),
 }
 
 #[derive(Default)]
 struct BrokerLink {
     connection: Option<Connection>,
-    in_flight: usize,
+    window: RequestWindow,
     connecting: bool,
     awaits_metadata: bool,
     /// As of this round of the sender, so that no pause ends between a check and the alarm.
@@ -59,6 +65,8 @@ pub(super) struct Dispatcher {
     pub(super) queues: PartitionQueues,
     brokers: HashMap<Address, BrokerLink>,
     compressing: usize,
+    /// A broker has found a batch too large.
+    has_met_size_limit: bool,
     pub(super) underway: Underway<DispatchEvent>,
 }
 
@@ -70,6 +78,7 @@ impl Dispatcher {
             queues: PartitionQueues::new(shared.clone(), rules),
             brokers: HashMap::new(),
             compressing: 0,
+            has_met_size_limit: false,
             underway: Underway::default(),
             shared,
         }
@@ -144,7 +153,8 @@ impl Dispatcher {
     /// then, where they keep filling and are certainly not written.
     fn open_connection(&mut self, now: Instant, address: &Address) -> Option<Connection> {
         let broker = self.brokers.entry(address.clone()).or_default();
-        if broker.connecting || broker.awaits_metadata || broker.in_flight >= self.rules.window {
+        if broker.connecting || broker.awaits_metadata || !broker.window.has_room(self.rules.window)
+        {
             return None;
         }
         if let Some(connection) = &broker.connection
@@ -196,7 +206,7 @@ impl Dispatcher {
     fn seal_next_batch(&mut self, slot: Slot) {
         let (config, mut is_slow) = (&self.shared.config, false);
         let compression = config.compression;
-        let open = self.shared.accumulator().take_if(slot, |open| {
+        let open = self.shared.take_if(slot, |open| {
             is_slow = compression.is_slow_for(open.builder.size());
             !is_slow || self.compressing < MOST_COMPRESSING
         });
@@ -236,10 +246,10 @@ impl Dispatcher {
         };
         let (address, acks) = (connection.address().clone(), self.shared.config.acks);
         let broker = self.brokers.entry(address.clone()).or_default();
-        broker.in_flight += 1;
+        broker.window.handle_sent();
         let replies = exchange.send(&self.lane, connection, versions, transactional_id, acks);
-        self.underway.start(async move { DispatchEvent::Produced(address, replies.await) });
-        broker.in_flight < self.rules.window
+        self.underway.start(async move { DispatchEvent::Produced(address, now, replies.await) });
+        broker.window.has_room(self.rules.window)
     }
 
     pub(super) fn handle_connected(&mut self, address: Address, result: Result<()>) {
@@ -294,15 +304,19 @@ impl Dispatcher {
     pub(super) fn handle_produced(
         &mut self,
         now: Instant,
-        address: Address,
+        (address, sent): (Address, Instant),
         replies: Vec<BatchReply>,
         mut on_error: impl FnMut(&Error),
     ) {
         let broker = self.brokers.entry(address).or_default();
-        broker.in_flight -= 1;
-        if replies.iter().any(|reply| reply.outcome.is_ok()) {
+        let has_written = replies.iter().any(|reply| reply.outcome.is_ok());
+        if has_written {
             broker.reconnects.reset();
         }
+        let may_grow = has_written && self.shared.config.max_in_flight.is_none();
+        let round_trip = broker.connection.as_ref().map(Connection::round_trip).unwrap_or_default();
+        broker.window.handle_reply(self.rules.window, may_grow.then(|| now - sent), round_trip);
+        self.size_batches(&replies);
         let mut errors = replies.iter().filter_map(|reply| reply.outcome.as_ref().err());
         if let Some(error) = errors.find(|error| error.is_transient()) {
             self.shared.cluster.note_retry(error);
@@ -320,6 +334,14 @@ impl Dispatcher {
             }
             queue.sequencer.handle_reply(now, ticket, outcome);
         }
+    }
+
+    /// Five batches of a partition are all that a round trip can carry, so only larger ones carry more.
+    fn size_batches(&mut self, replies: &[BatchReply]) {
+        let mut errors = replies.iter().filter_map(|reply| reply.outcome.as_ref().err());
+        self.has_met_size_limit |= errors.any(|error| error.kind() == ErrorKind::RecordTooLarge);
+        let is_distant = self.brokers.values().any(|broker| broker.window.has_grown());
+        self.shared.accumulator().size_batches(is_distant && !self.has_met_size_limit);
     }
 
     /// Gives time to the partitions of brokers that pause for a quota, and says when the last one ends.

@@ -8,6 +8,7 @@ mod identity;
 mod queues;
 mod quota;
 mod request;
+mod window;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -108,8 +109,12 @@ impl Sender {
             (None, false) => (ProducerMode::Plain, FOREVER),
         };
         let (patience, backoff) = (patience.min(config.delivery_timeout), cluster.config().backoff);
-        let rules =
-            SequenceRules { mode, window: config.max_in_flight, retries: config.retries, backoff };
+        let rules = SequenceRules {
+            mode,
+            window: config.max_in_flight(),
+            retries: config.retries,
+            backoff,
+        };
         Self {
             commands,
             rules,
@@ -118,7 +123,7 @@ impl Sender {
             quota: QuotaAllowance::new(
                 Instant::now(),
                 patience,
-                config.batch_bytes.saturating_mul(2),
+                config.batch_bytes().saturating_mul(2),
             ),
             transactions,
             own_identity: OwnIdentity::default(),
@@ -204,8 +209,8 @@ impl Sender {
             DispatchEvent::Compressed { slot, number, batch } => {
                 dispatcher.handle_compressed(slot, number, batch);
             }
-            DispatchEvent::Produced(address, replies) => {
-                dispatcher.handle_produced(now, address, replies, |error| {
+            DispatchEvent::Produced(address, sent, replies) => {
+                dispatcher.handle_produced(now, (address, sent), replies, |error| {
                     self.transactions
                         .iter_mut()
                         .for_each(|it| it.manager.handle_produce_error(error));

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::manager::{TransactionManager, TransactionProtocol};
-use super::markers::MarkerWait;
+use super::markers::{LONGEST_WAIT, MarkerWait};
 use super::requests::Requester;
 use crate::cluster::{Lane, Target};
 use crate::error::Result;
@@ -143,8 +143,10 @@ impl TransactionDriver {
                 if let Some(error) = reply.as_ref().err().filter(|error| error.is_transient()) {
                     self.shared.cluster.note_retry(error);
                 }
+                self.manager.is_distant = self.lane.shortest_round_trip() >= LONGEST_WAIT;
                 // Only under protocol 2 does the end of a transaction bring an identity.
-                if self.manager.is_in_transaction() && matches!(reply, Ok(Some(_))) {
+                let has_ended = self.manager.is_in_transaction() && matches!(reply, Ok(Some(_)));
+                if has_ended && !self.manager.is_distant {
                     self.markers = MarkerWait::start(Instant::now());
                 }
                 self.manager.handle_reply(Instant::now(), reply);

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::task::TICK;
 
 /// What the broker's own wait would cost, and so the longest that ours is worth.
-const LONGEST_WAIT: Duration = Duration::from_millis(20);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Default)]
 pub(super) struct MarkerWait {

@@ -45,7 +45,7 @@ enum TransactionState {
     Initializing,
     Ready,
     Open,
-    /// The commit waits for the batches, then sends the offsets.
+    /// The commit waits for the batches and the offsets.
     Flushing,
     /// EndTxn has been sent, and is repeated until the coordinator gives a definite answer.
     Committing,
@@ -85,6 +85,9 @@ pub(crate) struct TransactionManager {
     /// Whether brokers refuse a Produce that its abort has overtaken. It would otherwise leave the
     /// partition with a transaction that hangs.
     pub(super) late_writes_fail: bool,
+    /// Whether the offsets go out beside the last batches, which saves a round trip. Nearby that costs
+    /// more than it saves: a broker holds a request up when two add their partitions at once.
+    pub(super) is_distant: bool,
 }
 
 impl TransactionManager {
@@ -103,6 +106,7 @@ impl TransactionManager {
             outcome_is_news: false,
             wants_new_epoch: false,
             late_writes_fail: false,
+            is_distant: false,
         }
     }
 
@@ -294,24 +298,27 @@ impl TransactionManager {
             TransactionState::Open | TransactionState::Flushing if !current.wanted.is_empty() => {
                 TransactionRequest::AddPartitions(current.wanted.clone())
             }
-            TransactionState::Flushing if drained => match current.offsets.front() {
-                Some((member, _))
-                    if self.protocol == TransactionProtocol::V1 && !current.group_added =>
-                {
-                    TransactionRequest::AddGroup(member.group.clone())
+            TransactionState::Flushing if drained || self.is_distant => {
+                match current.offsets.front() {
+                    Some((member, _))
+                        if self.protocol == TransactionProtocol::V1 && !current.group_added =>
+                    {
+                        TransactionRequest::AddGroup(member.group.clone())
+                    }
+                    Some((member, offsets)) => {
+                        TransactionRequest::CommitOffsets(member.clone(), offsets.clone())
+                    }
+                    None if !drained => return None,
+                    None if attempted => {
+                        self.state = TransactionState::Committing;
+                        TransactionRequest::End { commit: true }
+                    }
+                    None => {
+                        self.conclude(Ok(()), None);
+                        return None;
+                    }
                 }
-                Some((member, offsets)) => {
-                    TransactionRequest::CommitOffsets(member.clone(), offsets.clone())
-                }
-                None if attempted => {
-                    self.state = TransactionState::Committing;
-                    TransactionRequest::End { commit: true }
-                }
-                None => {
-                    self.conclude(Ok(()), None);
-                    return None;
-                }
-            },
+            }
             TransactionState::Committing => TransactionRequest::End { commit: true },
             // A quota can hold a Produce up until the coordinator's own abort would fence us.
             TransactionState::Aborting(_)
