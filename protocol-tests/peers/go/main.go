@@ -4,6 +4,8 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"log"
 	"os"
@@ -14,6 +16,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 const (
@@ -32,6 +35,8 @@ var (
 	bufferBytes    = number("BUFFER_BYTES")
 	perTransaction = number("PER_TRANSACTION")
 	values         = slices.Collect(slices.Chunk(must(os.ReadFile(os.Getenv("VALUES"))), number("SIZE")))
+	hasKeys        = number("KEYS") == 1
+	source         = []byte("checkout")
 	latencies      []time.Duration
 )
 
@@ -81,21 +86,39 @@ func options(more ...kgo.Opt) []kgo.Opt {
 	codecs := map[string]kgo.CompressionCodec{
 		"none": kgo.NoCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}
-	return append(more,
+	more = append(more,
 		kgo.SeedBrokers(os.Getenv("BOOTSTRAP")),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(codecs[os.Getenv("CODEC")]),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+	)
+	if !hasKeys {
+		more = append(more, kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	}
+	if authority := os.Getenv("AUTHORITY"); authority != "" {
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(must(os.ReadFile(authority)))
+		login := scram.Auth{User: "alice", Pass: "alice-secret"}.AsSha256Mechanism()
+		more = append(more, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}), kgo.SASL(login))
+	}
+	if number("TUNED") == 0 {
+		return more
+	}
+	return append(more,
 		kgo.ProducerBatchMaxBytes(batchBytes),
 		kgo.MaxBufferedBytes(bufferBytes),
 		kgo.MaxBufferedRecords(10_000_000),
 		kgo.ProducerLinger(time.Duration(number("LINGER_MS"))*time.Millisecond),
-		kgo.ProducerBatchCompression(codecs[os.Getenv("CODEC")]),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.FetchMaxBytes(int32(bufferBytes)),
 	)
 }
 
 func record(index int) *kgo.Record {
-	return &kgo.Record{Topic: topic, Partition: int32(index % partitions), Value: values[index%len(values)]}
+	value := values[index%len(values)]
+	if !hasKeys {
+		return &kgo.Record{Topic: topic, Partition: int32(index % partitions), Value: value}
+	}
+	headers := []kgo.RecordHeader{{Key: "source", Value: source}, {Key: "request-id", Value: value[26:42]}}
+	return &kgo.Record{Topic: topic, Key: value[10:26], Value: value, Headers: headers}
 }
 
 func delivered(_ *kgo.Record, err error) { check(err) }

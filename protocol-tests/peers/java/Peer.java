@@ -1,5 +1,6 @@
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -22,6 +23,9 @@ import org.apache.kafka.common.serialization.ByteBufferDeserializer;
 public final class Peer {
     private static final int BATCH_BYTES = 256 << 10;
     private static final int BUFFER_BYTES = Meter.number("BUFFER_BYTES");
+    private static final boolean IS_TUNED = Meter.number("TUNED") == 1;
+    private static final boolean HAS_KEYS = Meter.number("KEYS") == 1;
+    private static final byte[] SOURCE = "checkout".getBytes(StandardCharsets.UTF_8);
     private static final int POLL_RECORDS = 10_000;
     private static final int SHARE_RECORDS = 500;
     private static final int RECORDS_PER_TICK = 10;
@@ -35,11 +39,15 @@ public final class Peer {
     private final int total = meter.total;
     private final int perTransaction = Meter.number("PER_TRANSACTION");
     private final List<byte[]> values = new ArrayList<>();
+    private final List<byte[]> keys = new ArrayList<>();
+    private final List<byte[]> requestIds = new ArrayList<>();
 
     private Peer() throws IOException {
         byte[] all = Files.readAllBytes(Path.of(System.getenv("VALUES")));
         for (int start = 0; start < all.length; start += Meter.number("SIZE")) {
             values.add(Arrays.copyOfRange(all, start, start + Meter.number("SIZE")));
+            keys.add(Arrays.copyOfRange(all, start + 10, start + 26));
+            requestIds.add(Arrays.copyOfRange(all, start + 26, start + 42));
         }
     }
 
@@ -57,14 +65,30 @@ public final class Peer {
         System.exit(0);
     }
 
+    private static Map<String, Object> clientConfig() {
+        Map<String, Object> config = new HashMap<>(Map.of("bootstrap.servers", System.getenv("BOOTSTRAP")));
+        if (!System.getenv("AUTHORITY").isEmpty()) {
+            config.putAll(Map.of(
+                    "security.protocol", "SASL_SSL",
+                    "ssl.truststore.type", "PEM",
+                    "ssl.truststore.location", System.getenv("AUTHORITY"),
+                    "sasl.mechanism", "SCRAM-SHA-256",
+                    "sasl.jaas.config", "org.apache.kafka.common.security.scram.ScramLoginModule required"
+                            + " username=\"alice\" password=\"alice-secret\";"));
+        }
+        return config;
+    }
+
     private KafkaProducer<byte[], byte[]> producer(boolean transactional) {
-        Map<String, Object> config = new HashMap<>(Map.of(
-                "bootstrap.servers", System.getenv("BOOTSTRAP"),
-                "batch.size", BATCH_BYTES,
-                "buffer.memory", BUFFER_BYTES,
-                "send.buffer.bytes", -1,
-                "linger.ms", Meter.number("LINGER_MS"),
-                "compression.type", System.getenv("CODEC")));
+        var config = clientConfig();
+        config.put("compression.type", System.getenv("CODEC"));
+        if (IS_TUNED) {
+            config.putAll(Map.of(
+                    "batch.size", BATCH_BYTES,
+                    "buffer.memory", BUFFER_BYTES,
+                    "send.buffer.bytes", -1,
+                    "linger.ms", Meter.number("LINGER_MS")));
+        }
         if (transactional) {
             config.put("transactional.id", output);
         }
@@ -76,20 +100,29 @@ public final class Peer {
     }
 
     private KafkaConsumer<ByteBuffer, ByteBuffer> consumer(int pollRecords) {
-        Map<String, Object> config = Map.of(
-                "bootstrap.servers", System.getenv("BOOTSTRAP"),
+        var config = clientConfig();
+        config.putAll(Map.of(
                 "group.id", output,
                 "auto.offset.reset", "earliest",
                 "enable.auto.commit", false,
-                "isolation.level", "read_committed",
-                "receive.buffer.bytes", -1,
-                "fetch.max.bytes", BUFFER_BYTES,
-                "max.poll.records", pollRecords);
+                "isolation.level", "read_committed"));
+        if (IS_TUNED) {
+            config.putAll(Map.of("receive.buffer.bytes", -1, "fetch.max.bytes", BUFFER_BYTES));
+        }
+        if (IS_TUNED || System.getenv("WORK").equals("pipeline")) {
+            config.put("max.poll.records", pollRecords);
+        }
         return new KafkaConsumer<>(config, new ByteBufferDeserializer(), new ByteBufferDeserializer());
     }
 
     private ProducerRecord<byte[], byte[]> record(int index) {
-        return new ProducerRecord<>(topic, index % partitions, null, values.get(index % values.size()));
+        int which = index % values.size();
+        if (!HAS_KEYS) {
+            return new ProducerRecord<>(topic, index % partitions, null, values.get(which));
+        }
+        var record = new ProducerRecord<>(topic, keys.get(which), values.get(which));
+        record.headers().add("source", SOURCE).add("request-id", requestIds.get(which));
+        return record;
     }
 
     private void produce() {

@@ -20,6 +20,9 @@ pub const POLL_RECORDS: usize = 10_000;
 pub const SHARE_RECORDS: usize = 500;
 /// The latency job sends this many records every millisecond.
 pub const RECORDS_PER_TICK: usize = 10;
+/// The login of a job with TLS.
+pub const USER: &str = "alice";
+pub const PASSWORD: &str = "alice-secret";
 
 pub struct Job {
     pub bootstrap: String,
@@ -36,6 +39,12 @@ pub struct Job {
     pub codec: String,
     pub linger: Duration,
     pub buffer_bytes: usize,
+    /// Whether to set batch size, buffer, linger time and fetch sizes, or to leave the client's defaults.
+    pub is_tuned: bool,
+    /// Whether records have a key, which chooses their partition, and two headers.
+    pub has_keys: bool,
+    /// The certificate to trust, for a job with TLS and SCRAM-SHA-256.
+    pub authority: Option<String>,
     /// A producer's tasks, or a ledger's concurrency.
     pub tasks: usize,
     /// A ledger's store: `memory` or `disk`.
@@ -70,6 +79,9 @@ impl Job {
             codec: variable("CODEC"),
             linger: Duration::from_millis(variable("LINGER_MS")),
             buffer_bytes: variable("BUFFER_BYTES"),
+            is_tuned: variable::<u8>("TUNED") == 1,
+            has_keys: variable::<u8>("KEYS") == 1,
+            authority: Some(variable("AUTHORITY")).filter(|path: &String| !path.is_empty()),
             tasks: variable("TASKS"),
             store: variable("STORE"),
             store_folder: variable("STORE_FOLDER"),
@@ -114,6 +126,11 @@ impl Job {
             (start + Duration::from_millis(tick), first..first + RECORDS_PER_TICK)
         })
     }
+}
+
+/// A key and two headers, from the 32 random digits with which a value's order starts.
+pub fn key_and_headers(value: &[u8]) -> (&[u8], [(&'static str, &[u8]); 2]) {
+    (&value[10..26], [("source", b"checkout"), ("request-id", &value[26..42])])
 }
 
 static LATENCIES: Mutex<Vec<Duration>> = Mutex::new(Vec::new());

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use confluent_kafka::common::TopicPartition;
+use confluent_kafka::common::header::{RecordHeader, RecordHeaders};
 use confluent_kafka::common::serialization::{ByteArraySerializer, BytesDeserializer};
 use confluent_kafka::consumer::{Consumer as _, ConsumerConfig, KafkaConsumer};
 use confluent_kafka::producer::{
     Callback, KafkaProducer, Producer as _, ProducerConfig, ProducerRecord, callback,
 };
-use peers::{BATCH_BYTES, Job, Meter, Outcome, POLL_RECORDS};
+use peers::{BATCH_BYTES, Job, Meter, Outcome, PASSWORD, POLL_RECORDS, USER};
 
 type Producer = KafkaProducer<Vec<u8>, Vec<u8>>;
 
@@ -33,7 +34,22 @@ fn main() -> Outcome {
 
 fn properties(job: &Job, more: &[(&str, &dyn ToString)]) -> HashMap<String, String> {
     let more = more.iter().map(|(key, value)| (key.to_string(), value.to_string()));
-    more.chain([("bootstrap.servers".into(), job.bootstrap.clone())]).collect()
+    let mut all =
+        HashMap::from_iter(more.chain([("bootstrap.servers".into(), job.bootstrap.clone())]));
+    if let Some(authority) = &job.authority {
+        // It has no SCRAM. The login is over before the clock starts.
+        let module = "org.apache.kafka.common.security.plain.PlainLoginModule";
+        let login = format!(r#"{module} required username="{USER}" password="{PASSWORD}";"#);
+        let security = [
+            ("security.protocol", "SASL_SSL"),
+            ("ssl.truststore.type", "PEM"),
+            ("ssl.truststore.location", authority),
+            ("sasl.mechanism", "PLAIN"),
+            ("sasl.jaas.config", &login),
+        ];
+        all.extend(security.map(|(key, value)| (key.into(), value.into())));
+    }
+    all
 }
 
 async fn producer(job: &Job, transactional: bool) -> Outcome<Producer> {
@@ -43,7 +59,7 @@ async fn producer(job: &Job, transactional: bool) -> Outcome<Producer> {
         ("linger.ms", &job.linger.as_millis()),
         ("compression.type", &job.codec),
     ];
-    let mut properties = properties(job, sizes);
+    let mut properties = properties(job, if job.is_tuned { sizes } else { &[] });
     properties.extend(transactional.then(|| ("transactional.id".into(), job.output.clone())));
     let producer = KafkaProducer::new(
         ProducerConfig::new(&properties)?,
@@ -65,8 +81,12 @@ fn consumer(job: &Job, poll_records: usize) -> Outcome<KafkaConsumer<Bytes, Byte
         ("isolation.level", &"read_committed"),
         ("max.poll.records", &poll_records),
     ];
+    let mut properties = properties(job, settings);
+    if !job.is_tuned && job.work == "consume" {
+        properties.remove("max.poll.records");
+    }
     Ok(KafkaConsumer::new(
-        ConsumerConfig::new(&properties(job, settings))?,
+        ConsumerConfig::new(&properties)?,
         BytesDeserializer::default(),
         BytesDeserializer::default(),
     )?)
@@ -88,11 +108,29 @@ async fn send(
     Ok(())
 }
 
+async fn send_with_key(producer: &Producer, topic: &str, value: &[u8]) -> Outcome {
+    let (key, headers) = peers::key_and_headers(value);
+    let headers = headers.map(|(name, value)| RecordHeader::new(name.into(), Some(value.into())));
+    let headers = RecordHeaders::with_header_iter(headers);
+    let record = ProducerRecord::with_partition_key_headers(
+        topic.into(),
+        None,
+        Some(key),
+        Some(value),
+        headers,
+    )?;
+    producer.send(record, None).await?;
+    Ok(())
+}
+
 async fn produce(job: &'static Job, mut meter: Meter) -> Outcome {
     let producer = producer(job, false).await?;
     for phase in job.phases() {
         for (partition, value) in job.items(phase.clone()) {
-            send(&producer, &job.topic, partition, value, None).await?;
+            match job.has_keys {
+                true => send_with_key(&producer, &job.topic, value).await?,
+                false => send(&producer, &job.topic, partition, value, None).await?,
+            }
         }
         producer.flush().await?;
         meter.add(phase.len());

@@ -3,8 +3,8 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use klamm::{Client, Producer, ProducerBuilder, Record};
-use peers::{BATCH_BYTES, Job, Meter, Outcome, POLL_RECORDS, SHARE_RECORDS};
+use klamm::{Client, Header, Producer, ProducerBuilder, Properties, Record};
+use peers::{BATCH_BYTES, Job, Meter, Outcome, PASSWORD, POLL_RECORDS, SHARE_RECORDS, USER};
 use tokio::task::JoinSet;
 
 fn main() -> Outcome {
@@ -12,7 +12,7 @@ fn main() -> Outcome {
     metrics_exporter_prometheus::PrometheusBuilder::new().install_recorder()?;
     let job = Job::from_env();
     job.block_on(async {
-        let (client, meter) = (Client::connect(&job.bootstrap).await?, Meter::new(job));
+        let (client, meter) = (connect(job).await?, Meter::new(job));
         let producer = configure(job, client.producer());
         match &*job.work {
             "produce" => produce(job, producer.build()?, meter).await,
@@ -25,7 +25,21 @@ fn main() -> Outcome {
     })
 }
 
+async fn connect(job: &Job) -> klamm::Result<Client> {
+    let mut properties = Properties::new();
+    if let Some(authority) = &job.authority {
+        properties.set("security.protocol", "SASL_SSL", "job");
+        properties.set("ssl.ca.location", authority, "job");
+        properties.set("sasl.mechanism", "SCRAM-SHA-256", "job");
+        properties.set("sasl.username", USER, "job").set("sasl.password", PASSWORD, "job");
+    }
+    Client::builder().properties(&properties)?.bootstrap(&job.bootstrap).connect().await
+}
+
 fn configure(job: &Job, producer: ProducerBuilder) -> ProducerBuilder {
+    if !job.is_tuned {
+        return producer;
+    }
     producer
         .batch_bytes(BATCH_BYTES)
         .buffer_bytes(job.buffer_bytes)
@@ -42,7 +56,14 @@ async fn produce(job: &'static Job, producer: Producer, mut meter: Meter) -> Out
                 (producer.clone(), topic.clone(), 0..phase.len() / job.tasks);
             tasks.spawn(async move {
                 for (partition, value) in job.items(share) {
-                    producer.enqueue(Record::to(&topic).partition(partition).value(value)).await?;
+                    let record = Record::to(&topic).value(value);
+                    if job.has_keys {
+                        let (key, headers) = peers::key_and_headers(value);
+                        let headers = headers.map(|(name, value)| Header::new(name, value));
+                        producer.enqueue(record.key(key).headers(&headers)).await?;
+                    } else {
+                        producer.enqueue(record.partition(partition)).await?;
+                    }
                 }
                 klamm::Result::Ok(())
             });
@@ -87,11 +108,21 @@ async fn transactions(job: &'static Job, producer: ProducerBuilder, mut meter: M
 }
 
 async fn consume(job: &'static Job, client: &Client, mut meter: Meter) -> Outcome {
-    let consumer = client.consumer().buffer_bytes(job.buffer_bytes).max_poll_records(POLL_RECORDS);
+    let mut consumer = client.consumer();
+    if job.is_tuned {
+        consumer = consumer.buffer_bytes(job.buffer_bytes).max_poll_records(POLL_RECORDS);
+    }
     let mut consumer = consumer.subscribe([&job.topic]).await?;
     while meter.is_running() {
         let records = consumer.next().await?.ok_or("the topic ended")?;
-        meter.add(records.iter().filter(|record| black_box(record.value()).is_some()).count());
+        // Most other clients decode keys and headers whether they are read or not.
+        let read = records.iter().filter(|record| {
+            if job.has_keys {
+                black_box((record.key(), record.headers().iter().last()));
+            }
+            black_box(record.value()).is_some()
+        });
+        meter.add(read.count());
     }
     Ok(())
 }
@@ -101,7 +132,7 @@ async fn pipeline(job: &'static Job, client: &Client, mut meter: Meter) -> Outco
         client.processor(&job.output, &job.output).records_per_transaction(job.per_transaction);
     let processor = processor
         .producer(|producer| configure(job, producer))
-        .consumer(|consumer| consumer.buffer_bytes(job.buffer_bytes));
+        .consumer(|it| if job.is_tuned { it.buffer_bytes(job.buffer_bytes) } else { it });
     let mut processor = processor.subscribe([&job.topic]).await?;
     let output = processor.topic(&job.output).await?;
     while meter.is_running() {

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use krafka::auth::{AuthConfig, TlsConfig};
 use krafka::consumer::{AutoOffsetReset, Consumer, ConsumerBuilder, IsolationLevel};
 use krafka::producer::{ProducerBuilder, TopicPartitionOffset};
 use krafka::share_consumer::AcquireMode;
 use krafka::{Compression, Kafka, Record};
-use peers::{BATCH_BYTES, Job, Meter, Outcome, POLL_RECORDS, SHARE_RECORDS};
+use peers::{BATCH_BYTES, Job, Meter, Outcome, PASSWORD, POLL_RECORDS, SHARE_RECORDS, USER};
 use tokio::task::JoinSet;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -16,19 +17,22 @@ const PATIENCE: Duration = Duration::from_secs(60);
 fn main() -> Outcome {
     let job = Job::from_env();
     job.block_on(async {
-        let (kafka, meter) =
-            (Kafka::builder(job.bootstrap.clone()).connect().await?, Meter::new(job));
+        let mut kafka = Kafka::builder(job.bootstrap.clone());
+        if let Some(authority) = &job.authority {
+            let tls = TlsConfig::new().with_ca_cert(authority);
+            kafka = kafka.security(AuthConfig::sasl_scram_sha256(USER, PASSWORD).with_tls(tls));
+        }
+        let (kafka, meter) = (kafka.connect().await?, Meter::new(job));
         let codec = match &*job.codec {
             "lz4" => Compression::Lz4,
             "zstd" => Compression::Zstd,
             _ => Compression::None,
         };
-        let producer = kafka
-            .producer()
-            .batch_size(BATCH_BYTES)
-            .buffer_memory(job.buffer_bytes)
-            .linger(job.linger)
-            .compression(codec);
+        let mut producer = kafka.producer().compression(codec);
+        if job.is_tuned {
+            producer =
+                producer.batch_size(BATCH_BYTES).buffer_memory(job.buffer_bytes).linger(job.linger);
+        }
         let producer = producer.idempotent(true).delivery_timeout(Duration::from_secs(45));
         match &*job.work {
             "produce" => produce(job, producer, meter).await,
@@ -60,15 +64,28 @@ async fn consumer(job: &Job, consumer: ConsumerBuilder, poll_records: usize) -> 
     let consumer = consumer
         .auto_offset_reset(AutoOffsetReset::Earliest)
         .isolation_level(IsolationLevel::ReadCommitted);
-    let consumer = consumer.enable_auto_commit(false).max_poll_records(poll_records as i32);
-    Ok(consumer.max_buffered_records((job.buffer_bytes / 256) as i32).build().await?)
+    let mut consumer = consumer.enable_auto_commit(false);
+    if job.is_tuned || job.work == "pipeline" {
+        consumer = consumer.max_poll_records(poll_records as i32);
+        consumer = consumer.max_buffered_records((job.buffer_bytes / 256) as i32);
+    }
+    Ok(consumer.build().await?)
 }
 
 async fn produce(job: &'static Job, producer: ProducerBuilder, mut meter: Meter) -> Outcome {
     let producer = producer.build().await?;
     for phase in job.phases() {
         for (partition, value) in job.items(phase.clone()) {
-            drop(producer.enqueue(Record::new(&job.topic, value).partition(partition)).await?);
+            let record = Record::new(&job.topic, value);
+            let record = if job.has_keys {
+                let (key, headers) = peers::key_and_headers(value);
+                headers
+                    .into_iter()
+                    .fold(record.key(key), |it, (name, value)| it.header(name, value))
+            } else {
+                record.partition(partition)
+            };
+            drop(producer.enqueue(record).await?);
         }
         producer.flush().await?;
         meter.add(phase.len());

@@ -3,10 +3,10 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
-use peers::{BATCH_BYTES, Job, Meter, Outcome};
+use peers::{BATCH_BYTES, Job, Meter, Outcome, PASSWORD, USER};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
-use rdkafka::message::BorrowedMessage;
+use rdkafka::message::{BorrowedMessage, Header, Headers, OwnedHeaders};
 use rdkafka::producer::{
     BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer,
 };
@@ -26,19 +26,28 @@ fn main() -> Outcome {
     }
 }
 
-fn producer_config(job: &Job) -> ClientConfig {
+fn client_config(job: &Job) -> ClientConfig {
     let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", &job.bootstrap);
+    if let Some(authority) = &job.authority {
+        config.set("security.protocol", "SASL_SSL").set("ssl.ca.location", authority);
+        config.set("sasl.mechanism", "SCRAM-SHA-256");
+        config.set("sasl.username", USER).set("sasl.password", PASSWORD);
+    }
     config
-        .set("bootstrap.servers", &job.bootstrap)
-        .set("enable.idempotence", "true")
-        .set("socket.nagle.disable", "true");
-    config
-        .set("batch.size", BATCH_BYTES.to_string())
-        .set("linger.ms", job.linger.as_millis().to_string());
-    config
-        .set("queue.buffering.max.kbytes", (job.buffer_bytes >> 10).to_string())
-        .set("queue.buffering.max.messages", "10000000");
-    config.set("compression.codec", &job.codec);
+}
+
+fn producer_config(job: &Job) -> ClientConfig {
+    let mut config = client_config(job);
+    config.set("enable.idempotence", "true").set("compression.codec", &job.codec);
+    if job.is_tuned {
+        config
+            .set("socket.nagle.disable", "true")
+            .set("batch.size", BATCH_BYTES.to_string())
+            .set("linger.ms", job.linger.as_millis().to_string())
+            .set("queue.buffering.max.kbytes", (job.buffer_bytes >> 10).to_string())
+            .set("queue.buffering.max.messages", "10000000");
+    }
     config
 }
 
@@ -50,20 +59,29 @@ fn transactional(job: &Job) -> Outcome<BaseProducer> {
 }
 
 fn consumer(job: &Job) -> Outcome<BaseConsumer> {
-    let mut config = ClientConfig::new();
-    config
-        .set("bootstrap.servers", &job.bootstrap)
-        .set("group.id", &job.output)
-        .set("auto.offset.reset", "earliest");
-    config
-        .set("enable.auto.commit", "false")
-        .set("check.crcs", "true")
-        .set("fetch.queue.backoff.ms", "1");
-    Ok(config.set("queued.max.messages.kbytes", (job.buffer_bytes >> 10).to_string()).create()?)
+    let mut config = client_config(job);
+    config.set("group.id", &job.output).set("auto.offset.reset", "earliest");
+    config.set("enable.auto.commit", "false").set("check.crcs", "true");
+    if job.is_tuned {
+        config.set("fetch.queue.backoff.ms", "1");
+        config.set("queued.max.messages.kbytes", (job.buffer_bytes >> 10).to_string());
+    }
+    Ok(config.create()?)
 }
 
 fn send(producer: &BaseProducer, topic: &str, partition: i32, value: &[u8]) -> Outcome {
-    let mut record = BaseRecord::<(), _>::to(topic).partition(partition).payload(value);
+    send_record(producer, BaseRecord::to(topic).partition(partition).payload(value))
+}
+
+fn send_with_key(producer: &BaseProducer, topic: &str, value: &[u8]) -> Outcome {
+    let (key, headers) = peers::key_and_headers(value);
+    let headers = headers.into_iter().fold(OwnedHeaders::new_with_capacity(2), |all, (key, it)| {
+        all.insert(Header { key, value: Some(it) })
+    });
+    send_record(producer, BaseRecord::to(topic).key(key).payload(value).headers(headers))
+}
+
+fn send_record(producer: &BaseProducer, mut record: BaseRecord<'_, [u8], [u8]>) -> Outcome {
     loop {
         match producer.send(record) {
             Ok(()) => return Ok(()),
@@ -100,7 +118,10 @@ fn produce(job: &'static Job, mut meter: Meter) -> Outcome {
     let producer: BaseProducer = producer_config(job).create()?;
     for phase in job.phases() {
         for (partition, value) in job.items(phase.clone()) {
-            send(&producer, &job.topic, partition, value)?;
+            match job.has_keys {
+                true => send_with_key(&producer, &job.topic, value)?,
+                false => send(&producer, &job.topic, partition, value)?,
+            }
         }
         await_deliveries(&producer);
         meter.add(phase.len());
@@ -161,6 +182,9 @@ fn consume(job: &'static Job, mut meter: Meter) -> Outcome {
     consumer.assign(&partitions)?;
     while meter.is_running() {
         let record = receive(&consumer)?;
+        if job.has_keys {
+            black_box((record.key(), record.headers().and_then(|it| it.iter().last())));
+        }
         meter.add(black_box(record.payload()).is_some().into());
     }
     Ok(())

@@ -86,7 +86,10 @@ impl Client {
             "klamm, zstd-c" => row.codec == "zstd",
             "floor" => {
                 let is_plain = row.codec == "none" && row.aborted_tenths == 0 && !row.alone;
-                is_plain && ["produce", "consume"].contains(&row.work)
+                is_plain
+                    && row.is_direct()
+                    && !row.has_keys
+                    && ["produce", "consume"].contains(&row.work)
             }
             "rdkafka" | "confluent-kafka" if row.is_shared() => false,
             _ => !row.alone,

@@ -1,4 +1,4 @@
-//! Runs every client through the same work on one real broker with stock timings.
+//! Runs every client through the same work on real brokers with stock timings.
 //!
 //! ```sh
 //! ./run [--rounds N] [--chart FILE] [--only CLIENT,...] [PART OF A ROW'S NAME]...
@@ -19,7 +19,7 @@ use peers::Outcome;
 
 use clients::{CLIENTS, Client};
 use figures::Results;
-use rows::{ROWS, Row};
+use rows::{Cluster, ROWS, Row};
 use run::Bench;
 
 const BROKER_WARM_UP: Duration = Duration::from_secs(5);
@@ -69,8 +69,10 @@ async fn main() -> Outcome {
         .filter(|client| options.rows.iter().any(|row| client.takes_part_in(row)));
     needed.try_for_each(|client| client.build(&kafka))?;
     let mut all = Vec::new();
-    for rows in options.rows.chunk_by(|a, b| a.protocol == b.protocol) {
-        let sandbox = Sandbox::builder().stock_timings(true).transaction_version(rows[0].protocol);
+    for rows in options.rows.chunk_by(|a, b| a.cluster == b.cluster) {
+        let Cluster { protocol, brokers, is_secure } = rows[0].cluster;
+        let sandbox = Sandbox::builder().stock_timings(true).transaction_version(protocol);
+        let sandbox = sandbox.brokers(brokers).security(is_secure);
         // A deleted topic goes at once, or its writing to disk would slow the next client's run.
         let sandbox = sandbox.set("log.segment.delete.delay.ms", "50");
         let sandbox = sandbox.set("log.initial.task.delay.ms", "50").start()?;

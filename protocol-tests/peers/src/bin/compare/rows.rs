@@ -2,11 +2,27 @@
 
 use peers::orders;
 
+#[derive(Clone, Copy, PartialEq)]
+pub struct Cluster {
+    pub protocol: u8,
+    /// Each has a replica of every partition.
+    pub brokers: usize,
+    /// TLS with SCRAM.
+    pub is_secure: bool,
+}
+
+const ONE_BROKER: Cluster = Cluster { protocol: 2, brokers: 1, is_secure: false };
+
 #[derive(Clone, Copy)]
 pub struct Row {
     pub name: &'static str,
     pub work: &'static str,
-    pub protocol: u8,
+    pub cluster: Cluster,
+    /// The delay of each reply.
+    pub round_trip_ms: u64,
+    /// Whether the clients have equal settings, or their defaults.
+    pub is_tuned: bool,
+    pub has_keys: bool,
     pub partitions: usize,
     pub warmup: usize,
     pub records: usize,
@@ -32,7 +48,10 @@ pub struct Row {
 const PRODUCE: Row = Row {
     name: "",
     work: "produce",
-    protocol: 2,
+    cluster: ONE_BROKER,
+    round_trip_ms: 0,
+    is_tuned: true,
+    has_keys: false,
     partitions: 12,
     warmup: 400_000,
     records: 1_000_000,
@@ -53,6 +72,20 @@ const PRODUCE: Row = Row {
 const CONSUME: Row = Row { work: "consume", ..PRODUCE };
 const SHARE: Row = Row { work: "share", warmup: 200_000, records: 400_000, ..PRODUCE };
 const JSON: Row = Row { size: 1_024, warmup: 60_000, records: 120_000, ..PRODUCE };
+const PIPELINE: Row = Row { work: "pipeline", warmup: 200_000, records: 600_000, ..PRODUCE };
+const KEYS: Row = Row { has_keys: true, ..PRODUCE };
+const TLS: Row =
+    Row { cluster: Cluster { is_secure: true, ..ONE_BROKER }, records: 600_000, ..KEYS };
+const REPLICATED: Row = Row {
+    cluster: Cluster { brokers: 3, ..ONE_BROKER },
+    warmup: 200_000,
+    records: 400_000,
+    ..PRODUCE
+};
+const NEAR: Row = Row { round_trip_ms: 2, warmup: 200_000, records: 400_000, ..PRODUCE };
+const FAR: Row = Row { round_trip_ms: 70, warmup: 100_000, records: 300_000, ..PRODUCE };
+const FAR_PIPELINE: Row = Row { work: "pipeline", warmup: 20_000, records: 60_000, ..FAR };
+const FAR_ONE: Row = Row { partitions: 1, is_tuned: false, warmup: 10_000, records: 40_000, ..FAR };
 const ALONE: Row = Row { alone: true, ..PRODUCE };
 
 const LEDGER: Row =
@@ -66,7 +99,7 @@ const fn transactions(name: &'static str, protocol: u8, size: usize, count: usiz
     Row {
         name,
         work: "transactions",
-        protocol,
+        cluster: Cluster { protocol, ..ONE_BROKER },
         partitions: 1,
         per_transaction: size,
         warmup,
@@ -83,13 +116,30 @@ pub const ROWS: &[Row] = &[
     Row { name: "consume, 1 partition", partitions: 1, ..CONSUME },
     Row { name: "consume, 12 partitions", ..CONSUME },
     Row { name: "consume, 30% aborted", aborted_tenths: 3, ..CONSUME },
+    Row { name: "pipeline, 12 partitions", ..PIPELINE },
+    Row { name: "keys and headers, produce", ..KEYS },
+    Row { name: "keys and headers, consume", work: "consume", ..KEYS },
+    Row { name: "TLS, keys and headers, produce", ..TLS },
+    Row { name: "TLS, keys and headers, consume", work: "consume", ..TLS },
+    Row { name: "3 replicas, produce", ..REPLICATED },
+    Row { name: "3 replicas, consume", work: "consume", ..REPLICATED },
     Row {
-        name: "pipeline, 12 partitions",
+        name: "3 replicas, pipeline",
         work: "pipeline",
-        warmup: 200_000,
-        records: 600_000,
-        ..PRODUCE
+        warmup: 100_000,
+        records: 200_000,
+        ..REPLICATED
     },
+    Row { name: "2 ms, produce", ..NEAR },
+    Row { name: "2 ms, consume", work: "consume", ..NEAR },
+    Row { name: "2 ms, pipeline", work: "pipeline", warmup: 100_000, records: 200_000, ..NEAR },
+    Row { name: "70 ms, produce", ..FAR },
+    Row { name: "70 ms, consume", work: "consume", ..FAR },
+    Row { name: "70 ms, pipeline", ..FAR_PIPELINE },
+    Row { name: "70 ms, defaults, produce", is_tuned: false, ..FAR },
+    Row { name: "70 ms, defaults, consume", is_tuned: false, work: "consume", ..FAR },
+    Row { name: "70 ms, defaults, pipeline", is_tuned: false, ..FAR_PIPELINE },
+    Row { name: "70 ms, defaults, 1 partition, pipeline", work: "pipeline", ..FAR_ONE },
     Row { name: "share group, 500 records a fetch", ..SHARE },
     Row { name: "share group, whole batches", work: "share-batches", ..SHARE },
     Row { name: "lz4 produce", codec: "lz4", ..JSON },
@@ -150,6 +200,11 @@ pub const ROWS: &[Row] = &[
 impl Row {
     pub fn total(&self) -> usize {
         self.warmup + self.records
+    }
+
+    /// Whether nothing stands between a client and its one broker.
+    pub fn is_direct(&self) -> bool {
+        self.cluster == ONE_BROKER && self.round_trip_ms == 0
     }
 
     pub fn is_ledger(&self) -> bool {

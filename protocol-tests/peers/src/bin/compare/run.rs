@@ -1,10 +1,11 @@
 //! One client's run of one row, on topics of its own.
 
 use std::path::Path;
+use std::time::Duration;
 
 use klamm::admin::{ConfigResource, NewTopic};
 use klamm::{Offset, Record};
-use klamm_fixtures::{Registry, Sandbox};
+use klamm_fixtures::{Listener, Proxy, Registry, Sandbox};
 use peers::Outcome;
 
 use crate::clients::Client;
@@ -27,6 +28,7 @@ pub struct Bench<'a> {
     row: &'a Row,
     input: Option<String>,
     registry: Option<Registry>,
+    delay: Option<Proxy>,
     values: &'a Path,
 }
 
@@ -39,8 +41,14 @@ impl<'a> Bench<'a> {
             row,
             input: None,
             registry: row.is_avro.then(Registry::start).transpose()?,
+            delay: None,
             values,
         };
+        if row.round_trip_ms > 0 {
+            let proxy = Proxy::builder(sandbox.bootstrap()).record(false).start().await?;
+            proxy.on_any().always().delay_reply(Duration::from_millis(row.round_trip_ms));
+            bench.delay = Some(proxy);
+        }
         if row.reads() {
             bench.input = Some(bench.write_input().await?);
         } else if row.is_ledger() {
@@ -54,6 +62,7 @@ impl<'a> Bench<'a> {
     async fn new_topic(&self) -> Outcome<String> {
         let name = format!("bench-{:x}", fastrand::u64(..));
         let topic = NewTopic::new(&name).partitions(self.row.partitions as i32);
+        let topic = topic.replicas(self.row.cluster.brokers as i16);
         self.client.admin().create_topic(topic).await?;
         Ok(name)
     }
@@ -61,16 +70,20 @@ impl<'a> Bench<'a> {
     async fn write_input(&self) -> Outcome<String> {
         let (row, topic, values) = (self.row, self.new_topic().await?, self.row.values());
         let mut items = (0..row.partitions as i32).cycle().zip(values.chunks(row.size).cycle());
-        let producer = self
-            .client
-            .producer()
-            .compression(row.codec.parse()?)
-            .linger(std::time::Duration::from_secs(1));
+        let producer =
+            self.client.producer().compression(row.codec.parse()?).linger(Duration::from_secs(1));
         let (mut producer, mut committed) = (producer.transactional(&topic).await?, 0);
         for number in 0.. {
             let tx = producer.begin().await?;
             for (partition, value) in items.by_ref().take(row.per_transaction) {
-                tx.enqueue(Record::to(&topic).partition(partition).value(value)).await?;
+                let mut record = Record::to(&topic).partition(partition).value(value);
+                if row.has_keys {
+                    let (key, headers) = peers::key_and_headers(value);
+                    record = headers
+                        .into_iter()
+                        .fold(record.key(key), |it, (name, value)| it.header(name, value));
+                }
+                tx.enqueue(record).await?;
             }
             if number % 10 < row.aborted_tenths {
                 tx.flush().await?;
@@ -114,8 +127,12 @@ impl<'a> Bench<'a> {
             .env("VALUES", self.values)
             .env("TOPIC", self.input.as_ref().unwrap_or(&output))
             .env("OUTPUT", &output);
+        let security = self.sandbox.security();
+        let bootstrap = security.map(|it| it.bootstrap(Listener::SaslSsl));
+        let bootstrap = bootstrap.or(self.delay.as_ref().map(Proxy::bootstrap));
+        command.env("AUTHORITY", security.map(|it| it.ca_certificate()).unwrap_or_default());
         command.envs([
-            ("BOOTSTRAP", self.sandbox.bootstrap()),
+            ("BOOTSTRAP", bootstrap.unwrap_or(self.sandbox.bootstrap())),
             ("REGISTRY", self.registry.as_ref().map_or("", Registry::url)),
             ("WORK", row.work),
             ("CODEC", row.codec),
@@ -129,12 +146,15 @@ impl<'a> Bench<'a> {
             ("PER_TRANSACTION", row.per_transaction),
             ("LINGER_MS", row.linger_ms),
             ("BUFFER_BYTES", row.buffer_bytes),
+            ("TUNED", row.is_tuned.into()),
+            ("KEYS", row.has_keys.into()),
             ("TASKS", row.tasks),
             ("WAIT_MS", row.wait_ms),
             ("THREADS", client.threads),
         ];
-        let ran =
-            command.envs(numbers.map(|(name, number)| (name, number.to_string()))).output()?;
+        command.envs(numbers.map(|(name, number)| (name, number.to_string())));
+        // The proxy runs on this runtime.
+        let ran = tokio::task::block_in_place(|| command.output())?;
         let printed = String::from_utf8_lossy(&ran.stdout);
         let figures: Vec<f64> =
             printed.lines().last().unwrap_or_default().split(' ').flat_map(str::parse).collect();
@@ -175,6 +195,9 @@ impl<'a> Bench<'a> {
         while let Some(records) = consumer.next().await? {
             count += records
                 .iter()
+                .filter(|record| {
+                    record.headers().iter().count() == 2 * usize::from(self.row.has_keys)
+                })
                 .filter(|record| record.value().is_some_and(|value| value.len() == self.row.size))
                 .count();
         }
