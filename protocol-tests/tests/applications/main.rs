@@ -7,3 +7,4 @@ mod metrics;
 mod registry;
 mod support;
 mod traces;
+mod walkthrough;
