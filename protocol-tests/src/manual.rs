@@ -1,4 +1,4 @@
-//! The pages whose Rust examples are compiled as doctests.
+//! The pages whose Rust examples are compiled as doctests. The walkthrough's code is the program `bank`.
 
 macro_rules! pages {
     ($($name:ident),+ $(,)?) => {$(
@@ -9,8 +9,8 @@ macro_rules! pages {
 
 pages!(
     admin,
-    blocking,
     consuming,
+    features,
     groups,
     observability,
     processing,
@@ -27,6 +27,9 @@ pages!(
 
 #[doc = include_str!("../../docs/from-rdkafka.md")]
 mod from_rdkafka {}
+
+#[doc = include_str!("../../docs/from-spring.md")]
+mod from_spring {}
 
 #[doc = include_str!("../../docs/share-groups.md")]
 mod share_groups {}
