@@ -151,12 +151,25 @@ impl ClientBuilder {
     setters! { configs.client:
         /// How long setting up one connection may take, from the name look-up to the login
         /// (`socket.connection.setup.timeout.ms`). Default: 8 s.
+        ///
+        /// Every address of a host name is tried, in the resolver's order. The next one is started if
+        /// an address has not accepted the connection after 250 ms, or has not answered a second after
+        /// accepting it. The first at which Kafka answers is kept. Other brokers are tried beside a
+        /// slow one.
         connect_timeout: Duration;
         /// How long a connection may be unused before it is closed (`connections.max.idle.ms`).
         /// Default: 3 min, which is less than NATs and load balancers commonly allow.
+        ///
+        /// Before it uses a connection that has been quiet for 10 s, the client checks it with an
+        /// ApiVersions request. Before a JoinGroup or SyncGroup it does so after 1 s. If no answer
+        /// comes within a quarter of `connect_timeout`, the request goes out on a new connection, and
+        /// its caller sees no error.
         connections_max_idle: Duration;
         /// Whether TCP probes a connection that has been quiet for 15 s, which keeps a NAT from
         /// forgetting it and finds a dead peer (`socket.keepalive.enable`). Default: yes.
+        ///
+        /// On Linux, macOS, FreeBSD and Windows, a request that waits on a dead connection then ends
+        /// after 30 s.
         tcp_keepalive: bool;
         /// Whether a build with the feature `metrics-push` sends its metrics to brokers that subscribe to
         /// them (`enable.metrics.push`, KIP-714). Default: yes.
@@ -166,9 +179,16 @@ impl ClientBuilder {
         socket_send_buffer_bytes: usize;
         /// The size of a socket's receive buffer (`receive.buffer.bytes`). Default: 0, with which
         /// the system tunes it.
+        ///
+        /// A small fixed size, here or for sending, limits the throughput over a long distance.
         socket_receive_buffer_bytes: usize;
         /// How long one request waits for its reply before the connection is given up
         /// (`request.timeout.ms`). A pause for a quota does not count. Default: 30 s.
+        ///
+        /// A broker enforces a quota by not reading from a connection for a time that its reply states
+        /// (KIP-219). The client sends nothing during that pause, and excuses up to 10 minutes for one
+        /// pause. The pause does count towards `operation_timeout`. A producer with `acks=0` gets no
+        /// replies, so it cannot tell a quota from a broker that hangs.
         request_timeout: Duration;
         /// How long an operation such as a commit, a look-up or an admin call is tried
         /// (`default.api.timeout.ms`). Default: 60 s.
@@ -201,6 +221,8 @@ impl ClientBuilder {
     }
 
     /// Logs in on every connection, and again before the broker ends the session (KIP-368).
+    ///
+    /// For that, a connection lets its requests finish and holds new ones back, so none of them fails.
     pub fn sasl(mut self, sasl: Sasl) -> Self {
         self.configs.client.sasl = Some(sasl);
         self
@@ -217,6 +239,8 @@ impl ClientBuilder {
     }
 
     /// Shows every frame to a function. It runs in the connection's task, so it should be quick.
+    ///
+    /// Credentials in the frames are replaced by `[hidden]`.
     pub fn on_frame(mut self, hook: impl Fn(&FrameEvent<'_>) + Send + Sync + 'static) -> Self {
         self.hook = Some(Arc::new(hook));
         self

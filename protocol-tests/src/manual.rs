@@ -21,7 +21,6 @@ pages!(
     services,
     settings,
     testing,
-    tls,
     transactions
 );
 

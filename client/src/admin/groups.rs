@@ -76,6 +76,9 @@ impl Admin {
     }
 
     /// The group's progress in each partition that it has committed to or that a member holds.
+    ///
+    /// It needs a leader for each of those partitions, which [`group_progress`](Self::group_progress)
+    /// does not.
     pub async fn group_lag(&self, group: &str) -> Result<BTreeMap<TopicPartition, PartitionLag>> {
         let members = self.describe_group(group).await?.members;
         let offsets = self.group_offsets(group).await?;

@@ -51,6 +51,10 @@ impl Admin {
     /// One with no owner counts as hanging only if the caller can be shown to see every transactional
     /// id. Where there are ACLs, that takes the right to describe those ids, the cluster and the topic
     /// `__transaction_state`.
+    ///
+    /// Coordinators leave out the ids that the caller may not describe. So klamm reads the ACLs on
+    /// transactional ids, and tries one id for each of their patterns. An authorizer with rules outside
+    /// Kafka's ACLs can hide an id from this check.
     pub async fn open_transactions(
         &self,
         partition: impl Into<TopicPartition>,
@@ -214,6 +218,8 @@ impl Admin {
     /// As [`abort_hanging_transaction`](Self::abort_hanging_transaction), and it takes the caller's
     /// word for a transaction whose id may be hidden. If that one does commit, its records in this
     /// partition are lost, and those in its other partitions are not.
+    ///
+    /// It still refuses a transaction that a coordinator is seen to run.
     pub async fn force_abort_transaction(
         &self,
         partition: impl Into<TopicPartition>,

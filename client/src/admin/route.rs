@@ -24,6 +24,9 @@ const GROUPS_PER_REQUEST: usize = 100;
 ///
 /// Each call is tried for the client's operation timeout. If its future is dropped, a change may
 /// still be made.
+///
+/// If a reply is lost and the retry finds the change already made, such as a topic that now exists, the
+/// call succeeds. A call needs no more rights than it does in Apache's admin client.
 #[derive(Clone)]
 #[doc(alias = "AdminClient")]
 pub struct Admin {

@@ -61,6 +61,9 @@ pub enum GroupProtocol {
 }
 
 /// How a classic group shares out its partitions.
+///
+/// The group uses one that all its members offer. When klamm is the leader, a member of another client
+/// whose topics cannot be read gets no partitions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Assignor {

@@ -10,6 +10,37 @@ use crate::task::BoxFuture;
 ///
 /// One value serves all of a client's connections, several at a time, so it can hold what they
 /// share, such as a ticket. The state of one login lives in that call of `authenticate`.
+///
+/// The client does the handshake and Kafka's framing, so a mechanism needs no cargo feature. An error
+/// of the mechanism's own becomes the `source()` of an `Authentication` error. Properties cannot name
+/// such a mechanism: give them `security.protocol=SSL` or `PLAINTEXT`, and call `sasl` after
+/// `properties`.
+///
+/// This one is PLAIN, with a password for each region that is read again for each login:
+///
+/// ```no_run
+/// use klamm::{BoxError, Client, ClientBuilder, Sasl, SaslExchange, SaslMechanism, Tls};
+///
+/// struct PasswordFiles;
+///
+/// impl SaslMechanism for PasswordFiles {
+///     fn name(&self) -> &str {
+///         "PLAIN"
+///     }
+///
+///     async fn authenticate(&self, broker: &mut SaslExchange<'_>) -> Result<(), BoxError> {
+///         let name = if broker.host().ends_with(".eu.example.com") { "eu" } else { "us" };
+///         let read = move || std::fs::read_to_string(format!("/run/secrets/kafka-{name}"));
+///         let password = tokio::task::spawn_blocking(read).await??;
+///         broker.send(format!("\0billing\0{}", password.trim())).await?;
+///         Ok(())
+///     }
+/// }
+///
+/// fn with_password_files() -> ClientBuilder {
+///     Client::builder().tls(Tls::new()).sasl(Sasl::custom(PasswordFiles))
+/// }
+/// ```
 #[doc(alias = "SaslClient", alias = "AuthenticateCallbackHandler")]
 pub trait SaslMechanism: Send + Sync + 'static {
     /// The name under which the broker offers it, such as `AWS_MSK_IAM`.

@@ -22,6 +22,10 @@ pub enum Acks {
     /// The leader alone. The record is lost if the leader fails before it is copied.
     Leader,
     /// None: the broker does not answer, so neither offsets nor failures are known.
+    ///
+    /// A broker that no longer leads a partition drops the records and hangs up. The producer then
+    /// looks for the new leader before it sends more, so only the records that were on their way are
+    /// lost.
     None,
 }
 

@@ -68,6 +68,12 @@ pub(crate) struct TokenEndpoint {
     pub(crate) roots: Option<KeyStore>,
 }
 
+/// This login uses the system's library, because no crate in pure Rust could be trusted with it:
+///
+/// - `krb5-gss` 0.2 does not compare the nonce in the KDC's reply, takes `billing/host` for a name of one
+///   part, and reads no ticket cache.
+/// - `sspi` 0.23 reads no ticket cache, needs Rust 1.93, and pins release candidates of RSA and X.509 crates.
+/// - `rskrb5` 0.2 calls itself a preview, and pins a release candidate of the `pbkdf2` that SCRAM uses.
 #[derive(Debug, Clone)]
 pub(crate) struct Kerberos {
     pub(crate) service_name: String,

@@ -17,6 +17,17 @@ use super::secret::Secret;
 ///     .trust(KeyStore::file("ca.pem"))
 ///     .client_certificate(KeyStore::file("client.p12").password("changeit"));
 /// ```
+///
+/// A broker is trusted if a trusted CA issued its certificate, or if that exact certificate is trusted.
+/// Only a CA can vouch for another certificate. The broker's certificate may be of X.509 version 1, and
+/// may call itself a CA.
+///
+/// The certificate must name the host. If it has no host name among its subject alternative names, its
+/// last common name counts, as in Java. An IP address counts only as an alternative name.
+///
+/// A certificate is refused if it has expired, has a bad signature, or has an extended key usage
+/// without `serverAuth`. Unlike Java, klamm checks the dates and the usage even of a certificate that
+/// is itself in the trust store.
 #[derive(Debug, Clone)]
 #[must_use]
 #[doc(alias = "SSL")]
@@ -95,6 +106,10 @@ impl Tls {
 
     /// The cryptography to use. Default: the process's default provider if one is installed, or else
     /// `ring` if that feature is on.
+    ///
+    /// To `ring`, klamm adds P-521 and ECDSA with SHA-512 from RustCrypto's crates. rustls marks `ring`
+    /// as deprecated because it has no post-quantum key exchange, so use another provider if you need
+    /// that.
     #[cfg(feature = "tls")]
     pub fn crypto_provider(
         mut self,
@@ -118,6 +133,19 @@ impl Tls {
 ///
 /// A file is read when the client is built, and again before each new connection, so it can be replaced
 /// while the client runs. While it cannot be used, what was last read from it stays in use.
+///
+/// A pipe and the system's roots are read only once.
+///
+/// | Form | What opens | What must be converted, as the error explains |
+/// |---|---|---|
+/// | Certificates | PEM, DER, and OpenSSL's `TRUSTED CERTIFICATE`, whose trust marks are honoured | PKCS#7 |
+/// | Keys | PKCS#8, PKCS#1 and SEC1, in PEM or DER | PVK, MSBLOB |
+/// | Encrypted keys | AES and triple DES, in PKCS#8 or OpenSSL's traditional form; `PBE-SHA1-3DES` and `PBE-MD5-DES` | Other ciphers, such as RC4 and Camellia |
+/// | PKCS#12 | The present and the legacy algorithms of `keytool` and `openssl` | Other ciphers, and an MD5 checksum |
+/// | JKS, JCEKS | Keys and certificates. A trust store opens without its password. | JCEKS with a secret key in it |
+///
+/// If a store has several keys, the client prefers one from a CA that the broker names, and then one
+/// that has not expired.
 #[derive(Debug, Clone)]
 #[must_use]
 #[doc(alias = "TrustStore")]

@@ -75,6 +75,9 @@ impl<'a> Record<'a> {
     }
 
     /// Sets the time in milliseconds since the Unix epoch, or -1 for none. Default: now.
+    ///
+    /// In a burst, up to 32 records share one reading of the clock. So the default can be early, by at
+    /// most the age of the record's batch.
     #[inline]
     pub fn timestamp(mut self, unix_millis: i64) -> Self {
         self.timestamp = Some(unix_millis);
