@@ -49,8 +49,24 @@ impl ConsumerBuilder {
         open_transaction_timeout: Duration;
         /// Whether to check each batch's checksum (`check.crcs`). Default: yes.
         check_crcs: bool;
-        /// The memory for fetched batches that wait for the application. Default: 32 MiB. A single
-        /// batch that is larger is still fetched.
+        /// The memory for fetched batches that wait for the application. Default: 32 MiB. Batches stay
+        /// compressed until their turn. Replies that are on their way count too, and get a quarter of
+        /// it.
+        ///
+        /// These come on top:
+        ///
+        /// - Records that the application holds, each of which keeps its reply or decompressed batch alive. Where a
+        ///   start, seek or stop leaves less than half of a batch, the consumer copies that part out.
+        /// - A batch that is larger than a broker's share of that quarter, or much larger once decompressed.
+        /// - The replies to the short fetches that [`fetch_max_wait`](Self::fetch_max_wait) describes.
+        /// - Bookkeeping for each partition.
+        /// - Up to 32 MiB of freed memory that is kept for later replies, and as much for decompressed records.
+        ///
+        /// If unread records keep other partitions out of the buffer, the consumer drops those of
+        /// paused partitions, and of partition streams that have taken none for 1 s, and fetches them
+        /// again later. Otherwise it fetches a whole batch twice only after a seek or a rewind. Slow
+        /// streams that do keep reading can fill the buffer, and the others then get their turn as room
+        /// comes free.
         buffer_bytes: usize;
         /// How many bytes a broker waits for before it answers (`fetch.min.bytes`). Default: 1.
         fetch_min_bytes: usize;
@@ -61,6 +77,10 @@ impl ConsumerBuilder {
         /// or its share of a reply that has grown with the round trip.
         partition_fetch_bytes: Option<usize>;
         /// How long a broker waits for those bytes (`fetch.max.wait.ms`). Default: 500 ms.
+        ///
+        /// A seek, a rewind, a resume or a new partition does not wait for an idle fetch. Until that
+        /// fetch returns, the consumer reads the partition on another connection, with fetches that
+        /// wait 50 ms at most.
         fetch_max_wait: Duration;
         /// The most records from one call (`max.poll.records`). Default: 500.
         max_poll_records: usize;
@@ -77,9 +97,14 @@ impl ConsumerBuilder {
         session_timeout: Duration;
         /// How long the application may go without asking for records before the member leaves the
         /// group (`max.poll.interval.ms`). Default: 5 min. It joins again with the next call.
+        ///
+        /// Waiting inside `next` counts as asking. So the delay of a `nack` may be longer than this.
         max_poll_interval: Duration;
         /// How long a rebalance waits for records that are being worked on. Default: 30 s, and never
         /// more than a third of `max_poll_interval`.
+        ///
+        /// After that wait, the listener has another third of `max_poll_interval`, and the commit a
+        /// quarter.
         revoke_timeout: Duration;
         /// When a record counts as processed. Default: when the application asks for more.
         ack_mode: AckMode;
@@ -91,14 +116,25 @@ impl ConsumerBuilder {
         auto_commit_interval: Duration;
         /// Whether what is acknowledged is committed before a partition moves. Default: yes. If not,
         /// its next owner repeats what came after the last commit.
+        ///
+        /// Closing commits whatever this says. If a commit on revoke fails, the next awaited commit or
+        /// `close` reports it.
         commit_on_revoke: bool;
         /// Whether a commit's metadata also tells which later records are acknowledged, so that the next
         /// owner passes over them. Default: no. It needs [`AckMode::OutOfOrder`]. As metadata is limited, a
         /// partition pauses while it has 1,000 separate ranges of unacknowledged records.
+        ///
+        /// The metadata starts with `klamm:1:`, where 1 is the format's version. Ranges that do not fit
+        /// into Kafka's 4,096 characters are left out, and come again. Any other metadata is ignored,
+        /// and so is this if a tool has moved the offset. The offsets are not checked against the log,
+        /// so do not use it on topics that allow unclean leader elections.
         commit_completed: bool;
     }
 
     /// Where to read without a valid offset (`auto.offset.reset`). Default: the oldest record.
+    ///
+    /// A reset from outside the log is logged as a warning, and a lost connection never causes one.
+    /// Truncation is detected by the leader epoch in each fetch, which needs Kafka 2.7.
     pub fn offset_reset(mut self, offset_reset: OffsetReset) -> Self {
         (self.config.offset_reset, self.config.reset_duration) = (offset_reset, None);
         self
@@ -122,6 +158,10 @@ impl ConsumerBuilder {
 
     /// Makes the member static (`group.instance.id`): a successor with the same id takes over its
     /// partitions without a rebalance, and fences it. Default: none.
+    ///
+    /// In a classic group, the successor asks the coordinator to describe the group. It starts a
+    /// rebalance after all if some partition has no owner, because that partition is new or the
+    /// successor subscribes to a further topic.
     pub fn instance_id(mut self, id: impl Into<String>) -> Self {
         self.config.instance_id = Some(id.into());
         self
@@ -156,6 +196,8 @@ impl ConsumerBuilder {
     }
 
     /// The client's rack (`client.rack`), so that the cluster can send it to a replica nearby.
+    ///
+    /// If that replica fails, the leader serves the partition for the next 5 s.
     pub fn rack(mut self, rack: impl Into<String>) -> Self {
         self.config.rack = Some(rack.into());
         self
@@ -163,6 +205,10 @@ impl ConsumerBuilder {
 
     /// Ends reading before this place, as it stands when the consumer starts. [`Offset::End`] is the
     /// high watermark, so records that arrive later are not read. Default: reading never ends.
+    ///
+    /// An [`Offset::At`] beyond the end waits for the records. A member of a group ends only once it
+    /// has its whole share of the partitions. With cooperative-sticky or KIP-848 a first assignment can
+    /// be partial, so the member asks the coordinator to describe the group.
     pub fn stop_at(mut self, offset: Offset) -> Self {
         self.config.stop_at = Some(offset);
         self
@@ -176,6 +222,10 @@ impl ConsumerBuilder {
 
     /// Starts reading these topics: as a member of the group, or, without one, all their partitions
     /// as they are now.
+    ///
+    /// It returns before the group has assigned anything.
+    /// [`wait_for_assignment`](crate::ConsumerHandle::wait_for_assignment) waits for that. A group
+    /// notices new partitions within the client's `metadata_max_age`.
     pub async fn subscribe(
         self,
         topics: impl IntoIterator<Item = impl AsRef<str>>,
@@ -197,6 +247,8 @@ impl ConsumerBuilder {
 
     /// Starts reading exactly these partitions, without joining a group. With a group id it still
     /// starts from, and commits to, that group's offsets.
+    ///
+    /// Kafka allows those commits only while the group has no members.
     pub async fn assign(
         self,
         partitions: impl IntoIterator<Item = impl Into<TopicPartition>>,

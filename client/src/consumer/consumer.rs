@@ -44,6 +44,8 @@ impl Consumer {
     /// Under [`AckMode::OnNext`](crate::AckMode::OnNext) calling it acknowledges the records of the
     /// previous call. After an error whose recovery is not `Rebuild` it can be called again, and
     /// nothing is skipped. Dropping the future loses nothing.
+    ///
+    /// Partitions take turns, and each one's records are in order.
     #[doc(alias = "poll", alias = "recv")]
     pub async fn next(&mut self) -> Result<Option<Records>> {
         poll_fn(|context| self.poller.poll_records(context)).await

@@ -91,6 +91,13 @@ impl ConsumerHandle {
     /// earlier commit that nobody awaited has failed, it reports that one.
     ///
     /// Once polled, the commit carries on if the future is dropped.
+    ///
+    /// A failed commit is retried for up to the client's `operation_timeout`, before any later one is
+    /// sent. Only a request that outlives `request_timeout` in the network can still arrive late.
+    ///
+    /// A commit never reaches a new topic of the same name. A broker with OffsetCommit version 10, such
+    /// as Kafka 4.4, checks that itself. With an older one the client checks first, and trusts metadata
+    /// that is up to 1 s old.
     pub async fn commit_acknowledged(&self) -> Result<()> {
         self.commit_in_background().await
     }

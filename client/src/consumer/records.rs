@@ -389,6 +389,8 @@ impl Acknowledgment {
 
     /// Makes the record, and all after it in its partition, come again after `delay`. Gives `false`
     /// as [`ack`](Self::ack) does.
+    ///
+    /// If the record had already counted as processed, the next commit steps back to it.
     pub fn nack(self, delay: Duration) -> bool {
         self.loan.nack(self.offset, delay)
     }

@@ -74,6 +74,8 @@ impl Consumer {
 ///
 /// Under [`AckMode::OnNext`](crate::AckMode::OnNext) asking for a record acknowledges the one before.
 /// Combinators that read ahead, such as `buffer_unordered`, therefore need another mode.
+///
+/// An error that stops the consumer is the `Stream`'s last item.
 pub struct RecordStream {
     consumer: Consumer,
     polled: Records,

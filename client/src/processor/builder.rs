@@ -46,9 +46,13 @@ impl ProcessorBuilder {
         records_per_transaction: usize;
         /// The size of input after which a step takes no more. Default: 8 MiB.
         bytes_per_transaction: usize;
-        /// How long the application should work on one step. Default: 1 s. After a slower step the
-        /// next takes fewer records, and a handler's step is cut short. Keep it well below the
-        /// transaction timeout.
+        /// How long the application should work on one step. Default: 1 s. Keep it well below the
+        /// transaction timeout. If a step takes longer, the next one gets fewer records.
+        /// [`Processor::run`] also stops calling its handler when this time is up, and commits what is
+        /// done.
+        ///
+        /// Steps also shrink when a commit takes more than half of the transaction timeout. They then
+        /// grow back by an eighth each time.
         time_per_transaction: Duration;
         /// How long a step that is not full waits for more input. Default: not at all. Waiting makes
         /// fewer transactions, and delays their output.

@@ -96,6 +96,10 @@ impl Processor {
     /// attempt.
     ///
     /// Dropping the future aborts the open step.
+    ///
+    /// Attempts are counted in memory, so a restart begins anew. Output that a broker refuses costs an
+    /// abort, so the handler runs again on the step's other records. If the dead letter is refused too,
+    /// this returns that error.
     pub async fn run(mut self, handler: impl Handler) -> Result<()> {
         let output = Output(RecordList::default());
         let (failures, deliveries, refusals) = Default::default();

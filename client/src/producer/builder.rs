@@ -50,14 +50,27 @@ impl ProducerBuilder {
         max_request_bytes: usize;
         /// The memory for batches that are not yet acknowledged (`buffer.memory`). Default: 32 MiB.
         /// Past 4 MiB, a caller who outruns the brokers waits for them, but at most a quarter of a second.
+        ///
+        /// Batches count with their size before compression. An idle producer keeps up to 32 MiB for
+        /// reuse.
         buffer_bytes: usize;
         /// How long a record waits for room in a full buffer (`max.block.ms`). Default: 60 s. Those
         /// that wait get room in the order in which they came.
         buffer_timeout: Duration;
         /// How long a batch is tried, from its first record (`delivery.timeout.ms`). Default: 2 min.
         /// It starts anew whenever the partition's leader ends a pause for a quota.
+        ///
+        /// A partition that is failing gets no such extension. From the first pause on, `enqueue` waits
+        /// once the buffer holds as much as was written in the last quarter of this timeout. A caller
+        /// that has waited for `buffer_timeout` still gets any room that the buffer has. That limit
+        /// ends one delivery timeout after the last pause. In a transaction, the transaction timeout
+        /// sets the limit if it is shorter, and no pause extends it.
         delivery_timeout: Duration;
         /// The codec for batches (`compression.type`). Default: none.
+        ///
+        /// A batch that would not shrink is sent uncompressed. Batches of 64 KiB or more, or 512 KiB
+        /// for snappy and lz4, are compressed on tokio's threads for blocking work, up to four at a
+        /// time.
         compression: Compression;
         /// Whether to ask the broker to create a missing topic (`allow.auto.create.topics`).
         /// Default: no, so that a misspelt name is an error.
@@ -74,6 +87,9 @@ impl ProducerBuilder {
 
     /// How long a transaction may stay open (`transaction.timeout.ms`). Default: 60 s. If this
     /// process dies, `read_committed` readers wait that long, or until its successor starts.
+    ///
+    /// It counts from the transaction's first request. The producer aborts the transaction itself a
+    /// fifth of the timeout earlier, or 1 s earlier if that is less.
     pub fn transaction_timeout(mut self, timeout: Duration) -> Self {
         self.config.transaction_timeout = Some(timeout.min(FOREVER));
         self
@@ -94,6 +110,11 @@ impl ProducerBuilder {
 
     /// Starts a producer with this `transactional.id`. That fences older producers with the id, and
     /// ends their open transaction. It may have done so even if the future is dropped.
+    ///
+    /// A coordinator forgets an id that has had no transaction for `transactional.id.expiration.ms` (7
+    /// days). The next transaction then aborts with [`Retry`](crate::Recovery::Retry), and the producer
+    /// registers the id again. If another producer has taken the id in the meantime, this one is fenced
+    /// instead.
     #[doc(alias("initTransactions", "init_transactions"))]
     pub async fn transactional(self, id: impl AsRef<str>) -> Result<TransactionalProducer> {
         require_name("transactional.id", id.as_ref())?;

@@ -142,6 +142,8 @@ impl Written {
     }
 
     /// The time that it is stored with, in milliseconds since the Unix epoch.
+    ///
+    /// On a topic with `LogAppendTime`, that is the broker's time.
     pub fn timestamp(&self) -> i64 {
         self.timestamp
     }

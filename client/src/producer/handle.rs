@@ -39,6 +39,10 @@ impl Producer {
     }
 
     /// Looks a topic up once, for [`Record::to`]. Dropping the future has no effect.
+    ///
+    /// A topic that gets no record for the client's `metadata_max_idle` is forgotten, and its next
+    /// record looks it up again. A record that names a partition beyond the known ones causes a look-up
+    /// at once.
     pub async fn topic(&self, name: &str) -> Result<Topic> {
         self.sender.shared.topic(name).await
     }
@@ -68,6 +72,10 @@ impl Producer {
     /// next flush of anyone, and also to the next one of the clone and the task that enqueued it.
     ///
     /// Dropping the future only ends the wait.
+    ///
+    /// So `Ok` means that none of your own records has failed unseen, if you flush through the clone
+    /// and in the task that enqueued them. The producer keeps this account for at least the latest
+    /// 7,500 failed batches, and reports older ones only once.
     pub async fn flush(&self) -> Result<()> {
         self.sender.shared.drain().await;
         self.sender.shared.accumulator().unreported.report(self.id.in_this_task())

@@ -31,6 +31,8 @@ struct PoolState {
 impl ProducerBuilder {
     /// Starts `size` transactional producers with the ids `prefix-0`, `prefix-1` and so on. Each has
     /// its own buffer. Dropping the future is as for [`transactional`](Self::transactional).
+    ///
+    /// Each also has its own connections.
     pub async fn pool(self, prefix: &str, size: usize) -> Result<ProducerPool> {
         require((1..=10_000).contains(&size), "a pool has 1 to 10000 producers")?;
         // Every id starts now, so that none leaves a predecessor's transaction open.

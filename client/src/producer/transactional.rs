@@ -186,6 +186,9 @@ impl Transaction<'_> {
     ///
     /// A negative offset fails the commit. After an abort the application must seek its consumer back itself. A
     /// [`Processor`](crate::Processor) does all of this, and is the safer way.
+    ///
+    /// An offset belongs to the topic that the client knew by that name when it was added. If the topic
+    /// has been created again since, the transaction aborts.
     #[doc(alias("sendOffsetsToTransaction", "send_offsets_to_transaction"))]
     pub fn add_offsets(
         &mut self,

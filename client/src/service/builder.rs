@@ -65,6 +65,9 @@ impl ServiceBuilder {
         /// Whether output, state and offsets are committed together in transactions. Default: yes.
         /// Otherwise a record is acknowledged once its output is written, whatever is unfinished before
         /// it, and there can be no state.
+        ///
+        /// Without transactions, a stop for a failed record does not wait for the records before it
+        /// either.
         exactly_once: bool;
         /// How long workers may go on once their partition is being revoked, or the service is stopping.
         /// Default: 1 s. At a stop it is half of the `stop_timeout` at most.
@@ -73,9 +76,13 @@ impl ServiceBuilder {
         stop_timeout: Duration;
         /// The most input records in a transaction. Default: 10,000. One starts as soon as the last has
         /// ended, with whatever is finished by then.
+        ///
+        /// Transactions get smaller if commits come near the transaction timeout.
         records_per_transaction: usize;
         /// The memory for records that are read and not committed, with their output. Default: 16 MiB.
         /// It is shared equally among the partitions, and one that has used its part is read no further.
+        ///
+        /// One poll and the running workers can go beyond it.
         buffer_bytes: usize;
     }
 

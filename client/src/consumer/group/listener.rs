@@ -16,6 +16,8 @@ use crate::task::BoxFuture;
 ///
 /// The methods run one at a time in a task of their own, while heartbeats go on. They may commit,
 /// seek and pause through the handle, and wait for the result. A panic counts as an error.
+///
+/// They are never called with an empty list, and run whether or not the application is inside `next`.
 #[doc(alias = "ConsumerRebalanceListener", alias = "ConsumerContext")]
 pub trait RebalanceListener: Send + 'static {
     /// Runs before the first record of these partitions is handed out, so it can seek.

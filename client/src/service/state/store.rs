@@ -35,6 +35,14 @@ impl Store {
     /// It is in files in this folder, which no other instance may use, and a start reads only what the
     /// files lack. Files that are lost or damaged are rebuilt. All partitions together cache
     /// `cache_bytes` of it. It needs the cargo feature `disk-store`.
+    ///
+    /// The files hold only committed changes, and a start reads them once to check them. Changes go to
+    /// a file every 10 s, at a deletion, or when they fill half of `cache_bytes`. The changelog makes
+    /// them durable, so a crash only means that the next start reads a little more of it.
+    ///
+    /// A file is also rebuilt if it belongs to an earlier topic of that name, or its offset lies
+    /// outside the log. So is one that is behind by more than half of the changelog's
+    /// `delete.retention.ms`, as it may have missed a tombstone.
     #[cfg(feature = "disk-store")]
     pub fn on_disk(
         name: impl Into<String>,
