@@ -2,12 +2,14 @@
 //!
 //! Each step writes the counts that it changed to the output, a compacted topic with as many
 //! partitions as the input. Whoever gets a partition next reads its counts back from there.
+//! A `klamm::service` does all of this for you, and also checks the topic.
 //!
 //! ```sh
 //! cargo run -p klamm --example running_counts -- localhost:9092 clicks click-counts
 //! ```
 
 use std::collections::hash_map::{Entry, HashMap};
+use std::time::Duration;
 
 use klamm::{
     BoxError, Client, ConsumerHandle, Offset, RebalanceListener, Record, StepOutcome,
@@ -30,7 +32,8 @@ impl RebalanceListener for TellAssigned {
 }
 
 async fn restore(client: &Client, output: &str, partition: i32) -> Result<Counts, BoxError> {
-    let consumer = client.consumer().stop_at(Offset::End);
+    // The last owner may have left a transaction open, whose counts could still commit.
+    let consumer = client.consumer().stop_at(Offset::End).open_transaction_timeout(Duration::MAX);
     let mut consumer = consumer.assign([(output, partition)]).await?;
     let mut counts = Counts::new();
     while let Some(records) = consumer.next().await? {
@@ -69,8 +72,12 @@ pub async fn run(client: &Client, input: &str, output: &str) -> Result<(), BoxEr
             let record = Record::to(output).partition(*partition).key(key);
             step.enqueue(record.value(count.to_string())).await?;
         }
+        let outcome = match step.commit().await {
+            Err(error) if error.maybe_written() => processor.settle().await?,
+            outcome => Some(outcome?),
+        };
         // The input of a step that is rewound comes again, so its changes must not count yet.
-        if step.commit().await? == StepOutcome::Committed {
+        if outcome == Some(StepOutcome::Committed) {
             for ((partition, key), count) in changed {
                 committed.entry(partition).or_default().insert(key, count);
             }

@@ -17,7 +17,7 @@ struct Ledger(String);
 
 impl Worker for Ledger {
     async fn handle(&self, record: &Input, context: &mut Context) -> Result<(), Failure> {
-        let Payment { account, cents } = record.json().map_err(Failure::permanent)?;
+        let Payment { account, cents } = record.json()?;
         let before: i64 = context.state().get_json(&account)?.unwrap_or(0);
         let balance = before.checked_add(cents).ok_or_else(|| Failure::permanent("overflow"))?;
         context.state().put_json(&account, &balance)?;

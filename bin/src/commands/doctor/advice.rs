@@ -131,9 +131,12 @@ impl Sample {
         (murmur2.min(crc32) > 10 * neither).then(|| {
             Finding::advice("two_hashes", format!("{topic}: keys are placed by two different hashes"))
                 .explain(format!(
-                    "Of the newest records, {murmur2} follow murmur2, as Java and klamm do, and {crc32} \
-                     follow CRC-32, as librdkafka does. So one key can be in two partitions, in no \
-                     order. Set partitioner=murmur2_random in librdkafka's clients."
+                    "Of the newest records, {murmur2} follow murmur2, as Java and klamm do, and \
+                     {crc32} follow CRC-32, as librdkafka does. So one key can be in two partitions, \
+                     in no order. A producer that changes its hash moves its keys, so keep the hash \
+                     that this topic started with. In the other producers, set \
+                     partitioner=consistent_random for CRC-32, or murmur2_random for murmur2. The \
+                     Java client needs a partitioner.class of your own for CRC-32."
                 ))
                 .fact("murmur2", murmur2)
                 .fact("crc32", crc32)
