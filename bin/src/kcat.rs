@@ -30,7 +30,7 @@ fn tip(flag: &str) -> Option<&'static str> {
         "-T" => "type `tee /dev/stderr | klamm produce TOPIC`",
         "-m" => "type `-X default.api.timeout.ms=MILLISECONDS`",
         "-d" => "type `-v` for the client's log, or `--trace` for its requests",
-        "-E" => "type nothing, as klamm retries what can be retried",
+        "-E" => "leave it out, as klamm retries what can be retried",
         "-V" => "type `klamm --version`",
         _ => return None,
     })

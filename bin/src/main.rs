@@ -48,7 +48,7 @@ Examples:
 
 `klamm COMMAND --help` has each command's flags and examples.";
 
-/// Write, read, copy and debug Apache Kafka topics, exactly once
+/// Write, read, copy and debug Apache Kafka topics
 #[derive(Parser)]
 #[command(name = "klamm", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {

@@ -14,7 +14,7 @@ use crate::ui::{self, Columns, Rows};
 
 const EXAMPLES: &str = "\
 Examples:
-  klamm acl list --topic orders --resource-pattern-type match     All that holds for this topic
+  klamm acl list --topic orders --resource-pattern-type match     All that apply to this topic
   klamm acl create --allow-principal User:shop --producer --topic orders --transactional-id shop-1
   klamm acl create --allow-principal User:billing --consumer --topic orders --group billing
   klamm acl create --deny-principal User:intern --operation Read --topic hr- --prefixed
@@ -82,7 +82,7 @@ struct Rules {
     /// A user for whom others may make tokens
     #[arg(long, value_name = "USER")]
     user_principal: Vec<String>,
-    /// How the names are meant; match finds every ACL that holds for a name
+    /// How to match the names. With match, list and delete find every ACL that applies to a name
     #[arg(long, value_name = "TYPE", ignore_case = true)]
     resource_pattern_type: Option<Pattern>,
     /// The same as --resource-pattern-type prefixed
@@ -140,7 +140,9 @@ impl AclArgs {
             }
             AclAction::Delete { rules, consent } => {
                 if rules.resources().is_empty() && !rules.names_principals() {
-                    return Err(usage("name a resource or a principal whose ACLs are to go"));
+                    return Err(usage(
+                        "name the resource or the principal whose ACLs should be deleted",
+                    ));
                 }
                 let admin = connect().await?;
                 let acls = rules.find(&admin).await?;
@@ -320,7 +322,9 @@ fn check(kind: ResourceType, name: &str, pattern: Pattern, operations: &[AclOper
     Err(usage(match (pattern, impossible) {
         (Pattern::Any | Pattern::Match, _) => "a new ACL is either literal or prefixed".to_owned(),
         (_, Some(operation)) => format!("a {kind} has no operation {operation}, only {possible:?}"),
-        _ if operations.is_empty() => format!("that shorthand gives no right to the {kind} {name}"),
+        _ if operations.is_empty() => {
+            format!("--producer or --consumer gives no right to the {kind} {name}")
+        }
         (Pattern::Prefixed, _) if name.ends_with('*') => {
             format!("write the prefix {name} without its *")
         }

@@ -24,7 +24,7 @@ const SIZES: [Option<u64>; 6] = [None, Some(1), Some(10), Some(100), Some(1_000)
 
 const EXAMPLES: &str = "\
 Examples:
-  klamm bench                                  All three, on localhost:9092
+  klamm bench                                  Every measurement, on localhost:9092
   klamm bench commits                          What a commit costs, by the size of the transaction
   klamm bench throughput --partitions 12 -X compression.type=lz4
   klamm bench latency --rate 5000 -X linger.ms=0
@@ -38,7 +38,7 @@ pub(crate) struct BenchArgs {
     /// What to measure [default: all]
     #[arg(value_enum)]
     measures: Vec<Measure>,
-    /// The partitions of its topic
+    /// The number of partitions in the test topic
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(i32).range(1..))]
     partitions: i32,
     /// The bytes in each record's value
@@ -47,13 +47,13 @@ pub(crate) struct BenchArgs {
     /// The records in each round [default: 200000, and 10000 for commits]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     records: Option<u64>,
-    /// The rounds that count, after one that is discarded
+    /// The number of measured rounds, after one warm-up round
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u64).range(1..))]
     rounds: u64,
     /// The records per second at which latency is measured
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     rate: u32,
-    /// How long latency is measured, and the longest that one size of transaction gets in a round
+    /// How long to measure latency, and the time limit for each transaction size in a round
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse::duration)]
     duration: Duration,
 }

@@ -8,7 +8,7 @@ use crate::globals::Globals;
 use crate::ui::{self, Stdout, Table};
 
 const EXAMPLES: &str = "\
-Flags beat -X, which beats variables such as KLAMM_CLIENT_ID, which beat the file of -F.
+From the strongest to the weakest, the sources are flags, -X, variables such as KLAMM_CLIENT_ID, and -F.
 
 Examples:
   klamm config -F client.properties --given     What the file and the variables set

@@ -15,9 +15,9 @@ Examples:
   klamm context add prod -F prod.properties     Saves the file's path, and not its contents
   klamm context add local -b localhost:9092
   klamm context use prod                        For every command that names no brokers
-  klamm lag --context local                     For this one";
+  klamm lag --context local                     For this command only";
 
-/// Save the way to a cluster under a name
+/// Save a cluster's connection settings under a name
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct ContextArgs {

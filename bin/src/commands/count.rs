@@ -26,7 +26,7 @@ Examples:
   klamm count orders
   klamm count orders -J | jq -s 'map(.readable) | add'";
 
-/// Count a topic's records, which is not its end minus its beginning
+/// Count a topic's readable records, aborted records and markers
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct CountArgs {

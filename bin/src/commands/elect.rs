@@ -17,7 +17,7 @@ Examples:
   klamm elect orders --dry-run
   klamm elect orders -p 3 --unclean      Its in-sync replicas are gone for good";
 
-/// Give partitions to their preferred leader, or to any replica that lives
+/// Give partitions to their preferred leader, or to any live replica
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct ElectArgs {

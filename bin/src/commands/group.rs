@@ -20,7 +20,7 @@ const EXAMPLES: &str = "\
 Examples:
   klamm group list
   klamm group describe billing
-  klamm group seek billing -o beginning --dry-run     Wherever it has an offset
+  klamm group seek billing -o beginning --dry-run     In every partition that has an offset
   klamm group seek billing orders -p 3 -o 1200
   klamm group seek billing orders -o 2026-01-31T09:00:00Z
   klamm group alter jobs --config share.auto.offset.reset=earliest
@@ -285,7 +285,9 @@ impl Seek {
     async fn run(self, admin: &Admin, globals: &Globals) -> Result {
         let group = &self.group;
         if self.offset == Offset::Committed {
-            return Err(usage("the group is at its stored offsets already"));
+            return Err(usage(
+                "-o stored would change nothing, as the group is at its stored offsets already",
+            ));
         }
         // Asked first, so that a dry run fails where the real one would.
         let (mut old, mut is_share_group) = (BTreeMap::new(), self.share);

@@ -23,7 +23,7 @@ Examples:
   klamm log __transaction_state            What the transaction coordinators have stored
   klamm log orders -J | jq 'select(.state == \"aborted\")'";
 
-/// Show a partition as the broker stores it, with each record's fate
+/// Show a partition as the broker stores it, with the state of each record's transaction
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct LogArgs {

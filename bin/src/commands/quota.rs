@@ -12,7 +12,7 @@ use crate::ui::Rows;
 const EXAMPLES: &str = "\
 Quotas:
   producer_byte_rate, consumer_byte_rate    Bytes a second, at each broker
-  request_percentage                        Of one of a broker's threads
+  request_percentage                        Percent of the time of one broker thread
   controller_mutation_rate                  Partitions created or deleted a second
   connection_creation_rate                  Connections a second, for an IP address only
 
@@ -35,9 +35,9 @@ pub(crate) struct QuotaArgs {
 
 #[derive(clap::Subcommand)]
 enum QuotaAction {
-    /// List the quotas, or those of the entities that have these parts
+    /// List the quotas, or only those of this user, client id or address
     List(Entity),
-    /// Set some quotas, and leave the entity's others
+    /// Set some quotas, and keep the others
     Set {
         #[command(flatten)]
         entity: Entity,

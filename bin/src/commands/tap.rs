@@ -21,7 +21,7 @@ Examples:
   klamm tap --listen 19092 --skip Fetch,Heartbeat
   klamm tap --listen 19092 --api EndTxn --bodies
   klamm tap --listen 19092 --record bug.klamm   Read it later with klamm decode
-  klamm tap -F client.properties --listen 19092 Clients speak plaintext; the tap, TLS and SASL
+  klamm tap -F client.properties --listen 19092 The tap does TLS and SASL for its clients
 
 Credentials are masked, in recordings too. Records are not.";
 

@@ -65,7 +65,7 @@ struct Abort {
     /// Only the transaction that starts at this offset
     #[arg(short, long, alias = "start-offset", value_name = "N")]
     offset: Option<i64>,
-    /// Abort it even if its id may be hidden from this user. If it then commits, it is torn in half
+    /// Abort it even if its id may be hidden from this user. If it then commits, its records here are lost
     #[arg(long, requires_all = ["partition", "offset"])]
     force: bool,
     #[command(flatten)]

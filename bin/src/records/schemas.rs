@@ -42,7 +42,7 @@ impl RegistryFlag {
 pub(crate) struct DecodingFlags {
     #[command(flatten)]
     registry: RegistryFlag,
-    /// Decode only these, whatever their schema's format. It also works with schema.registry.url
+    /// Decode keys, values or both, whatever their schema's format. It also works with schema.registry.url
     #[arg(short = 's', long = "decode", value_name = "PART")]
     parts: Vec<Part>,
 }

@@ -120,7 +120,9 @@ impl Scan {
                 return;
             }
             Fetched::Failure(cause) => return self.failure = Some(cause),
-            Fetched::Nothing => "the leader sends no records, though the log goes on".to_owned(),
+            Fetched::Nothing => {
+                "the leader sends no records, although the partition has more offsets".to_owned()
+            }
             Fetched::Retry(cause) => {
                 self.leader = None;
                 cause

@@ -116,8 +116,11 @@ impl Admin {
                 });
                 // Only a reply's first partition is sure to get a whole batch.
                 let is_stuck = index == 0 && cursor.position == before;
-                let stuck =
-                    || Error::timeout("the leader sends no records, though the log goes on");
+                let stuck = || {
+                    Error::timeout(
+                        "the leader sends no records, although the partition has more offsets",
+                    )
+                };
                 match read.and_then(|()| if is_stuck { Err(stuck()) } else { Ok(()) }) {
                     Err(error) => {
                         cursor.searches.into_iter().for_each(|it| conclude(it, Err(error.clone())));

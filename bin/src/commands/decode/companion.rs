@@ -156,7 +156,7 @@ fn index(
         let (numbers, object) = read(entry);
         ensure!(
             numbers[0] >= last[0] && numbers[1] >= last[1],
-            "it is out of order, so this is no sound index"
+            "it is out of order, so this is not a valid index"
         );
         last = numbers;
         rows.push(object);

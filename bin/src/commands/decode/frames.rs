@@ -36,7 +36,7 @@ pub(super) fn decode(
         ([], outcome) => outcome,
         ([(place, problem)], Ok(())) => bail!("{place}: {problem}"),
         ([(place, problem), ..], _) => {
-            bail!("{place}: {problem}; no sound frame follows, so this may be no Kafka traffic")
+            bail!("{place}: {problem}; no valid frame follows, so this may be no Kafka traffic")
         }
     }
 }

@@ -32,8 +32,8 @@ Examples:
   echo 0000000a 0012 0000 00000001 ffff | klamm decode --bytes
   klamm decode reply.bin --response Fetch
 
-The kind of input is told from its content, or for the files beside a segment from their names. What is
-sound is printed even if the rest is not.";
+klamm recognises the input by its content, and the files beside a segment by their names. If a part
+is damaged, it still prints the rest.";
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 

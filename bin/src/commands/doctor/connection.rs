@@ -49,8 +49,8 @@ pub(super) async fn check(client: &Client, globals: &Globals, report: &mut Repor
         let mut finding = attempt.finding("broker", &subject, "advertised.listeners", properties);
         if !attempt.succeeded() {
             finding = finding.explain(
-                "A client leaves the bootstrap address for the one that the broker advertises. If \
-                 that is the wrong one from here, change the broker's advertised.listeners.",
+                "After bootstrapping, a client connects to the address that the broker advertises. \
+                 If that address is wrong from here, change the broker's advertised.listeners.",
             );
         }
         report.add(finding.fact("broker", broker.id))?;

@@ -175,8 +175,8 @@ impl ExaminedGroup {
         if !is_settled(&self.description) {
             let summary = format!("group {id} is still {state} after {}", ui::duration(patience));
             problems.push(Finding::problem("rebalance", summary).explain(
-                "A rebalance waits for the slowest member. Look for one that is long between polls, that \
-                 died without leaving, or that keeps restarting.",
+                "A rebalance waits for the slowest member. Look for one that polls rarely, has died \
+                 without leaving, or keeps restarting.",
             ));
         }
         for (name, progress) in &self.progress {
@@ -202,8 +202,8 @@ impl ExaminedGroup {
             let summary =
                 format!("group {id} subscribes only to what does not exist: {}", ui::list(&wanted));
             let finding = Finding::problem("subscription", summary).explain(
-                "Its members wait in silence. The name is misspelt, the topic was deleted or never \
-                 created, or an ACL hides it.",
+                "Its members wait, and may report no error. The name is misspelt, the topic was \
+                 deleted or never created, or an ACL hides it.",
             );
             problems.push(finding.fact("topics", Vec::from_iter(wanted.into_iter().cloned())));
         }
@@ -220,7 +220,7 @@ impl ExaminedGroup {
             Finding::note("group", summary)
         } else if members.is_empty() && !self.waiting.is_empty() {
             Finding::note("group", summary)
-                .explain("Nothing reads for it, unless a consumer assigns itself the partitions.")
+                .explain("It has no members, so only a consumer with assigned partitions can be reading for it.")
         } else if idle > 0 && !self.progress.is_empty() {
             Finding::note("group", summary).explain(format!(
                 "Members with no partition: {idle}. There are more members than partitions, or they \

@@ -189,8 +189,8 @@ fn storm(group: &ExaminedGroup, count: usize, within: Duration) -> Finding {
     )
     .explain(
         "Its partitions stand still or change hands each time. Look for a member that crashes and \
-             restarts, one that is longer between polls than max.poll.interval.ms, or short-lived \
-             consumers that share this group.id.",
+         restarts, one that does not poll within max.poll.interval.ms, or short-lived consumers that \
+         share this group.id.",
     )
     .fact("group", id)
     .fact("rebalances", count)
@@ -215,10 +215,14 @@ fn stall(
         "group {id} has not moved in {name}{others} for {}, with lag {lag}",
         ui::duration(watched)
     );
-    let who = member.map_or("Its members hold that and heartbeat, and acknowledge nothing.".to_owned(), |it| {
-        let MemberDescription { client_id, host, id, .. } = it;
-        format!("Client {client_id} at {host} holds that and heartbeats, and commits nothing. Its member id is {id}.")
-    });
+    let who =
+        member.map_or("Its members send heartbeats, but acknowledge nothing.".to_owned(), |it| {
+            let MemberDescription { client_id, host, id, .. } = it;
+            format!(
+                "Client {client_id} at {host} is the owner. It sends heartbeats, but commits \
+            nothing. Its member id is {id}."
+            )
+        });
     let (committed, age) = (group.committed(name), time.map(ui::age));
     let place = committed.map_or(format!("It has no offset in {name}"), |at| {
         format!("It is at offset {at} of {name}")
@@ -229,8 +233,8 @@ fn stall(
         .explain(who)
         .explain(format!("{place}{}.", waiting.unwrap_or_default()))
         .explain(
-            "It may be blocked, paused, or failing on one record again and again. If it commits seldom by \
-             design, raise --patience. To see the record that is next, run:",
+            "It may be blocked, paused, or failing on one record again and again. If it commits \
+             rarely by design, raise --patience. To see its next record, run:",
         )
         .about(name)
         .fact("group", id)

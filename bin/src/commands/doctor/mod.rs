@@ -41,7 +41,7 @@ pub(crate) struct DoctorArgs {
     /// The group of a consumer that seems stuck [default: all that read the topic]
     #[arg(short, long)]
     group: Option<String>,
-    /// How long a transaction or a rebalance may last; a member gets twice that to commit
+    /// How long a transaction or a rebalance may last. A member may take twice as long to commit
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse::duration)]
     patience: Duration,
 }

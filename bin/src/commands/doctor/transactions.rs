@@ -181,8 +181,8 @@ impl Search<'_> {
                  __transaction_state.",
             ),
             _ if !open.hanging => finding.explain(
-                "Its outcome is decided, but the coordinator has not got the marker written. Check \
-                 that the partition has enough replicas in sync.",
+                "Its outcome is decided, but the coordinator has not been able to write the marker. \
+                 Check that the partition has enough replicas in sync.",
             ),
             _ => {
                 let finding = finding.explain(

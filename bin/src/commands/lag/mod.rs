@@ -51,14 +51,14 @@ pub(crate) struct LagArgs {
     /// A group, as the other commands name it
     #[arg(short, long, hide = true)]
     group: Vec<String>,
-    /// Look again and again, and show the rates and the time to catch up
+    /// Keep watching, and show the rates and the time to catch up
     #[arg(short, long)]
     watch: bool,
-    /// The time between two looks
+    /// The time between two updates
     #[arg(long, value_name = "DURATION", default_value = "2s", requires = "watch")]
     #[arg(value_parser = parse::duration)]
     interval: Duration,
-    /// Stop after N looks
+    /// Stop after N updates
     #[arg(short, long, value_name = "N", requires = "watch")]
     count: Option<u64>,
 }

@@ -59,13 +59,14 @@ pub(crate) struct PipeArgs {
     /// Stop at the end of FROM, as it stands at the start
     #[arg(short, long)]
     exit: bool,
-    /// The most input records in a transaction
+    /// The most input records in a transaction, which also ends at 8 MiB
     #[arg(long, value_name = "N", default_value = "10000")]
     per_transaction: NonZeroUsize,
     /// How long a transaction that is not full waits for more input
     #[arg(long, value_name = "DURATION", value_parser = parse::duration, default_value = "100ms")]
     linger: Duration,
-    /// How long a transaction may stay open [default: 10s]
+    /// How long a transaction may stay open. After one that takes over half of this, the next is
+    /// smaller [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = parse::duration)]
     transaction_timeout: Option<Duration>,
     /// The output's codec: none, gzip, snappy, lz4 or zstd
@@ -83,10 +84,10 @@ pub(crate) struct PipeArgs {
 
 #[derive(clap::Args)]
 struct Identity {
-    /// The group that remembers how far it is, the same for all instances
+    /// The consumer group that stores the offsets. All instances share it
     #[arg(short, long, short_alias = 'G')]
     group: Option<String>,
-    /// This instance's name, the same after every restart
+    /// This instance's own id, which must stay the same after a restart
     #[arg(long, value_name = "ID")]
     transactional_id: Option<String>,
 }
@@ -104,7 +105,7 @@ struct Destination {
     /// A context for that cluster
     #[arg(long, value_name = "NAME", group = "other_cluster")]
     to_context: Option<String>,
-    /// The compacted topic there that remembers how far the copy is
+    /// The compacted topic on that cluster that stores the source's offsets
     #[arg(long, value_name = "TOPIC", default_value = "klamm-pipe-positions")]
     #[arg(requires = "other_cluster")]
     positions_topic: String,

@@ -21,8 +21,8 @@ Examples:
   klamm redrive payments-failed -g redrive --transactional-id redrive-1
   klamm redrive payments-failed -g tuesday --transactional-id redrive-1 --since 2h --key 7
 
-It stops at the end of the topic. The group also moves past the letters that the filters leave out, so
-another choice of letters needs another group.";
+It stops at the end of the topic. The group also moves past the letters that the filters leave out.
+To send those later, use another group.";
 
 /// Send dead letters back to where they came from, exactly once
 #[derive(clap::Args)]

@@ -17,7 +17,7 @@ pub(super) struct Shape {
     /// The key of every record that has none of its own
     #[arg(short, long, allow_hyphen_values = true)]
     key: Option<String>,
-    /// What stands before the first SEP of a line is its key; \t and \xNN are understood
+    /// Split each line into key and value at the first SEP, if it has one; \t and \xNN are understood
     #[arg(short = 'K', long, value_name = "SEP", value_parser = parse::separator)]
     #[arg(allow_hyphen_values = true)]
     key_separator: Option<Bytes>,

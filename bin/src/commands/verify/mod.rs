@@ -37,7 +37,7 @@ use run::Verification;
 const EXAMPLES: &str = "\
 Examples:
   klamm verify --sandbox --duration 5m --seed 7     Three brokers, and every kind of fault
-  klamm verify -b kafka:9092                        Harms only its own clients and connections
+  klamm verify -b kafka:9092                        Faults only in its own clients and connections
   klamm verify --check run.jsonl                    Checks a saved history again
 
 It exits with 1 if it finds an anomaly.";
@@ -46,7 +46,7 @@ It exits with 1 if it finds an anomaly.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// Start a cluster of its own, and harm its brokers too
+    /// Start a cluster of its own, and inject broker faults too
     #[arg(long)]
     sandbox: bool,
     /// How long the faults go on

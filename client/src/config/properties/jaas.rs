@@ -66,7 +66,7 @@ impl Login {
         }
         match rest {
             [End] => Ok(Self { module: module.clone(), options }),
-            [] => Err(r"it must end with ';', and a line that goes on must end with '\'"),
+            [] => Err(r"it must end with ';', and a continued line must end with '\'"),
             [End, ..] => Err("nothing may follow the ';' that ends the login module"),
             _ => Err(r#"each option must have the form name="value""#),
         }

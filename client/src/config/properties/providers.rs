@@ -113,7 +113,9 @@ impl Provider {
                 let content = read(&self.allow(path)?.join(key))?;
                 Ok(syntax::trim(&syntax::decode(&content)).to_owned())
             }
-            "DirectoryConfigProvider" => Err("the key must name a file right in the folder".into()),
+            "DirectoryConfigProvider" => {
+                Err("the key must name a file directly in the folder".into())
+            }
             other => Err(format!(
                 "klamm cannot honour {setting}={other}; it has EnvVarConfigProvider, FileConfigProvider \
                  and DirectoryConfigProvider of org.apache.kafka.common.config.provider"

@@ -185,6 +185,6 @@ fn unknown_key(Property { key, value, origin, .. }: &Property) -> String {
             format!("{origin}: unknown setting {key:?}")
         }
         // It may be a piece of a password or a key, from a line that lost its backslash.
-        None => format!("{origin}: this is not a known key=value, and is passed over"),
+        None => format!("{origin}: this is not a known key=value, and is ignored"),
     }
 }
