@@ -220,7 +220,7 @@ impl ExaminedGroup {
             Finding::note("group", summary)
         } else if members.is_empty() && !self.waiting.is_empty() {
             Finding::note("group", summary)
-                .explain("It has no members, so only a consumer with assigned partitions can be reading for it.")
+                .explain("Nothing reads for it, unless a consumer assigns itself the partitions.")
         } else if idle > 0 && !self.progress.is_empty() {
             Finding::note("group", summary).explain(format!(
                 "Members with no partition: {idle}. There are more members than partitions, or they \

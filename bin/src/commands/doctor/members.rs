@@ -189,8 +189,8 @@ fn storm(group: &ExaminedGroup, count: usize, within: Duration) -> Finding {
     )
     .explain(
         "Its partitions stand still or change hands each time. Look for a member that crashes and \
-         restarts, one that does not poll within max.poll.interval.ms, or short-lived consumers that \
-         share this group.id.",
+             restarts, one that does not poll within max.poll.interval.ms, or short-lived \
+             consumers that share this group.id.",
     )
     .fact("group", id)
     .fact("rebalances", count)
@@ -220,7 +220,7 @@ fn stall(
             let MemberDescription { client_id, host, id, .. } = it;
             format!(
                 "Client {client_id} at {host} is the owner. It sends heartbeats, but commits \
-            nothing. Its member id is {id}."
+                 nothing. Its member id is {id}."
             )
         });
     let (committed, age) = (group.committed(name), time.map(ui::age));

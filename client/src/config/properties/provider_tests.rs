@@ -66,7 +66,7 @@ fn a_placeholder_without_a_value_is_an_error_and_no_value() {
         ("${file:@/none:id}", "cannot read the file"),
         ("${file:@/file:none}", "the file has no such key"),
         ("${file:@/file}", "both a path and a key"),
-        ("${dir:@/inner:../file}", "right in the folder"),
+        ("${dir:@/inner:../file}", "directly in the folder"),
         (&format!("${{dir:@/inner/..:file}}\n{paths}"), "allowed.paths does not allow it"),
     ] {
         let mut properties = folder.properties(&format!("transactional.id=tx-{written}"));

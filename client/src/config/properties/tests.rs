@@ -228,7 +228,7 @@ fn only_unknown_keys_are_warned_of() {
         [
             r#"properties, line 1: unknown setting "lingre.ms"; did you mean linger.ms?"#,
             r#"properties, line 5: unknown setting "colour""#,
-            "properties, line 6: this is not a known key=value, and is passed over",
+            "properties, line 6: this is not a known key=value, and is ignored",
         ]
     );
 }
