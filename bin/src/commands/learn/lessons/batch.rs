@@ -17,8 +17,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     stage.cluster.write(&topic, 0, &["rye"]).await?;
     stage.watch(&["Produce"])?;
 
-    stage
-        .say("Records never travel alone. A producer adds these to a partition that is in use:")?;
+    stage.say("Records always travel in batches. A producer adds these to a partition:")?;
     let producer = stage.producer("shop").await?.build()?;
     producer.enqueue(Record::to(&topic).key("ann").value("tea").header("via", "web")).await?;
     producer.enqueue(Record::to(&topic).value("jam")).await?;
@@ -27,8 +26,8 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
 
     stage.say(
         "Here is the last batch as the broker stores it. Its header says once what the records \
-         share. Each record holds only its distance from the batch's offset and time, as a zigzag \
-         varint: a small number, of either sign, takes a single byte.",
+         share. Each record holds only the difference from the batch's offset and time. That is a \
+         zigzag varint, in which a small number of either sign takes one byte.",
     )?;
     stage.show_bytes(Labels::of_batch(&stored, 0))?;
 
@@ -45,10 +44,10 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let in_records: usize = records.iter().map(|record| record.bytes().len()).sum();
     let (count, header) = (records.len(), stored.bytes().len().saturating_sub(in_records));
     let text = format!(
-        "A header of {header} bytes, and {in_records} bytes for these {count} records: the more \
-         records share a header, the less each costs. The producer writes it all. Compared with \
-         what was sent, the broker changed only {}. The CRC starts behind the offset and the \
-         leader's epoch for that reason, and so can guard the records from producer to consumer.",
+        "This batch has a header of {header} bytes, and {in_records} bytes for its {count} records. \
+         The more records share a header, the less each costs. The producer writes the whole batch. \
+         Compared with what was sent, the broker changed only {}. The CRC leaves out the offset and \
+         the leader's epoch, so it stays valid all the way from producer to consumer.",
         listed(changed.iter().map(|field| format!("`{field}`"))),
     );
     Ok(Conclusion::new(

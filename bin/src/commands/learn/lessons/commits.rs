@@ -64,8 +64,8 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     consumer.close().await?;
 
     stage.say(
-        "After another restart, commits are automatic: on a timer, for what is acknowledged. \
-         Asking for more records acknowledges those before, but never the ones in hand.",
+        "After another restart, a timer commits what is acknowledged. Asking for more records \
+         acknowledges the previous ones, but never those that the consumer has just returned.",
     )?;
     let mut consumer = notes.start(stage, |it| it.auto_commit_interval(INTERVAL)).await?;
     let resumed = notes.take(stage, &consumer, "a restart").await?;
@@ -76,10 +76,11 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
 
     stage.show_table(&["AFTER", "POSITION", "COMMITTED"], notes.table())?;
     let text = format!(
-        "At the committed offset, which the group stores. The position is only in the consumer's \
-         memory: it had reached {reached} with nothing committed, and the restart began at \
-         {restarted} again. The next restart began at {resumed}. Whatever lies between the two \
-         offsets comes again, so commit after the work is done, and expect repeats."
+        "It goes on at the committed offset, which the group stores. The position is only in the \
+         consumer's memory: it had reached {reached} with nothing committed, and the restart began \
+         at {restarted} again. The next restart began at {resumed}. The records between the \
+         committed offset and the position come again, so commit after the work is done, and expect \
+         repeats."
     );
     Ok(Conclusion::new(text, json!({ "steps": notes.rows })))
 }

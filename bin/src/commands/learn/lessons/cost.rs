@@ -22,16 +22,18 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     stage.watch(&["AddPartitionsToTxn", "Produce", "EndTxn"])?;
 
     stage.say(
-        "However little a transaction holds, it waits for its records, then for the coordinator, \
-         and it leaves a marker, which must be written before the next transaction can start.",
+        "Even the smallest transaction waits for its records to be stored, and then for the \
+         coordinator. It also leaves a marker, which must be written before the next transaction can \
+         start.",
     )?;
     transact(&mut producer, &topic, 1).await?;
     let marker = stage.show_log(&topic).await?.pop().context("the log is empty")?.bytes().len();
 
     stage.watch(&[])?;
     stage.say(format_args!(
-        "Now {ROUNDS} transactions of each size take turns, unshown. These are their medians. The \
-         proxy is in the way, so mind the shape, and leave exact figures to `klamm bench commits`."
+        "Now {ROUNDS} transactions of each size take turns, and these are their median times. They \
+         run through the proxy, so look at the trend, and use `klamm bench commits` for exact \
+         figures."
     ))?;
     let mut timings = SIZES.map(|size| (size, Vec::new()));
     for _ in 0..ROUNDS {
@@ -52,10 +54,10 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
 
     let [(few, few_ms, slow), .., (many, many_ms, fast)] = medians;
     let text = format!(
-        "Its round trips and a marker of {marker} bytes, whatever the transaction holds. One with \
-         {} took {few_ms:.1} ms. One with {} took {many_ms:.1} ms, which is {} times the \
-         throughput. So the records per transaction are the setting that matters. The price of \
-         raising it is delay, as `read_committed` consumers see nothing before the commit.",
+        "A commit costs its round trips and a marker of {marker} bytes, whatever the transaction \
+         holds. One with {} took {few_ms:.1} ms. One with {} took {many_ms:.1} ms, which is {} times \
+         the throughput. So the number of records in a transaction is the setting that matters. The \
+         price of raising it is delay, as `read_committed` consumers see nothing before the commit.",
         counted(few, "record"),
         counted(many, "record"),
         thousands(fast / slow.max(1)),

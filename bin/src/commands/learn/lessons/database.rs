@@ -26,9 +26,10 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     stage.watch(&["Produce", "TxnOffsetCommit", "EndTxn"])?;
 
     stage.say(
-        "A processor books a payment in SQLite, and writes a receipt to Kafka. It books it in the \
-         table `naive`, and in the table `keyed`, where the record's topic, partition and offset \
-         are UNIQUE and a conflict is ignored. Its first attempt fails just before the commit.",
+        "A processor books a payment in SQLite, and writes a receipt to Kafka. It inserts the \
+         payment into two tables. `naive` takes every row. `keyed` has a UNIQUE column for the \
+         record's topic, partition and offset, and ignores a conflict. The first attempt fails just \
+         before the commit.",
     )?;
     let mut attempts = 0;
     while let Some(step) = processor.next().await? {

@@ -47,11 +47,11 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let after = values(next(&mut consumer).await?.iter());
 
     let text = format!(
-        "It sees all that is not aborted, but only up to the last stable offset (lso), where the \
-         oldest open transaction starts. That was {stable} while the high watermark (hw) was {high}, \
-         so {} came only after the commit. Rye was in no transaction and still had to wait, as a \
-         partition is read in order. A producer that hangs in a transaction holds up every such \
-         consumer until the transaction times out.",
+        "It sees every record that is not aborted, but only up to the last stable offset (lso), \
+         where the oldest open transaction starts. That was {stable} while the high watermark (hw) \
+         was {high}, so {} came only after the commit. Rye was in no transaction and still had to \
+         wait, as a partition is read in order. A producer that hangs in a transaction holds up \
+         every such consumer until the transaction times out.",
         listed(&after),
     );
     let observed = json!({ "last_stable": stable, "high": high, "before": before, "after": after });

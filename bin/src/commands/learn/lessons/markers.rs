@@ -31,8 +31,8 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     transaction.abort().await?;
 
     stage.say(
-        "A log is only ever appended to, so an abort removes nothing. Instead the coordinator has \
-         a marker appended to each partition of a transaction, which says how it ended.",
+        "A log is only ever appended to, so an abort removes nothing. Instead, each partition of the \
+         transaction gets a marker from the coordinator, which says how the transaction ended.",
     )?;
     let batches = stage.show_log(&topic).await?;
 
@@ -45,8 +45,8 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
         "Because markers and aborted records take offsets too. This partition ends at offset {end}, \
          yet a `read_committed` consumer got {readable} records from it. The rest are {aborted} \
          aborted records and {markers} markers. Even `read_uncommitted` got only {all}, as no \
-         consumer is handed a marker. So expect gaps between offsets, and never take end minus \
-         start for a count."
+         consumer is handed a marker. So expect gaps between offsets, and never count records by \
+         subtracting offsets."
     );
     let observed =
         json!({ "end": end, "readable": readable, "aborted": aborted, "markers": markers });

@@ -21,8 +21,8 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     stage.watch(&["Produce", "TxnOffsetCommit", "EndTxn"])?;
 
     stage.say(format_args!(
-        "A processor turns {} into capitals, a word to a transaction. Each transaction holds the \
-         output, and also the offset of the input that comes next (TxnOffsetCommit).",
+        "A processor turns {} into capitals, with one word in each transaction. Each transaction \
+         holds the output, and also the offset of the input that comes next (TxnOffsetCommit).",
         listed(WORDS),
     ))?;
     let mut handled = Vec::new();

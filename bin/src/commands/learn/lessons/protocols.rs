@@ -33,7 +33,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let greetings = stage.wiretap.proxy.on("ApiVersions").client("old").always();
     greetings.rewrite_reply(|reply| reply.set("FinalizedFeatures", Value::Array(Vec::new())));
     let old = transact(stage, "old", &topic).await?;
-    stage.say("This producer hears all that the cluster says, and does the same work.")?;
+    stage.say("The proxy hides nothing from a second producer, which does the same work.")?;
     let new = transact(stage, "new", &topic).await?;
     stage.show_log(&topic).await?;
 
@@ -43,11 +43,12 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
 
     let text = if stage.wiretap.accepted("new", "AddPartitionsToTxn").is_empty() {
         format!(
-            "Protocol 1 took {} requests and protocol 2 took {}, because there a write joins the \
-             transaction by itself. What matters more is the epoch. The old producer's transactions \
-             had epochs {}, so a request that is delayed in the network could land in the wrong one. \
-             (That is why klamm takes a new epoch whenever one goes unanswered.) The new producer's \
-             had {}: each EndTxn brings a new epoch, and the broker refuses a straggler.",
+            "Protocol 1 took {} requests and protocol 2 took {}, because under protocol 2 a write \
+             adds its partition to the transaction. What matters more is the epoch. The first \
+             producer's transactions had epochs {}, so a request that is delayed in the network \
+             could land in the wrong one. (That is why klamm takes a new epoch whenever one goes \
+             unanswered.) The second producer's had {}. Each EndTxn brings a new epoch, so the \
+             broker refuses a late request.",
             old.requests,
             new.requests,
             listed(&old.epochs),

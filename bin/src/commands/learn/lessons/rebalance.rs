@@ -33,8 +33,9 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     }
     stage.say(format_args!(
         "Ann, alone in her group, has finished all {} records of each of {PARTITIONS} partitions. \
-         Her next automatic commit is far off. Bob joins, and is first sent back for a member id. \
-         Ann hears of him by a heartbeat, and commits before she gives her partitions up.",
+         Her next automatic commit is far off. Bob joins, which takes two requests because he first \
+         needs a member id. Ann learns of the rebalance from a heartbeat, and commits before she \
+         gives her partitions up.",
         ORDERS.len(),
     ))?;
     let apis = &["JoinGroup", "SyncGroup", "Heartbeat", "OffsetCommit", "OffsetFetch"];
@@ -42,7 +43,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
         rebalance(stage, &topic, true, apis).await?;
 
     stage.say(
-        "The same in another group with `commit_on_revoke(false)`, showing only the offsets:",
+        "The same happens in another group with `commit_on_revoke(false)`. Only the offsets are shown:",
     )?;
     let careless = rebalance(stage, &topic, false, &["OffsetCommit", "OffsetFetch"]).await?;
     let without = careless.repeated;
@@ -55,9 +56,9 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     stage.show_log_now(&moved).await?;
     stage.watch(&["Fetch", "OffsetCommit"])?;
     stage.say(format_args!(
-        "Bob cannot handle fig yet, so he calls `nack` on it with a delay of {} ms, and commits. No \
-         request says nack: the consumer just rewinds. The broker sends whole batches, and the \
-         consumer skips what lies before its position.",
+        "Bob cannot handle fig yet, so he calls `nack` on it with a delay of {} ms, and commits. \
+         Kafka has no request for that, so the consumer just rewinds. The broker sends whole \
+         batches, and the consumer skips what lies before its position.",
         DELAY.as_millis(),
     ))?;
     let (first, refused) = (values(records.iter()), Instant::now());
@@ -69,10 +70,11 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     tokio::try_join!(ann.close(), bob.close())?;
 
     let text = format!(
-        "Those after the committed offset, as that is all the new owner knows. With the commit on \
-         revoke, {with} of Ann's records were left for Bob to repeat, and without it {without}. A \
-         nack brings records back on purpose: Bob got {}, and {waited} ms after the nack he got {} \
-         again. A partition has a single offset, so what follows a refused record returns with it.",
+        "The records after the committed offset come again, because that offset is all the new owner \
+         knows. With the commit on revoke, {with} of Ann's records were left for Bob to repeat, and \
+         without it {without}. A nack brings records back on purpose: Bob got {}, and {waited} ms \
+         after the nack he got {} again. A partition has a single offset, so what follows a refused \
+         record returns with it.",
         listed(&first),
         listed(&again),
     );

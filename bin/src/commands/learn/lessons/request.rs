@@ -31,7 +31,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
          plus one, which leaves zero to mean null. Tagged fields are room for later additions.",
     )?;
     stage.show_bytes(Labels::of_frame(request))?;
-    stage.say("And of the reply, which does not even say what it is a reply to:")?;
+    stage.say("Here is every byte of the reply, which does not name its API or version:")?;
     stage.show_bytes(Labels::of_frame(reply))?;
 
     let (whole, header, body) =
@@ -39,9 +39,9 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let (key, version, id) = (request.api_key(), request.version(), reply.correlation_id());
     let text = format!(
         "It is a size, a header and a body: here {} + {header} + {body} = {whole} bytes. No field's \
-         name or type travels. API key {key} and version {version} select a layout that both sides \
-         know. The reply only repeats correlation id {id}, so the client must remember what it \
-         asked in order to read that the partition ends at offset {end}.",
+         name or type is sent. API key {key} and version {version} select a layout that both sides \
+         know. The reply only repeats correlation id {id}, so the client must remember what it asked \
+         in order to read that the partition ends at offset {end}.",
         whole - header - body,
     );
     Ok(Conclusion::new(text, json!({ "bytes": whole, "api_key": key, "end": end })))

@@ -22,7 +22,8 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let Some(refusal) = haunt(stage, [&stable, &stable], &topic, "tea").await? else {
         bail!("the coordinator let a fenced producer commit");
     };
-    stage.say("The same story with jam, but each instance makes up a random id when it starts.")?;
+    stage
+        .say("The same happens with jam, but each instance makes up a random id when it starts.")?;
     let random = [(); 2].map(|()| format!("{stable}-{:08x}", fastrand::u32(..)));
     let unfenced = haunt(stage, [&random[0], &random[1]], &topic, "jam").await?.is_none();
     stage.show_log(&topic).await?;
@@ -32,7 +33,7 @@ pub(super) async fn run(stage: &mut Stage) -> Result<Conclusion> {
     let text = format!(
         "The id is how the coordinator knows whom a new producer replaces. With the same id, it \
          aborted the open transaction, raised the epoch, and told the zombie {refusal}: tea was \
-         billed {}. With random ids it saw strangers with a pid each, and fenced nobody: jam was \
+         billed {}. With random ids it saw two unrelated producers, and fenced nobody: jam was \
          billed {}, and no one got an error.",
         times(tea),
         times(jam),
