@@ -129,7 +129,7 @@ fn an_acl_that_could_never_hold_is_refused() {
             "create --allow-principal User:a --topic a --resource-pattern-type match",
             "either literal",
         ),
-        ("delete --operation Read", "name a resource or a principal"),
+        ("delete --operation Read", "name the resource or the principal"),
     ] {
         offline(&format!("acl {words} --yes")).fails(2, cause);
     }
