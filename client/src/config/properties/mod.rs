@@ -109,6 +109,9 @@ impl Properties {
     }
 
     /// Every setting, with its value and where that came from.
+    ///
+    /// A placeholder is shown as what it stands for, unless the setting is a secret. Errors and
+    /// warnings show it as it was written.
     pub fn effective(&self) -> Vec<EffectiveSetting> {
         let implied = review::against_idempotence(self.given());
         let state = |setting: &'static Setting| {
