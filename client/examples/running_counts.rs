@@ -72,15 +72,17 @@ pub async fn run(client: &Client, input: &str, output: &str) -> Result<(), BoxEr
             let record = Record::to(output).partition(*partition).key(key);
             step.enqueue(record.value(count.to_string())).await?;
         }
-        let outcome = match step.commit().await {
-            Err(error) if error.maybe_written() => processor.settle().await?,
-            outcome => Some(outcome?),
-        };
-        // The input of a step that is rewound comes again, so its changes must not count yet.
-        if outcome == Some(StepOutcome::Committed) {
-            for ((partition, key), count) in changed {
-                committed.entry(partition).or_default().insert(key, count);
+        match step.commit().await {
+            Ok(StepOutcome::Committed) => {
+                for ((partition, key), count) in changed {
+                    committed.entry(partition).or_default().insert(key, count);
+                }
             }
+            // The input comes again, so its changes must not count yet.
+            Ok(_) => {}
+            // `next` waits for the outcome, and the output then has the right counts.
+            Err(error) if error.maybe_written() => committed.clear(),
+            Err(error) => return Err(error.into()),
         }
     }
     Ok(processor.close().await?)
