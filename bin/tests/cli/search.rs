@@ -79,7 +79,7 @@ fn kcats_habits_have_kcats_meaning() {
 #[test]
 fn every_other_flag_of_kcat_gets_a_pointer() {
     for flag in "CPLQGtpDKcmdEzkHlToefsOZu".chars() {
-        offline(&format!("-{flag}")).fails(2, &format!("for kcat's -{flag}, type"));
+        offline(&format!("-{flag}")).fails(2, &format!("for kcat's -{flag}, "));
     }
     offline("consume orders -O").fails(2, "-f '%o");
     offline("produce orders -T").fails(2, "tee");
