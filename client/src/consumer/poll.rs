@@ -48,6 +48,7 @@ impl PollWait {
                     return Poll::Ready(result);
                 }
             };
+            consumer.status().last_wait = Some(now);
             let sign_of_life = now + (consumer.config.max_poll_interval / 4).max(TICK);
             let deadline = wake_at.map_or(sign_of_life, |time| time.min(sign_of_life));
             let waiting = async move { drop(timeout_at(deadline, changed).await) };

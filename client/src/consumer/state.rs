@@ -40,6 +40,8 @@ pub(super) struct ConsumerStatus {
     /// Whether the leases are the whole assignment, with no rebalance under way.
     pub(super) is_stable: bool,
     pub(super) last_poll: Instant,
+    /// When a poll last found nothing.
+    pub(super) last_wait: Option<Instant>,
     /// When the coordinator last answered the member.
     pub(super) last_heard: Option<Instant>,
     /// Reported once, by the next poll.
@@ -67,6 +69,7 @@ impl ConsumerState {
             member: None,
             is_stable: false,
             last_poll: Instant::now(),
+            last_wait: None,
             last_heard: None,
             notice: None,
             ended: None,

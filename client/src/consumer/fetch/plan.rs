@@ -139,6 +139,8 @@ impl BrokerFetches {
 pub(super) struct FetchPlanner {
     max_wait: Duration,
     sizer: FetchSizer,
+    /// When the application last had to wait for records.
+    pub(super) last_wait: Option<Instant>,
     brokers: HashMap<Address, BrokerFetches>,
 }
 
@@ -147,6 +149,7 @@ impl FetchPlanner {
         Self {
             max_wait: config.fetch_max_wait,
             sizer: FetchSizer::new(config, in_flight_bytes),
+            last_wait: None,
             brokers: HashMap::new(),
         }
     }
@@ -180,7 +183,7 @@ impl FetchPlanner {
         }
         self.brokers
             .retain(|address, it| demands.contains_key(address) || it.in_flight().count() > 0);
-        let Some(room) = spare.map(|spare| (demands.len(), spare)) else { return plan };
+        let (Some(spare), brokers) = (spare, demands.len()) else { return plan };
         for (address, mut demand) in demands {
             let broker = self.brokers.entry(address.clone()).or_default();
             let Some((kind, due)) = broker.next(now, &mut demand) else { continue };
@@ -198,6 +201,9 @@ impl FetchPlanner {
             let backlogs = if comes_at_once { demand.backlogs } else { 0 };
             let readable = demand.wanting.iter().filter(|it| it.has_backlog);
             let readable = readable.map(|it| it.readable_bytes).min().unwrap_or(0);
+            // An application that is slower than the network would only hold a large reply for long.
+            let keeps_up = self.last_wait.is_some_and(|time| now < time + 4 * broker.round_trip);
+            let room = (brokers, if keeps_up { spare } else { 0 });
             let session = match kind {
                 FetchKind::Main => {
                     let parked_until = if demand.has_backlog() { now } else { now + wait };
@@ -325,6 +331,7 @@ mod tests {
 
                 let is_spent = random.u8(..8) == 0;
                 let spare = (!is_spent).then(|| random.usize(..2 * IN_FLIGHT_BYTES));
+                planner.last_wait = random.bool().then_some(now);
                 planner.handle_round_trip(&brokers[0], Duration::from_micros(random.u64(..2_000)));
                 let plan =
                     planner.poll_plan(now, partitions.iter().map(Partition::candidate), spare);
@@ -332,7 +339,7 @@ mod tests {
                 let bytes: usize = plan.fetches.iter().map(|fetch| fetch.size.max_bytes).sum();
                 let reserved: usize = plan.fetches.iter().map(|fetch| fetch.size.reserved).sum();
                 assert!(bytes <= IN_FLIGHT_BYTES + reserved, "seed {seed}");
-                assert!(reserved <= spare.unwrap_or(0), "seed {seed}");
+                assert!(reserved <= planner.last_wait.and(spare).unwrap_or(0), "seed {seed}");
                 for fetch in plan.fetches {
                     let named = fetch.session.changed.iter();
                     let named =

@@ -188,6 +188,7 @@ impl Fetcher {
     /// Says when to plan again.
     fn start_fetches(&mut self, now: Instant) -> Option<Instant> {
         let ConsumerState { signals, quick_lane, .. } = &*self.consumer;
+        self.planner.last_wait = self.consumer.status().last_wait;
         let enough = self.planner.enough(self.leases.len());
         let partitions = self.leases.iter().zip(&self.sources);
         let candidates =
