@@ -21,21 +21,28 @@ pub(super) struct Rest {
     pub(super) headers: Vec<(&'static str, String)>,
 }
 
-/// The registry's word that it has no such subject, version or schema. Any other 404 may be that of a
-/// gateway or a wrong URL, and says nothing about a record.
-#[derive(Debug)]
-pub(super) struct NotFound;
+#[derive(Debug, PartialEq)]
+enum Refusal {
+    /// The registry's word that it has no such subject, version or schema. Any other 404 may be that of
+    /// a gateway or a wrong URL, and says nothing about a record.
+    NotFound,
+    Conflict,
+}
 
-impl std::fmt::Display for NotFound {
+impl std::fmt::Display for Refusal {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("not found")
+        f.write_str(if *self == Self::NotFound { "not found" } else { "conflict" })
     }
 }
 
-impl std::error::Error for NotFound {}
+impl std::error::Error for Refusal {}
+
+fn refusal(error: &Error) -> Option<&Refusal> {
+    std::error::Error::source(error)?.downcast_ref()
+}
 
 pub(super) fn is_not_found(error: &Error) -> bool {
-    std::error::Error::source(error).is_some_and(|cause| cause.is::<NotFound>())
+    refusal(error) == Some(&Refusal::NotFound)
 }
 
 pub(super) fn failure(problem: impl Into<String>, recovery: Recovery) -> Error {
@@ -78,7 +85,14 @@ impl Rest {
         schema: &Schema,
     ) -> Result<(u32, Option<uuid::Uuid>)> {
         let path = format!("{}/versions", subject_path(subject));
-        self.call(&path, Some(schema), |answer| Some((number(&answer["id"])?, guid(&answer))))
+        match self.call(&path, Some(schema), |answer| Some((number(&answer["id"])?, guid(&answer))))
+        {
+            // Of two requests that make a subject at once, Apicurio refuses one, even for the same schema.
+            Err(error) if refusal(&error) == Some(&Refusal::Conflict) => {
+                self.look_up(subject, schema).map(|found| (found.id, found.guid)).or(Err(error))
+            }
+            answer => answer,
+        }
     }
 
     pub(super) fn schema(&mut self, id: SchemaId) -> Result<Schema> {
@@ -181,7 +195,8 @@ fn read_answer(answer: Response<Vec<u8>>) -> Result<Value> {
     let recovery = if is_passing { Recovery::Retry } else { Recovery::Fix };
     let error = failure(format!("it answers {status}{reason}"), recovery);
     Err(match (status.as_u16(), body["error_code"].as_u64()) {
-        (404, Some(40_401..=40_403)) => error.with_source(NotFound),
+        (404, Some(40_401..=40_403)) => error.with_source(Refusal::NotFound),
+        (409, _) => error.with_source(Refusal::Conflict),
         (401 | 403, _) => error.hint("see basic.auth.user.info and bearer.auth.token"),
         _ => error,
     })

@@ -20,6 +20,8 @@ pub(crate) struct GatewayState {
     pub(crate) login: Option<&'static str>,
     /// What it replaces in a request, and by what.
     pub(crate) rewrite: Option<(String, String)>,
+    /// The next request takes effect, and is answered as if another had come first.
+    pub(crate) loses_race: bool,
     pub(crate) requests: usize,
 }
 
@@ -100,5 +102,8 @@ fn relay(
     }
     let mut registry = TcpStream::connect(registry)?;
     registry.write_all(request.replacen("\r\n", "\r\nConnection: close\r\n", 1).as_bytes())?;
+    if std::mem::take(&mut state.loses_race) {
+        return io::copy(&mut registry, &mut io::sink()).and_then(|_| refuse(409));
+    }
     io::copy(&mut registry, client).and_then(|_| client.flush())
 }

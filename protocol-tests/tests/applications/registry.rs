@@ -209,3 +209,18 @@ async fn a_handler_waits_out_an_outage_and_only_bad_records_become_dead_letters(
     assert_eq!(kafka.committed_values(&output).await, ["1", "2"]);
     assert_eq!(kafka.committed_values(&failed).await, ["nonsense"]);
 }
+
+#[tokio::test]
+async fn a_registration_that_loses_a_race_finds_its_schema_and_a_true_conflict_is_an_error() {
+    let (gateway, subject) = (Gateway::start(None), unique("subject"));
+    let (client, schema) =
+        (SchemaRegistry::new(&gateway.url).unwrap(), |text| Schema::new(SchemaFormat::Avro, text));
+    gateway.state().loses_race = true;
+    let id = client.register(&subject, &schema(r#""long""#)).await.unwrap();
+    assert!(!gateway.state().loses_race);
+    assert_eq!(registry().register(&subject, &schema(r#""long""#)).await.unwrap(), id);
+
+    gateway.state().loses_race = true;
+    let error = client.register(&subject, &schema("no schema")).await.unwrap_err();
+    assert!(error.to_string().contains("409"), "{error}");
+}
