@@ -13,7 +13,7 @@ use super::topic::{
     CachedTopic, Leader, Leadership, REPEATS, TopicId, TopicMetadata, Witness, unknown_topic,
 };
 use crate::config::{Address, Backoff, ClientConfig};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::record::TopicPartition;
 
 /// After so many answers that did not end a doubt, the broker that gave them may be the cause.
@@ -150,6 +150,14 @@ impl Metadata {
     /// The error that the latest answer about this topic gave for it.
     pub(crate) fn error(&self, name: &str) -> Option<&Error> {
         self.topics.get(name)?.error.as_ref()
+    }
+
+    /// Whether the latest answer denied the topic or gave it a new id, so that its name may mean another.
+    pub(crate) fn may_be_replaced(&self, name: &str) -> bool {
+        self.topics.get(name).is_some_and(|entry| {
+            entry.error.as_ref().is_some_and(|it| it.is(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))
+                || entry.cached.as_ref().is_some_and(CachedTopic::has_unconfirmed_id)
+        })
     }
 
     /// Why the latest refresh got no answer, if it got none.

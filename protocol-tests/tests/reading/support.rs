@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use klamm::admin::RawRequest;
+use klamm::admin::{RawRequest, Recipient};
 use klamm::wire::{Api, Batches, Value};
 use klamm::{
     Client, Consumer, ConsumerBuilder, Error, GroupProtocol, Offset, Record, RecordStream, Records,
@@ -45,8 +45,16 @@ pub(crate) async fn member(kafka: &Kafka, group: &str, protocol: GroupProtocol) 
 }
 
 pub(crate) async fn ask(client: &Client, api: &str, body: Value) -> Value {
-    let request = RawRequest::new(Api::from_name(api).unwrap(), body);
-    let reply = client.admin().request(request).await.unwrap().body;
+    let (admin, request) =
+        (client.admin(), |api, body| RawRequest::new(Api::from_name(api).unwrap(), body));
+    // With ZooKeeper, a broker does not pass a change on to the controller.
+    let recipient = if cfg!(before_kafka_3_0) {
+        let cluster = admin.request(request("Metadata", Value::empty())).await.unwrap().body;
+        Recipient::Broker(cluster["ControllerId"].as_int().unwrap() as i32)
+    } else {
+        Recipient::Any
+    };
+    let reply = admin.request(request(api, body).to(recipient)).await.unwrap().body;
     assert!(reply.find_all("ErrorCode").iter().all(|code| **code == 0), "{reply:?}");
     reply
 }

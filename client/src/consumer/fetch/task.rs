@@ -234,6 +234,7 @@ impl Fetcher {
         if fetch.kind == FetchKind::Main && reply.is_ok() {
             self.planner.handle_round_trip(broker, self.lane.round_trip(broker));
         }
+        let is_by_name = reply.iter().flat_map(|it| &it.responses).any(|it| it.topic_id.is_nil());
         let (answers, bytes) = match reply {
             Ok(reply) => request::read(consumer, asked, reply),
             Err(error) => {
@@ -252,6 +253,14 @@ impl Fetcher {
                 }
                 continue;
             }
+            // Before Kafka 3.1 a broker cannot refuse a fetch that was meant for a deleted topic.
+            let answer =
+                match is_by_name && consumer.cluster.metadata().may_be_replaced(name.topic()) {
+                    true => {
+                        answer.and(Err(Error::refused(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, None)))
+                    }
+                    false => answer,
+                };
             let taken =
                 answer.and_then(|it| take_in(now, consumer, source, &mut state, it, &charge));
             let Err(error) = taken else { continue };
