@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use klamm::admin::NewTopic;
+use klamm::admin::{Election, NewTopic};
 use klamm::wire::Value;
 use klamm::{Client, ErrorKind, Offset, OffsetReset};
 use klamm_fixtures::Sandbox;
@@ -55,7 +55,7 @@ async fn a_deleted_topic_is_reported_and_so_is_its_successor(kafka: &Kafka) {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn truncation_by_an_unclean_election_is_reported_unless_a_seek_came_first() {
-    let sandbox = Sandbox::builder().brokers(2).set("unclean.leader.election.enable", "true");
+    let sandbox = Sandbox::builder().brokers(2);
     within(read_across_an_unclean_election(&Kafka::start(sandbox))).await;
 }
 
@@ -84,8 +84,13 @@ async fn read_across_an_unclean_election(kafka: &Kafka) {
 
     first.kill().unwrap();
     second.restart().unwrap();
-    eventually("the stale replica leads", async || leadership(kafka, topic).await.0 == Some(2))
-        .await;
+    // Kafka 3.3's controller holds no unclean election by itself, whatever the settings say.
+    let admin = kafka.client().await.admin();
+    let is_elected = async || {
+        admin.elect_leaders([(topic, 0)], Election::Unclean).await;
+        leadership(kafka, topic).await.0 == Some(2)
+    };
+    eventually("the stale replica leads", is_elected).await;
     kafka.write(topic, 0, ["new"; 5]).await;
     let verdict = proxy.on("Fetch").broker(2).with("FetchOffset", 6).hold_reply();
     all.iter().for_each(|consumer| consumer.resume((topic, 0)));
