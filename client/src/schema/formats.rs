@@ -64,7 +64,7 @@ impl<T: DeserializeOwned> Decoder<T> for SchemaCodec<Avro> {
     async fn decode(&self, field: Field<'_>) -> Outcome<T> {
         let frame = Frame::read(field)?;
         let (writer, reader) = (self.registry.schema(frame.id).await?, self.own_schema().await?);
-        match (&*writer, reader) {
+        match (&**writer, reader) {
             (Compiled::Avro(writer), None) => writer.deserialize(frame.payload),
             (Compiled::Avro(writer), Some(Compiled::Avro(reader))) => {
                 reader.deserialize(&reader.resolve(writer, frame.payload)?)
@@ -89,7 +89,7 @@ impl<T: prost::Message + prost::Name + Default> Decoder<T> for SchemaCodec<Proto
     async fn decode(&self, field: Field<'_>) -> Outcome<T> {
         let mut frame = Frame::read(field)?;
         let writer = self.registry.schema(frame.id).await?;
-        let Compiled::Protobuf(schema) = &*writer else { return writer.refuse() };
+        let Compiled::Protobuf(schema) = &**writer else { return writer.refuse() };
         let (found, expected) = (schema.take_message_name(&mut frame)?, T::full_name());
         if found != expected {
             return Err(format!("it is a {found}, and not a {expected}").into());
@@ -113,7 +113,7 @@ impl<T: prost::Message + prost::Name> Encoder<T> for SchemaCodec<Protobuf> {
 impl<T: DeserializeOwned> Decoder<T> for SchemaCodec<JsonSchema> {
     async fn decode(&self, field: Field<'_>) -> Outcome<T> {
         let frame = Frame::read(field)?;
-        match &*self.registry.schema(frame.id).await? {
+        match &**self.registry.schema(frame.id).await? {
             Compiled::Json(_) => Ok(serde_json::from_slice(frame.payload)?),
             other => other.refuse(),
         }
@@ -140,7 +140,7 @@ impl SchemaCodec<AnyFormat> {
 impl Decoder<Value> for SchemaCodec<AnyFormat> {
     async fn decode(&self, field: Field<'_>) -> Outcome<Value> {
         let frame = Frame::read(field)?;
-        match &*self.registry.schema(frame.id).await? {
+        match &**self.registry.schema(frame.id).await? {
             #[cfg(feature = "avro")]
             Compiled::Avro(schema) => schema.read_json(frame.payload),
             #[cfg(feature = "protobuf")]

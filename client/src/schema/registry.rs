@@ -1,8 +1,9 @@
 //! A registry's client: its login, its cache, and what it does while the registry is down.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -41,6 +42,8 @@ struct Shared {
     /// Requests take turns, so that many records that need one schema cause one.
     session: Arc<tokio::sync::Mutex<Session>>,
     cache: Mutex<BTreeMap<SchemaId, Cached>>,
+    /// Most programs meet only a few schemas, and these are read with no lock.
+    first_known: [OnceLock<(SchemaId, Arc<Compiled>)>; 8],
 }
 
 struct Session {
@@ -80,7 +83,13 @@ impl SchemaRegistry {
         let http = HttpClient::with_tls(&config.client, config.tls.as_ref())?;
         let session = Session { rest: Rest { http, urls, headers: Vec::new() }, outage: None };
         let (session, cache) = (Arc::new(session.into()), Mutex::default());
-        Ok(Self(Arc::new(Shared { config, tokens, session, cache })))
+        Ok(Self(Arc::new(Shared {
+            config,
+            tokens,
+            session,
+            cache,
+            first_known: Default::default(),
+        })))
     }
 
     /// The names of all subjects.
@@ -107,14 +116,18 @@ impl SchemaRegistry {
     }
 
     #[inline]
-    pub(super) async fn schema(&self, id: SchemaId) -> Outcome<Arc<Compiled>> {
+    pub(super) async fn schema(&self, id: SchemaId) -> Outcome<Cow<'_, Arc<Compiled>>> {
+        let mut first = self.0.first_known.iter().map_while(OnceLock::get);
+        if let Some((_, schema)) = first.find(|(known, _)| *known == id) {
+            return Ok(Cow::Borrowed(schema));
+        }
         let cached = match self.cached(id) {
             Some(cached) => cached,
             // Boxed, to keep the future that nearly every record needs small.
             None => Box::pin(self.fetch(id)).await?,
         };
         match cached {
-            Cached::Known(schema) => Ok(schema),
+            Cached::Known(schema) => Ok(Cow::Owned(schema)),
             Cached::Unusable { problem, .. } => Err(problem.into()),
         }
     }
@@ -157,6 +170,9 @@ impl SchemaRegistry {
         }
         if cache.len() >= MOST_CACHED {
             cache.pop_first();
+        }
+        if let Cached::Known(schema) = &cached {
+            self.0.first_known.iter().any(|place| place.set((id, schema.clone())).is_ok());
         }
         cache.insert(id, cached);
     }
