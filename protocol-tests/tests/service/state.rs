@@ -184,12 +184,11 @@ async fn a_store_on_disk_is_rebuilt_if_it_cannot_be_trusted(kafka: &Kafka) {
     restart(&rig, folder.store(), 1).await;
 }
 
-#[allow(clippy::incompatible_msrv, reason = "the tests need Rust 1.89")]
 async fn two_instances_cannot_share_a_folder(kafka: &Kafka) {
     let (rig, folder, client) = (Rig::new(kafka, 1).await, Folder::new(), kafka.client().await);
     std::fs::create_dir_all(&folder.0).unwrap();
-    let held = std::fs::File::create(folder.0.join(format!("{}-0.redb", rig.changelog()))).unwrap();
-    held.try_lock().unwrap();
+    let _held =
+        redb::Database::create(folder.0.join(format!("{}-0.redb", rig.changelog()))).unwrap();
     rig.write(["a"]).await;
     let error = rig.run_to_end(rig.builder(&client, "1").state(folder.store())).await.unwrap_err();
     assert!(

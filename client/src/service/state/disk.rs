@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use redb::{Database, DatabaseError, ReadOnlyTable, TableDefinition};
+use redb::{
+    Database, DatabaseError, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition,
+};
 
 use super::blob::Blob;
 use super::key_map::{KeyMap, KeyRange};
@@ -172,7 +174,7 @@ impl Table for DiskTable {
     fn first(&self, range: KeyRange<'_>) -> Result<Option<(Blob, Blob)>> {
         let contents = lock(&self.contents);
         let stored = self.read(&contents, |values| {
-            let first = values.range::<&[u8]>(range)?.next().transpose()?;
+            let first = values.range(range)?.next().transpose()?;
             Ok(first.map(|(key, value)| (Blob::from(key.value()), Blob::from(value.value()))))
         })?;
         let gathered = contents.gathered.first(range);
