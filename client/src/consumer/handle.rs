@@ -242,7 +242,11 @@ impl ConsumerHandle {
         self.state.signals.changed.clone().notified_owned()
     }
 
-    /// See [`Checkpoint::of_renewal`]. A failure is only logged, as the next renewal is soon enough.
+    pub(crate) fn needs_renewal(&self, now: Instant) -> bool {
+        self.state.leases().iter().any(|lease| lease.lock().offsets().needs_renewal(now))
+    }
+
+    /// See [`Checkpoint::of_renewal`]. A failure is only logged, as the offsets then still need it.
     pub(crate) async fn renewal(&self) -> Checkpoint {
         let renewal = Checkpoint::of_renewal(&self.state).await;
         renewal

@@ -26,5 +26,7 @@ pub use records::{Acknowledgment, ConsumedRecord, OwnedRecord, RecordIter, Recor
 pub use stream::{PartitionStream, Partitions, RecordStream};
 
 pub(crate) use commit::Checkpoint;
-pub(crate) use partition::{BatchReader, Lease, Loan, PollLimit, RENEWAL_INTERVAL, Stage};
+pub(crate) use partition::{
+    BatchReader, Lease, Loan, PollLimit, RENEWAL_INTERVAL, RENEWAL_RETRY, Stage,
+};
 pub(crate) use records::record_accessors;

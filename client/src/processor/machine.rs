@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::settings::ProcessorSettings;
 use super::sizing::{StepSizer, records_within};
-use crate::consumer::{PollLimit, RENEWAL_INTERVAL};
+use crate::consumer::{PollLimit, RENEWAL_INTERVAL, RENEWAL_RETRY};
 use crate::error::{Error, ErrorKind, Recovery};
 
 /// Aborts that may pass, and that no smaller step can avoid, are errors only when they keep coming.
@@ -142,6 +142,10 @@ impl<C> StepMachine<C> {
         if let StepPhase::Gathering { room, since, .. } = &mut self.phase {
             (*room, *since) = (left, since.or(Some(now)));
         }
+    }
+
+    pub(super) fn handle_renewal_failed(&mut self, now: Instant) {
+        self.next_renewal = now + RENEWAL_RETRY;
     }
 
     pub(super) fn handle_end_of_input(&mut self) {
@@ -298,5 +302,7 @@ mod tests {
         assert_eq!(machine.poll_action(due), StepAction::RenewOffsets);
         assert!(matches!(machine.poll_action(due), StepAction::Poll(_)));
         assert_eq!(machine.wake_at(), Some(due + RENEWAL_INTERVAL));
+        machine.handle_renewal_failed(due);
+        assert_eq!(machine.poll_action(due + RENEWAL_RETRY), StepAction::RenewOffsets);
     }
 }

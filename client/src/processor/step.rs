@@ -80,11 +80,18 @@ impl Processor {
         loop {
             match self.machine.poll_action(Instant::now()) {
                 StepAction::Settle => drop(self.settle().await?),
-                StepAction::RenewOffsets => match self.commit_without_input().await {
-                    Err(error) if error.recovery() == Recovery::Rebuild => return Err(error),
-                    Err(error) => tracing::warn!(%error, "unchanged offsets could not be renewed"),
-                    Ok(()) => {}
-                },
+                StepAction::RenewOffsets => {
+                    match self.commit_without_input().await {
+                        Err(error) if error.recovery() == Recovery::Rebuild => return Err(error),
+                        Err(error) => {
+                            tracing::warn!(%error, "unchanged offsets could not be renewed")
+                        }
+                        Ok(()) => {}
+                    }
+                    if self.consumer.needs_renewal(Instant::now()) {
+                        self.machine.handle_renewal_failed(Instant::now());
+                    }
+                }
                 StepAction::Poll(mut limit) => {
                     let (poller, records) = (&mut self.consumer.poller, &mut self.records);
                     tokio::select! {

@@ -21,7 +21,7 @@ use super::topics::ServiceTopics;
 use super::worker::{TaskStage, Worker};
 use super::workers::{Workers, moment, unwind};
 use crate::cluster::Pacer;
-use crate::consumer::{Checkpoint, Consumer, PollLimit, RENEWAL_INTERVAL, Records};
+use crate::consumer::{Checkpoint, Consumer, PollLimit, RENEWAL_INTERVAL, RENEWAL_RETRY, Records};
 use crate::error::{Error, Recovery, Result};
 use crate::processor::StepSizer;
 use crate::task::{SILENCE_LIMIT, Underway, alarm, earliest, unix_millis};
@@ -357,6 +357,9 @@ impl<W: Worker> Runner<W> {
 
     fn handle_step_end(&mut self, step: ServiceStep, started: Instant, end: StepEnd) -> Result<()> {
         let (now, count) = (Instant::now(), step.entries.len());
+        if step.renews_offsets && self.consumer.needs_renewal(now) {
+            self.next_renewal = now + RENEWAL_RETRY;
+        }
         match end {
             StepEnd::Committed => {
                 if !self.settings.exactly_once {

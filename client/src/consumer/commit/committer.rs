@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::checkpoint::Checkpoint;
 use super::retry_queue::{Mergeable, RetryQueue};
 use crate::cluster::Lane;
-use crate::consumer::partition::{Lease, RENEWAL_INTERVAL};
+use crate::consumer::partition::{Lease, RENEWAL_INTERVAL, RENEWAL_RETRY};
 use crate::consumer::state::ConsumerState;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::task::{Underway, earliest};
@@ -156,8 +156,11 @@ impl Committer {
         let is_stale =
             self.is_member && error.kind() == ErrorKind::Rebalanced && error.code().is_some();
         let may_retry = match (&scope, error.kind()) {
-            // The next one is soon enough, and other commits must not wait for this.
-            (CommitScope::Renewal, _) => false,
+            // Other commits must not wait for this.
+            (CommitScope::Renewal, _) => {
+                self.next_renewal = now + RENEWAL_RETRY;
+                false
+            }
             // The other topics' offsets can go without this one's.
             (CommitScope::Acknowledged | CommitScope::Revoked(_), ErrorKind::TopicRecreated) => {
                 self.consumer.follow_topic_ids(&self.consumer.leases());
