@@ -22,7 +22,7 @@ use super::worker::{TaskStage, Worker};
 use super::workers::{Workers, moment, unwind};
 use crate::cluster::Pacer;
 use crate::consumer::{Checkpoint, Consumer, PollLimit, RENEWAL_INTERVAL, RENEWAL_RETRY, Records};
-use crate::error::{Error, Recovery, Result};
+use crate::error::{Error, ErrorKind, Recovery, Result};
 use crate::processor::StepSizer;
 use crate::task::{SILENCE_LIMIT, Underway, alarm, earliest, unix_millis};
 
@@ -66,6 +66,8 @@ pub(super) struct Runner<W> {
     /// Since when steps have been under way with no success.
     committing_since: Option<Instant>,
     last_progress: Option<Instant>,
+    /// When output was first and last refused, in a row, for a partition that does not exist.
+    missing_partition: Option<(Instant, Instant)>,
 
     health: Health,
     next_report: Instant,
@@ -95,6 +97,7 @@ impl<W: Worker> Runner<W> {
             next_renewal: Instant::now() + RENEWAL_INTERVAL,
             committing_since: None,
             last_progress: None,
+            missing_partition: None,
             next_report: Instant::now(),
             stopping: None,
             settings,
@@ -360,7 +363,7 @@ impl<W: Worker> Runner<W> {
         if step.renews_offsets && self.consumer.needs_renewal(now) {
             self.next_renewal = now + RENEWAL_RETRY;
         }
-        match end {
+        match self.doubt_missing_partition(now, end) {
             StepEnd::Committed => {
                 if !self.settings.exactly_once {
                     self.acknowledge(&step);
@@ -387,6 +390,18 @@ impl<W: Worker> Runner<W> {
             }
         }
         Ok(())
+    }
+
+    /// Stale metadata can hide a partition, so for a while that is not taken as the record's fault.
+    fn doubt_missing_partition(&mut self, now: Instant, end: StepEnd) -> StepEnd {
+        let StepEnd::Refused(refused) = &end else { return end };
+        let is_missing =
+            |it: &&Error| it.kind() == ErrorKind::InvalidInput && it.topic_partition().is_some();
+        let Some(error) = refused.values().find(is_missing) else { return end };
+        let streak = self.missing_partition.filter(|(_, last)| now < *last + SILENCE_LIMIT);
+        let since = streak.map_or(now, |(first, _)| first);
+        self.missing_partition = Some((since, now));
+        if now < since + SILENCE_LIMIT { StepEnd::Failed(error.clone()) } else { end }
     }
 
     fn acknowledge(&self, step: &ServiceStep) {

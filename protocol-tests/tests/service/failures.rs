@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use klamm::service::{ServiceBuilder, Store, resend};
+use klamm::service::{Context, Failure, Input, ServiceBuilder, Store, Worker, resend};
 use klamm::{Client, ErrorKind, Isolation, Offset, Record};
 use protocol_tests::{Kafka, eventually, on_kafka, under_both_transaction_protocols, value_text};
 
@@ -19,6 +19,7 @@ on_kafka!(
     an_attempt_that_takes_too_long_is_a_passing_failure,
     a_stranger_in_a_retry_topic_stops_the_service,
     records_that_only_built_on_a_refused_change_run_again,
+    output_for_a_partition_that_shows_up_late_is_no_dead_letter,
 );
 
 fn counting(rig: &Rig<'_>, client: &Client) -> ServiceBuilder {
@@ -132,4 +133,26 @@ async fn records_that_only_built_on_a_refused_change_run_again(kafka: &Kafka) {
     rig.run_to_end(counting(&rig, &client).buffer_bytes(64 << 20)).await.unwrap();
     assert_eq!(rig.visible().await, ["a=1", "c=1", "d=1"]);
     assert!(rig.dead_letters().await.len() == 1 && rig.runs_of("d") > 1);
+}
+
+struct ToSecondPartition(String);
+
+impl Worker for ToSecondPartition {
+    async fn handle(&self, record: &Input, context: &mut Context) -> Result<(), Failure> {
+        context.send(Record::to(&self.0).partition(1).value(record.key()));
+        Ok(())
+    }
+}
+
+async fn output_for_a_partition_that_shows_up_late_is_no_dead_letter(kafka: &Kafka) {
+    let (rig, client) = (Rig::new(kafka, 1).await, kafka.client().await);
+    rig.write(["a"]).await;
+    let service =
+        rig.subscribe(counting(&rig, &client).consumer(|it| it.stop_at(Offset::End))).await;
+    let grow = async {
+        eventually("a step has failed", async || client.metrics().transactions_aborted > 0).await;
+        kafka.client().await.admin().create_partitions(&rig.output, 2).await.unwrap();
+    };
+    tokio::join!(service.run(ToSecondPartition(rig.output.clone())), grow).0.unwrap();
+    assert_eq!((rig.visible().await, rig.dead_letters().await), (vec!["a".into()], Vec::new()));
 }
