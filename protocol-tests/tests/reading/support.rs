@@ -54,7 +54,13 @@ pub(crate) async fn ask(client: &Client, api: &str, body: Value) -> Value {
     } else {
         Recipient::Any
     };
-    let reply = admin.request(request(api, body).to(recipient)).await.unwrap().body;
+    let (request, mut reply) = (request(api, body).to(recipient), Value::Null);
+    // With ZooKeeper, a deleted topic keeps its name for a moment longer.
+    eventually("the name is free", async || {
+        reply = admin.request(request.clone()).await.unwrap().body;
+        !reply.contains("ErrorCode", Value::from(36))
+    })
+    .await;
     assert!(reply.find_all("ErrorCode").iter().all(|code| **code == 0), "{reply:?}");
     reply
 }

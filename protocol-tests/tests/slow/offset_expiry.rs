@@ -107,6 +107,8 @@ async fn an_idle_assigned_consumer_keeps_its_own_offsets_and_no_others() {
     let (client, topic) = (kafka.client().await, kafka.topic(2).await);
     let consumer = client.consumer().group(&group).auto_commit(false);
     let consumer = consumer.assign([(&topic, 0), (&topic, 1)]).await.unwrap();
+    // An offset that it only finds later would be its own starting point.
+    consumer.position((&topic, 1)).await.unwrap();
     consumer.commit_offsets([((&topic, 0), 7), ((&topic, 1), 7)]).await.unwrap();
     client.admin().set_group_offsets(&group, [((&topic, 1), 2)]).await.unwrap();
     outlast_the_retention(kafka).await;
