@@ -45,6 +45,10 @@ mod producer;
 mod record;
 mod recycle;
 #[cfg(feature = "schema-registry")]
+#[cfg_attr(
+    not(any(feature = "avro", feature = "protobuf", feature = "json-schema")),
+    allow(unused, reason = "with no format, only the registry's own calls work")
+)]
 pub mod schema;
 pub mod service;
 pub mod share;
