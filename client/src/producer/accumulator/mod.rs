@@ -1,5 +1,9 @@
 //! The record accumulator: what waits to be sent, already encoded into its partitions' batches.
 
+mod partitioning;
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,10 +15,10 @@ use super::clock::Clock;
 use super::delivery::{Ack, Delivery, Receipt};
 use super::unreported::{Caller, Unreported};
 use crate::cluster::TopicMetadata;
-use crate::config::{Partitioner, ProducerConfig};
+use crate::config::ProducerConfig;
 use crate::error::{Error, ErrorKind, Result};
 use crate::metrics::Meters;
-use crate::record::{Destination, Record, Topic, TopicPartition};
+use crate::record::{Destination, Topic, TopicPartition};
 use crate::recycle::Recycler;
 use crate::wire::batch::{BatchBuilder, HEADER_BYTES, SizedRecord};
 use crate::wire::produce::fill_limit;
@@ -66,33 +70,6 @@ struct TopicBatches {
     /// The partition whose turn it is under round robin.
     next_in_turn: usize,
     last_used: Instant,
-}
-
-impl TopicBatches {
-    /// Moves on to the next partition among those with the least backlog, so that a slow broker gets
-    /// fewer records and not more (KIP-794).
-    fn switch_sticky(&mut self) {
-        let (count, mut best) = (self.metadata.partitions.len(), (usize::MAX, self.sticky));
-        for index in (1..=count).map(|step| (self.sticky + step) % count) {
-            let backlog = self.partitions[index].backlog;
-            if backlog < best.0 && self.metadata.partitions[index].broker >= 0 {
-                best = (backlog, index);
-            }
-            if best.0 == 0 {
-                break;
-            }
-        }
-        self.sticky = best.1;
-    }
-
-    fn take_turn(&mut self) -> usize {
-        let (leaders, first) = (&self.metadata.partitions, self.next_in_turn);
-        let mut order = (first..first + leaders.len()).map(|index| index % leaders.len());
-        let index =
-            order.find(|index| leaders[*index].broker >= 0).unwrap_or(first % leaders.len());
-        self.next_in_turn = index + 1;
-        index
-    }
 }
 
 #[derive(Default)]
@@ -279,62 +256,6 @@ impl Accumulator {
         }
         self.last_topic = *self.by_name.get(name)?;
         Some(self.last_topic)
-    }
-
-    #[inline]
-    fn choose(
-        &mut self,
-        topic: usize,
-        record: &Record<'_>,
-        size: usize,
-    ) -> Result<usize, AppendError> {
-        let limit = self.batch_limit;
-        let topic = &mut self.topics[topic];
-        let (metadata, count) = (&topic.metadata, topic.metadata.partitions.len());
-        if count == 0 {
-            return Err(AppendError::Unknown);
-        }
-        if let Some(partition) = record.partition {
-            return usize::try_from(partition)
-                .ok()
-                .filter(|index| *index < count)
-                .ok_or(AppendError::Unknown);
-        }
-        let partitioner = &self.config.partitioner;
-        if let Some(partition) =
-            partitioner.choose(&metadata.name, record.key.bytes(), count as i32)
-        {
-            return usize::try_from(partition).ok().filter(|index| *index < count).ok_or_else(
-                || {
-                    let problem =
-                        format!("the partitioner chose {partition} among {count} partitions");
-                    AppendError::Failed(
-                        Error::invalid_input(problem).with_partition(&metadata.name, partition),
-                    )
-                },
-            );
-        }
-        if let Partitioner::RoundRobin = partitioner {
-            return Ok(topic.take_turn());
-        }
-        match topic.partitions[topic.sticky].batches.back_mut() {
-            Some(open) if open.builder.size() + size <= limit => return Ok(topic.sticky),
-            Some(open) if !open.is_full => (open.is_full, self.wakeup) = (true, Wakeup::Urgent),
-            _ => {}
-        }
-        topic.switch_sticky();
-        Ok(topic.sticky)
-    }
-
-    /// The partition could not send, so if its batch is done lingering, keyless records go elsewhere.
-    pub(super) fn leave_if_overdue(&mut self, now: Instant, (topic, partition): Slot) {
-        let topic = &mut self.topics[topic];
-        let is_overdue = |open: &OpenBatch| now >= open.claim.opened + self.config.linger;
-        if topic.sticky == partition
-            && topic.partitions[partition].batches.back().is_some_and(is_overdue)
-        {
-            topic.switch_sticky();
-        }
     }
 
     /// Adds a block to the partition's open batch, or to a new one. Memory is counted by what is allocated.
@@ -524,87 +445,4 @@ fn batch_limit(config: &ProducerConfig, is_distant: bool) -> usize {
 fn block_size(expected_batch: usize, record: usize, room: usize) -> usize {
     let step = (expected_batch / 8).max(4 * record).max(8 << 10);
     step.min(expected_batch).min(room).next_power_of_two()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::cluster::Leadership;
-    use crate::record::Compression;
-
-    /// Blocks of another size would not fit the spare ones, which would be freed and allocated anew.
-    #[test]
-    fn a_batch_behind_a_full_one_takes_no_larger_blocks() {
-        let config = Arc::new(ProducerConfig::default());
-        let (block, mut buffer) =
-            (config.batch_bytes() / 8, Accumulator::new(config, Meters::new("").into()));
-        let partitions = vec![Leadership { broker: 1, epoch: 0 }];
-        buffer.learn(
-            Instant::now(),
-            TopicMetadata { name: "t".into(), id: 1, internal: false, partitions }.into(),
-        );
-        let value = vec![0; 256];
-        let record = Record::to("t").value(&value);
-        for _ in 0..4_000 {
-            assert!(buffer.append(&SizedRecord::new(&record), None, Turn::Newcomer).is_ok());
-        }
-        let batches = std::iter::from_fn(|| buffer.take((0, 0))).skip(1);
-        let batches = Vec::from_iter(batches.map(|open| open.seal(Compression::None).batch));
-        let largest =
-            batches.iter().flat_map(|batch| batch.pieces()).map(|piece| piece.len()).max();
-        assert!((block / 2..=block).contains(&largest.unwrap()), "{largest:?}");
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn the_whole_buffer_fills_only_once_the_broker_has_stalled() {
-        let mut buffer = Accumulator::new(Arc::default(), Meters::new("").into());
-        let partitions = vec![Leadership { broker: 1, epoch: 0 }];
-        let topic = TopicMetadata { name: "t".into(), id: 1, internal: false, partitions };
-        buffer.learn(Instant::now(), topic.into());
-        let record = Record::to("t").value([0; 10_000]);
-        let mut fill = || loop {
-            if let Err(refusal) = buffer.append(&SizedRecord::new(&record), None, Turn::First) {
-                return (refusal, buffer.memory >> 20);
-            }
-        };
-        assert!(matches!(fill(), (AppendError::Ahead, 4)));
-        tokio::time::advance(LONGEST_HOLD).await;
-        assert!(matches!(fill(), (AppendError::Full, 31 | 32)));
-    }
-
-    #[test]
-    fn only_a_batch_that_is_alone_is_hurried() {
-        for batches in [1, 2] {
-            let mut buffer = Accumulator::new(Arc::default(), Meters::new("").into());
-            let partitions = vec![Leadership { broker: 1, epoch: 0 }; 2];
-            let topic = TopicMetadata { name: "t".into(), id: 1, internal: false, partitions };
-            buffer.learn(Instant::now(), topic.into());
-            for record in (0..batches).map(|partition| Record::to("t").partition(partition)) {
-                assert!(buffer.append(&SizedRecord::new(&record), None, Turn::Newcomer).is_ok());
-            }
-            buffer.hurry_if_alone();
-            assert_eq!(buffer.linger_ends(buffer.oldest((0, 0)).unwrap()).is_none(), batches == 1);
-        }
-    }
-
-    /// The sender may look for idle topics before the caller has taken its place in the line.
-    #[test]
-    fn a_topic_whose_record_finds_no_room_is_not_idle() {
-        let config = ProducerConfig { buffer_bytes: 4 << 10, ..ProducerConfig::default() };
-        let mut buffer = Accumulator::new(config.into(), Meters::new("").into());
-        let (now, max_idle) = (Instant::now(), Duration::from_secs(1));
-        for name in ["busy", "quiet"] {
-            let partitions = vec![Leadership { broker: 1, epoch: 0 }];
-            let topic = TopicMetadata { name: name.into(), id: 1, internal: false, partitions };
-            buffer.learn(now - max_idle, topic.into());
-        }
-        let append = |buffer: &mut Accumulator, topic: &str| {
-            let record = Record::to(topic).value([0; 3 << 10]);
-            buffer.append(&SizedRecord::new(&record), None, Turn::Newcomer)
-        };
-        assert!(append(&mut buffer, "busy").is_ok());
-        assert_eq!(buffer.idle_topics(now, max_idle).len(), 1);
-        assert!(matches!(append(&mut buffer, "quiet"), Err(AppendError::Full)));
-        assert!(buffer.idle_topics(now, max_idle).is_empty());
-    }
 }
