@@ -112,8 +112,8 @@ async fn nothing_waits_out_a_long_poll(kafka: &Kafka) {
     poll_is_waiting(2).await;
     kafka.write(&topic, 0, ["5"]).await;
     consumer.resume((&topic, 0));
-    // The application polls late, so the fetcher sees the resume while "4" is still buffered.
-    tokio::time::sleep(MOMENT).await;
+    let is_fetched = async || consumer.lag().into_values().eq([2, 0]);
+    eventually("5 is fetched while 4 is still buffered", is_fetched).await;
     assert_eq!(values(&mut consumer, 2).await, ["4", "5"]);
 }
 
