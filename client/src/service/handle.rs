@@ -43,7 +43,8 @@ impl Service {
     /// [`stop_at`](crate::ConsumerBuilder::stop_at). It then commits what is finished and leaves the
     /// group, or fails when the [`stop_timeout`](super::ServiceBuilder::stop_timeout) is up.
     ///
-    /// It rides out an outage of any length, and returns an error only for what no retry can mend.
+    /// It waits out an outage of Kafka, and returns an error for what no retry can mend. Under
+    /// transaction protocol 1, an outage that outlasts the transaction timeout can also fence it.
     /// After any error, and if the future is dropped, the input that is not committed comes again.
     /// A worker's panic goes on to the caller.
     pub async fn run_until(

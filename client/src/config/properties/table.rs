@@ -153,7 +153,7 @@ settings! {
         "request.timeout.ms" | "socket.timeout.ms" = "30000" => client.request_timeout;
         /// How long a commit, a look-up or an admin call is tried.
         "default.api.timeout.ms" = "60000" => client.operation_timeout;
-        /// How long a topic may be denied before that is an error.
+        /// How long brokers may report a topic as unknown before that is an error.
         "topic.metadata.propagation.max.ms" = "3000" => client.unknown_topic_timeout;
         /// How often metadata is asked for when nothing is wrong. -1 is never, and so is 0 under librdkafka's name.
         "metadata.max.age.ms" | "topic.metadata.refresh.interval.ms" = "60000"
@@ -195,7 +195,7 @@ settings! {
         /// How long a batch is tried, from its first record; 0 for no limit.
         "delivery.timeout.ms" | "message.timeout.ms" = "120000"
             => producer.delivery_timeout by or_forever;
-        /// How long a transaction may stay open. If not given, 60 s, or 10 s for a processor.
+        /// How long a transaction may stay open. If not given, 60 s, or 10 s for a processor or a service.
         "transaction.timeout.ms" => producer.transaction_timeout;
         /// The codec for batches: `none`, `gzip`, `snappy`, `lz4` or `zstd`.
         "compression.type" | "compression.codec" = "none" => producer.compression;
