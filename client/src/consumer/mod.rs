@@ -25,8 +25,6 @@ pub use handle::{ConsumerHandle, PendingCommit};
 pub use records::{Acknowledgment, ConsumedRecord, OwnedRecord, RecordIter, Records};
 pub use stream::{PartitionStream, Partitions, RecordStream};
 
-pub(crate) use commit::Checkpoint;
-pub(crate) use partition::{
-    BatchReader, Lease, Loan, PollLimit, RENEWAL_INTERVAL, RENEWAL_RETRY, Stage,
-};
+pub(crate) use commit::{Checkpoint, RenewalTimer};
+pub(crate) use partition::{BatchReader, Lease, Loan, PollLimit, Stage};
 pub(crate) use records::record_accessors;

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use super::dead_letters::{dead_letter, is_refusal};
+use tokio::time::{Instant, sleep};
+
+use super::dead_letters::{PartitionDoubt, dead_letter, is_refusal};
 use super::machine::StepOutcome;
 use super::step::{Processor, Step, unless_doomed};
 use crate::codec::outage::{OUTAGE_PAUSE, caller_retries, is_outage};
@@ -70,6 +72,15 @@ struct HandlerRunner<H> {
     deliveries: Vec<(usize, Delivery)>,
     /// By partition and offset, until the input is done.
     refusals: HashMap<(TopicPartition, i64), OutputRefusal>,
+    doubt: PartitionDoubt,
+}
+
+/// Why a step's records were not all handled and sent.
+enum Interruption {
+    /// The processor must stop with this, after it has committed the records before.
+    Failure(Error),
+    /// The output names a partition that may yet show up.
+    MissingPartition,
 }
 
 /// What an aborted step has shown of one input's output.
@@ -91,7 +102,7 @@ impl Processor {
     /// [`handler_attempts`](super::ProcessorBuilder::handler_attempts) says. Then it goes to the
     /// [`dead_letter_topic`](super::ProcessorBuilder::dead_letter_topic); without one, the records
     /// before it are committed and this returns its error. A record also goes there if its output can
-    /// never be written, as when that is too large. One that is [undecodable](ErrorKind::Undecodable) is
+    /// never be written, as when that is too large, or its partition stays missing for 10 s. One that is [undecodable](ErrorKind::Undecodable) is
     /// not tried again, and an error of the [Schema Registry](ErrorKind::SchemaRegistry) counts as no
     /// attempt.
     ///
@@ -102,8 +113,8 @@ impl Processor {
     /// this returns that error.
     pub async fn run(mut self, handler: impl Handler) -> Result<()> {
         let output = Output(RecordList::default());
-        let (failures, deliveries, refusals) = Default::default();
-        let mut runner = HandlerRunner { handler, output, failures, deliveries, refusals };
+        let (failures, deliveries, refusals, doubt) = Default::default();
+        let mut runner = HandlerRunner { handler, output, failures, deliveries, refusals, doubt };
         let result = runner.run(&mut self).await;
         result.and(self.close().await)
     }
@@ -112,19 +123,24 @@ impl Processor {
 impl<H: Handler> HandlerRunner<H> {
     async fn run(&mut self, processor: &mut Processor) -> Result<()> {
         while let Some(mut step) = processor.next().await? {
-            let (final_failure, is_refused) = self.handle_all(&mut step).await?;
+            let (interruption, is_refused) = self.handle_all(&mut step).await?;
             if is_refused || self.find_refusals(&step).await? {
                 self.deliveries.clear();
                 step.abort().await?;
+                if let Some(Interruption::MissingPartition) = interruption {
+                    sleep(OUTAGE_PAUSE).await;
+                }
                 continue;
             }
             let mut done = Vec::new();
             if !self.refusals.is_empty() {
                 done.extend(step.records().map(|record| place_of(&record)));
             }
-            match (step.commit().await, final_failure) {
-                (Ok(StepOutcome::Committed), Some(error)) => return Err(error),
-                (Ok(StepOutcome::Committed), None) => {
+            match (step.commit().await, interruption) {
+                (Ok(StepOutcome::Committed), Some(Interruption::Failure(error))) => {
+                    return Err(error);
+                }
+                (Ok(StepOutcome::Committed), _) => {
                     done.iter().for_each(|it| _ = self.refusals.remove(it))
                 }
                 (Err(error), _) if !error.maybe_written() => return Err(error),
@@ -134,9 +150,8 @@ impl<H: Handler> HandlerRunner<H> {
         Ok(())
     }
 
-    /// Handles records until one is put off. Gives the error that the processor must stop with, if any,
-    /// and whether the producer refused some output.
-    async fn handle_all(&mut self, step: &mut Step<'_>) -> Result<(Option<Error>, bool)> {
+    /// Handles records until one is put off. Also tells whether the producer refused some output.
+    async fn handle_all(&mut self, step: &mut Step<'_>) -> Result<(Option<Interruption>, bool)> {
         step.answered = 0;
         let (settings, stopper) = (&step.processor.settings, &step.processor.stopper);
         let (dead_letters, mut is_refused) = (settings.dead_letter_topic.as_deref(), false);
@@ -181,7 +196,7 @@ impl<H: Handler> HandlerRunner<H> {
                         );
                         let error =
                             record.topic_partition().blame(error).with_offset(record.offset());
-                        return Ok((Some(error), is_refused));
+                        return Ok((Some(Interruption::Failure(error)), is_refused));
                     };
                     self.output.0.clear();
                     self.output.0.push(dead_letter(record.forward(topic), record.id(), &cause));
@@ -189,6 +204,10 @@ impl<H: Handler> HandlerRunner<H> {
             }
             match self.send(step, index, goes_alone).await {
                 Err(error) if dead_letters.is_some() && is_refusal(&error) => {
+                    if self.doubt.excuses(Instant::now(), &error) {
+                        tracing::warn!(record = record.id(), %error, "the step is tried again");
+                        return Ok((Some(Interruption::MissingPartition), true));
+                    }
                     self.condemn(&record, error)?;
                     is_refused = true;
                 }

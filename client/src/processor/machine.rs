@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::settings::ProcessorSettings;
 use super::sizing::{StepSizer, records_within};
-use crate::consumer::{PollLimit, RENEWAL_INTERVAL, RENEWAL_RETRY};
+use crate::consumer::{PollLimit, RenewalTimer};
 use crate::error::{Error, ErrorKind, Recovery};
 
 /// Aborts that may pass, and that no smaller step can avoid, are errors only when they keep coming.
@@ -73,7 +73,7 @@ pub(super) struct StepMachine<C> {
     workable: usize,
     sizer: StepSizer,
     aborts_in_a_row: u32,
-    next_renewal: Instant,
+    renewal: RenewalTimer,
 }
 
 impl<C> StepMachine<C> {
@@ -96,7 +96,7 @@ impl<C> StepMachine<C> {
             workable: most.records,
             sizer: StepSizer::new(most.records, transaction_timeout),
             aborts_in_a_row: 0,
-            next_renewal: now + RENEWAL_INTERVAL,
+            renewal: RenewalTimer::new(now),
         }
     }
 
@@ -123,7 +123,7 @@ impl<C> StepMachine<C> {
             // A seek or a rebalance may bring more, so the end is told once and then looked for again.
             None if std::mem::take(is_at_end) => StepAction::End,
             None if is_due => {
-                self.next_renewal = now + RENEWAL_INTERVAL;
+                self.renewal.handle_started(now);
                 StepAction::RenewOffsets
             }
             _ => StepAction::Poll(*room),
@@ -132,8 +132,9 @@ impl<C> StepMachine<C> {
 
     pub(super) fn wake_at(&self) -> Option<Instant> {
         let StepPhase::Gathering { since, .. } = self.phase else { return None };
-        since
-            .map_or(Some(self.next_renewal), |since| self.decoded_by.max(Some(since + self.linger)))
+        since.map_or(Some(self.renewal.due()), |since| {
+            self.decoded_by.max(Some(since + self.linger))
+        })
     }
 
     /// A poll has added records, and left this much room.
@@ -145,7 +146,7 @@ impl<C> StepMachine<C> {
     }
 
     pub(super) fn handle_renewal_failed(&mut self, now: Instant) {
-        self.next_renewal = now + RENEWAL_RETRY;
+        self.renewal.handle_failed(now);
     }
 
     pub(super) fn handle_end_of_input(&mut self) {
@@ -301,8 +302,8 @@ mod tests {
         let due = machine.wake_at().unwrap();
         assert_eq!(machine.poll_action(due), StepAction::RenewOffsets);
         assert!(matches!(machine.poll_action(due), StepAction::Poll(_)));
-        assert_eq!(machine.wake_at(), Some(due + RENEWAL_INTERVAL));
+        assert_eq!(machine.wake_at(), Some(due + Duration::from_secs(15)));
         machine.handle_renewal_failed(due);
-        assert_eq!(machine.poll_action(due + RENEWAL_RETRY), StepAction::RenewOffsets);
+        assert_eq!(machine.poll_action(due + Duration::from_secs(2)), StepAction::RenewOffsets);
     }
 }

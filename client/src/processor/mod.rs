@@ -17,5 +17,7 @@ pub use machine::StepOutcome;
 pub use step::{Processor, Step, Stopper};
 
 pub(crate) use builder::{TRANSACTION_TIMEOUT, make_static, make_transactional};
-pub(crate) use dead_letters::{ERROR_HEADER, SOURCE_HEADER, dead_letter, is_refusal};
+pub(crate) use dead_letters::{
+    ERROR_HEADER, PartitionDoubt, SOURCE_HEADER, dead_letter, is_refusal,
+};
 pub(crate) use sizing::StepSizer;

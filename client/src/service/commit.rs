@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use tokio::time::Instant;
+
 use super::scheduler::{JobId, StepEntry, TaskId};
 use super::state::{Change, Changelog, TaskState};
 use crate::consumer::{Checkpoint, ConsumerHandle};
 use crate::error::{Error, Recovery, Result};
-use crate::processor::is_refusal;
+use crate::processor::{PartitionDoubt, is_refusal};
 use crate::producer::{Delivery, Producer, TransactionOutcome, TransactionalProducer};
 use crate::record::{GroupIdentity, Record};
 use crate::task::unix_millis;
@@ -33,6 +35,14 @@ pub(super) enum StepEnd {
     Refused(BTreeMap<JobId, Error>),
     /// Nothing of it counts, and it may succeed if it is sent again.
     Failed(Error),
+}
+
+impl StepEnd {
+    pub(super) fn unless_excused(self, now: Instant, doubt: &mut PartitionDoubt) -> Self {
+        let Self::Refused(refused) = &self else { return self };
+        let excused = refused.values().find(|error| doubt.excuses(now, error));
+        excused.cloned().map_or(self, Self::Failed)
+    }
 }
 
 /// What a step writes to one partition of the changelog.

@@ -21,9 +21,9 @@ use super::topics::ServiceTopics;
 use super::worker::{TaskStage, Worker};
 use super::workers::{Workers, moment, unwind};
 use crate::cluster::Pacer;
-use crate::consumer::{Checkpoint, Consumer, PollLimit, RENEWAL_INTERVAL, RENEWAL_RETRY, Records};
-use crate::error::{Error, ErrorKind, Recovery, Result};
-use crate::processor::StepSizer;
+use crate::consumer::{Checkpoint, Consumer, PollLimit, Records, RenewalTimer};
+use crate::error::{Error, Recovery, Result};
+use crate::processor::{PartitionDoubt, StepSizer};
 use crate::task::{SILENCE_LIMIT, Underway, alarm, earliest, unix_millis};
 
 /// Records are read a few at a time, and only when the workers have run those before, so that they are
@@ -62,12 +62,11 @@ pub(super) struct Runner<W> {
     step: Underway<(ServiceProducer, ServiceStep, Instant, Result<StepEnd>)>,
     sizer: StepSizer,
     pacer: Pacer,
-    next_renewal: Instant,
+    renewal: RenewalTimer,
     /// Since when steps have been under way with no success.
     committing_since: Option<Instant>,
     last_progress: Option<Instant>,
-    /// When output was first and last refused, in a row, for a partition that does not exist.
-    missing_partition: Option<(Instant, Instant)>,
+    doubt: PartitionDoubt,
 
     health: Health,
     next_report: Instant,
@@ -94,10 +93,10 @@ impl<W: Worker> Runner<W> {
             step: Underway::default(),
             sizer: StepSizer::new(settings.records_per_transaction, transaction_timeout),
             pacer: Pacer::default(),
-            next_renewal: Instant::now() + RENEWAL_INTERVAL,
+            renewal: RenewalTimer::new(Instant::now()),
             committing_since: None,
             last_progress: None,
-            missing_partition: None,
+            doubt: PartitionDoubt::default(),
             next_report: Instant::now(),
             stopping: None,
             settings,
@@ -311,11 +310,11 @@ impl<W: Worker> Runner<W> {
         if self.producer.is_none() || !self.pacer.allows(now) {
             return;
         }
-        let renews = self.settings.exactly_once && self.next_renewal <= now;
+        let renews = self.settings.exactly_once && self.renewal.due() <= now;
         let Some(step) = self.next_step(self.sizer.records(), renews) else { return };
         let Some(mut producer) = self.producer.take() else { return };
         if renews {
-            self.next_renewal = now + RENEWAL_INTERVAL;
+            self.renewal.handle_started(now);
         }
         self.committing_since.get_or_insert(now);
         let (consumer, changelog) = (self.consumer.handle(), self.topics.changelog.clone());
@@ -361,9 +360,9 @@ impl<W: Worker> Runner<W> {
     fn handle_step_end(&mut self, step: ServiceStep, started: Instant, end: StepEnd) -> Result<()> {
         let (now, count) = (Instant::now(), step.entries.len());
         if step.renews_offsets && self.consumer.needs_renewal(now) {
-            self.next_renewal = now + RENEWAL_RETRY;
+            self.renewal.handle_failed(now);
         }
-        match self.doubt_missing_partition(now, end) {
+        match end.unless_excused(now, &mut self.doubt) {
             StepEnd::Committed => {
                 if !self.settings.exactly_once {
                     self.acknowledge(&step);
@@ -390,18 +389,6 @@ impl<W: Worker> Runner<W> {
             }
         }
         Ok(())
-    }
-
-    /// Stale metadata can hide a partition, so for a while that is not taken as the record's fault.
-    fn doubt_missing_partition(&mut self, now: Instant, end: StepEnd) -> StepEnd {
-        let StepEnd::Refused(refused) = &end else { return end };
-        let is_missing =
-            |it: &&Error| it.kind() == ErrorKind::InvalidInput && it.topic_partition().is_some();
-        let Some(error) = refused.values().find(is_missing) else { return end };
-        let streak = self.missing_partition.filter(|(_, last)| now < *last + SILENCE_LIMIT);
-        let since = streak.map_or(now, |(first, _)| first);
-        self.missing_partition = Some((since, now));
-        if now < since + SILENCE_LIMIT { StepEnd::Failed(error.clone()) } else { end }
     }
 
     fn acknowledge(&self, step: &ServiceStep) {

@@ -19,6 +19,7 @@ use super::settings::ServiceSettings;
 use super::worker::{TaskStage, Worker};
 use super::workers::{Workers, moment};
 use crate::error::{Recovery, Result};
+use crate::processor::PartitionDoubt;
 use crate::producer::Producer;
 use crate::share::{ShareConsumer, ShareRecord};
 use crate::task::{SILENCE_LIMIT, Underway, alarm, earliest, unix_millis};
@@ -39,6 +40,7 @@ pub(super) struct ShareRunner<W> {
     step: Underway<(ServiceStep, Result<StepEnd>)>,
     step_records: usize,
     paused_until: Option<Instant>,
+    doubt: PartitionDoubt,
     /// Since when steps have been under way with no success.
     writing_since: Option<Instant>,
     last_progress: Option<Instant>,
@@ -66,6 +68,7 @@ impl<W: Worker> ShareRunner<W> {
             step: Underway::default(),
             step_records: settings.records_per_transaction,
             paused_until: None,
+            doubt: PartitionDoubt::default(),
             writing_since: None,
             last_progress: None,
             next_report: Instant::now(),
@@ -188,7 +191,7 @@ impl<W: Worker> ShareRunner<W> {
     }
 
     fn handle_step_end(&mut self, step: ServiceStep, end: StepEnd) -> Result<()> {
-        match end {
+        match end.unless_excused(Instant::now(), &mut self.doubt) {
             StepEnd::Committed => {
                 for entry in &step.entries {
                     self.records

@@ -24,6 +24,7 @@ under_both_transaction_protocols!(
     a_step_commits_no_offset_to_a_topic_that_was_created_again,
 );
 on_kafka!(
+    output_for_a_partition_that_shows_up_late_is_no_dead_letter,
     a_dead_letter_that_is_refused_too_stops_the_processor,
     closing_renews_an_offset_in_a_transaction,
     a_plain_commit_covers_nothing_of_the_open_step,
@@ -94,6 +95,25 @@ async fn input_whose_output_is_refused_becomes_a_dead_letter(kafka: &Kafka) {
         let error = value_text(letter.headers().get("klamm.error"));
         assert!(error.contains(cause), "{error}");
     }
+}
+
+async fn output_for_a_partition_that_shows_up_late_is_no_dead_letter(kafka: &Kafka) {
+    let (pipeline, dead) = (Pipeline::with_input(kafka, ["a"]).await, kafka.topic(1).await);
+    let (client, output) = (kafka.client().await, kafka.topic(1).await);
+    let handler = handler_fn(|record, out| {
+        out.push(Record::to(&output).partition(1).value(record.value()));
+        Ok(())
+    });
+    let processor = pipeline.processor(&client).dead_letter_topic(&dead);
+    let processor = processor.subscribe([&pipeline.input]).await.unwrap();
+    let grow = async {
+        let has_failed = async || client.metrics().transactions_aborted > 0;
+        protocol_tests::eventually("a step has failed", has_failed).await;
+        kafka.client().await.admin().create_partitions(&output, 2).await.unwrap();
+    };
+    tokio::join!(processor.run(handler), grow).0.unwrap();
+    assert_eq!(protocol_tests::texts(&kafka.read(&output, Isolation::ReadCommitted).await), ["a"]);
+    assert!(kafka.read(&dead, Isolation::ReadCommitted).await.is_empty());
 }
 
 async fn a_dead_letter_that_is_refused_too_stops_the_processor(kafka: &Kafka) {

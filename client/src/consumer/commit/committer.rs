@@ -6,9 +6,10 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::checkpoint::Checkpoint;
+use super::renewal::RenewalTimer;
 use super::retry_queue::{Mergeable, RetryQueue};
 use crate::cluster::Lane;
-use crate::consumer::partition::{Lease, RENEWAL_INTERVAL, RENEWAL_RETRY};
+use crate::consumer::partition::Lease;
 use crate::consumer::state::ConsumerState;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
 use crate::task::{Underway, earliest};
@@ -54,7 +55,7 @@ pub(in crate::consumer) struct Committer {
     /// The attempt, with its commit's scope and start.
     underway: Underway<(CommitScope, Instant, Result<bool>)>,
     next_automatic: Option<Instant>,
-    next_renewal: Instant,
+    renewal: RenewalTimer,
     /// An application that has asked for no commit may only be looking, or may commit in transactions
     /// of its own, which a renewal could undo.
     renews: bool,
@@ -75,7 +76,7 @@ impl Committer {
             underway: Underway::default(),
             next_automatic: (has_group && config.auto_commit)
                 .then(|| now + config.auto_commit_interval),
-            next_renewal: now + RENEWAL_INTERVAL,
+            renewal: RenewalTimer::new(now),
             renews: has_group && config.commits_unasked(),
             consumer,
         }
@@ -120,8 +121,8 @@ impl Committer {
             self.next_automatic = Some(now + self.consumer.config.auto_commit_interval);
             self.push(CommitScope::Acknowledged, None);
         }
-        if self.renews && self.next_renewal <= now {
-            self.next_renewal = now + RENEWAL_INTERVAL;
+        if self.renews && self.renewal.due() <= now {
+            self.renewal.handle_started(now);
             self.push(CommitScope::Renewal, None);
         }
         let is_retry = self.queue.is_retrying();
@@ -137,7 +138,7 @@ impl Committer {
         while let Some((commit, result)) = self.queue.poll_finished() {
             self.finish(commit, result);
         }
-        let next_renewal = self.renews.then_some(self.next_renewal);
+        let next_renewal = self.renews.then_some(self.renewal.due());
         earliest([self.queue.wake_at(now), self.next_automatic, next_renewal])
     }
 
@@ -158,7 +159,7 @@ impl Committer {
         let may_retry = match (&scope, error.kind()) {
             // Other commits must not wait for this.
             (CommitScope::Renewal, _) => {
-                self.next_renewal = now + RENEWAL_RETRY;
+                self.renewal.handle_failed(now);
                 false
             }
             // The other topics' offsets can go without this one's.

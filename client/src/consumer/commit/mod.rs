@@ -5,7 +5,9 @@
 
 mod checkpoint;
 mod committer;
+mod renewal;
 mod retry_queue;
 
 pub(crate) use checkpoint::Checkpoint;
 pub(super) use committer::{CommitReply, CommitScope, Committer};
+pub(crate) use renewal::RenewalTimer;

@@ -27,8 +27,6 @@ const LEAST_RETENTION: Duration = Duration::from_secs(60);
 /// A coordinator expires an offset by the age of its commit, unless a classic group has members or
 /// has just had some. So this often, offsets that are older than this are committed again.
 pub(crate) const RENEWAL_INTERVAL: Duration = Duration::from_secs(15);
-/// After a failure, so that a few short outages do not add up to the shortest retention.
-pub(crate) const RENEWAL_RETRY: Duration = Duration::from_secs(2);
 
 /// An offset, and the leader epoch under which the log before it was read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
