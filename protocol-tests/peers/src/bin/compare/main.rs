@@ -20,9 +20,11 @@ use peers::Outcome;
 use clients::{CLIENTS, Client};
 use figures::Results;
 use rows::{Cluster, ROWS, Row};
-use run::Bench;
+use run::{Bench, Sample};
 
 const BROKER_WARM_UP: Duration = Duration::from_secs(5);
+/// A run with a round trip that lasts longer has waited nearly all the time, and would do the same again.
+const WAITING_RUN: f64 = 8.0;
 
 struct Options {
     rounds: usize,
@@ -104,7 +106,10 @@ async fn compare(sandbox: &Sandbox, row: &Row, options: &Options) -> Outcome<Res
         for turn in 0..runs.len() {
             let index = (round + turn) % runs.len();
             let (client, samples) = &mut runs[index];
-            samples.push(bench.run(client).await?);
+            let has_waited = |it: &Sample| row.records as f64 / it.records_per_second > WAITING_RUN;
+            if row.round_trip_ms == 0 || !samples.iter().any(has_waited) {
+                samples.push(bench.run_or_retry(client).await?);
+            }
         }
     }
     bench.finish().await?;

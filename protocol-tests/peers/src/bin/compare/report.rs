@@ -15,7 +15,10 @@ pub fn number(value: f64) -> String {
 }
 
 fn cell(summary: Summary) -> String {
-    format!("{} ±{:.0}%", number(summary.median), 100.0 * summary.spread)
+    match 100.0 * summary.spread {
+        0.0 => number(summary.median),
+        spread => format!("{} ±{spread:.0}%", number(summary.median)),
+    }
 }
 
 fn table(headings: Vec<String>, rows: impl Iterator<Item = Vec<String>>) -> String {
