@@ -91,7 +91,7 @@ fn put_headers(mut output: &mut [u8], record: &Record<'_>) {
 pub(crate) struct BatchBuilder {
     /// A batch grows by another block, so its records never move.
     filled: Vec<Bytes>,
-    /// The latest records, which take `used` bytes, and some zeros behind them.
+    /// The latest records, which take `used` bytes, and some stale bytes behind them.
     block: Block,
     used: usize,
     size: usize,
