@@ -15,6 +15,8 @@ pub(super) struct RequestWindow {
     in_flight: usize,
     /// Beyond `max.in.flight.requests.per.connection`.
     growth: usize,
+    /// The requests that were in flight when it was last full. Each may grow it, as in TCP's slow start.
+    credit: usize,
 }
 
 impl RequestWindow {
@@ -38,8 +40,11 @@ impl RequestWindow {
         took: Option<Duration>,
         round_trip: Duration,
     ) {
-        let was_full = !self.has_room(least);
-        self.in_flight -= 1;
+        if !self.has_room(least) {
+            self.credit = self.in_flight;
+        }
+        let was_full = self.credit > 0;
+        (self.in_flight, self.credit) = (self.in_flight - 1, self.credit.saturating_sub(1));
         self.growth = match took.filter(|_| round_trip >= DISTANT) {
             Some(took) if took > 2 * round_trip => self.growth.saturating_sub(1),
             Some(_) => {
@@ -80,6 +85,16 @@ mod tests {
         assert!((8..=28).contains(&settled(far, 10 * quick)));
         assert_eq!(settled(far, slow), 5);
         assert_eq!(settled(quick / 4, quick / 100), 5);
+    }
+
+    #[test]
+    fn one_burst_that_fills_the_window_doubles_it() {
+        let (mut window, time) = (RequestWindow::default(), Duration::from_millis(70));
+        for _ in 0..2 {
+            (0..5).for_each(|_| window.handle_sent());
+            (0..5).for_each(|_| window.handle_reply(5, Some(time), time));
+            assert_eq!(window.growth, 5);
+        }
     }
 
     #[test]
