@@ -261,8 +261,10 @@ impl Sender {
                 self.dispatcher.dispatch(now, self.identity(), &mut self.transactions);
             // A caller can enqueue at any moment, but not once `drained` matters: a commit has taken
             // the guard, and for an abort `finish_resolved` has shut the accumulator and emptied it.
-            let drained = self.dispatcher.queues.is_drained();
-            if !self.transactions.as_mut().is_some_and(|driver| driver.advance(now, drained)) {
+            let queues = &self.dispatcher.queues;
+            let (drained, have_written) = (queues.is_drained(), |it| queues.have_written_under(it));
+            let driver = self.transactions.as_mut();
+            if !driver.is_some_and(|driver| driver.advance(now, drained, have_written)) {
                 break linger_ends;
             }
         };

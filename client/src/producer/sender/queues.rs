@@ -222,6 +222,11 @@ impl PartitionQueues {
         resolved
     }
 
+    /// Whether each partition that has more to send has had a batch written under that identity.
+    pub(super) fn have_written_under(&self, identity: Identity) -> bool {
+        self.active.values().all(|queue| queue.sequencer.has_written_under(identity))
+    }
+
     /// Whether some partition can go no further under that identity.
     pub(super) fn has_spoiled(&self, identity: Identity) -> bool {
         self.changed().any(|(_, queue)| queue.sequencer.has_spoiled(identity))

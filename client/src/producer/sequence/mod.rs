@@ -102,6 +102,8 @@ pub(super) struct Sequencer<B> {
     next: Option<Stamp>,
     chain: Chain,
     trusted_until: Option<Instant>,
+    /// The identity of the latest batch that was written.
+    written_under: Option<Identity>,
     pacer: Pacer,
     tickets: u64,
     resolved: VecDeque<(B, Result<Ack>)>,
@@ -115,6 +117,7 @@ impl<B: Divisible> Sequencer<B> {
             next: None,
             chain: Chain::Whole,
             trusted_until: None,
+            written_under: None,
             pacer: Pacer::default(),
             tickets: 0,
             resolved: VecDeque::new(),
@@ -197,6 +200,10 @@ impl<B: Divisible> Sequencer<B> {
         self.next.is_some_and(|next| next.identity == identity)
     }
 
+    pub(super) fn has_written_under(&self, identity: Identity) -> bool {
+        self.written_under == Some(identity)
+    }
+
     /// Whether this partition can go no further under that identity.
     pub(super) fn has_spoiled(&self, identity: Identity) -> bool {
         self.numbers_under(identity) && self.chain != Chain::Whole
@@ -214,6 +221,7 @@ impl<B: Divisible> Sequencer<B> {
                     self.trusted_until = Some(now + TRUST);
                     self.pacer.reset();
                 }
+                self.written_under = self.line[index].stamp.map(|stamp| stamp.identity);
                 self.resolve(index, Ok(ack));
             }
             Err(error) => self.handle_failure(now, index, was_first, error),

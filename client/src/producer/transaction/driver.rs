@@ -76,6 +76,7 @@ pub(crate) struct TransactionDriver {
     underway: Underway<DriverEvent>,
     waiter: Option<PendingOrder>,
     markers: MarkerWait,
+    is_distant: bool,
     /// The protocol that the cluster has finalized, and the epoch of that knowledge.
     finalized: (i64, TransactionProtocol),
     next_feature_check: Instant,
@@ -107,6 +108,7 @@ impl TransactionDriver {
             underway: Underway::default(),
             waiter: None,
             markers: MarkerWait::default(),
+            is_distant: false,
             finalized,
             next_feature_check: Instant::now() + config.metadata_max_age,
             is_winding_down: false,
@@ -143,10 +145,10 @@ impl TransactionDriver {
                 if let Some(error) = reply.as_ref().err().filter(|error| error.is_transient()) {
                     self.shared.cluster.note_retry(error);
                 }
-                self.manager.is_distant = self.lane.shortest_round_trip() >= LONGEST_WAIT;
+                self.is_distant = self.lane.shortest_round_trip() >= LONGEST_WAIT;
                 // Only under protocol 2 does the end of a transaction bring an identity.
                 let has_ended = self.manager.is_in_transaction() && matches!(reply, Ok(Some(_)));
-                if has_ended && !self.manager.is_distant {
+                if has_ended && !self.is_distant {
                     self.markers = MarkerWait::start(Instant::now());
                 }
                 self.manager.handle_reply(Instant::now(), reply);
@@ -168,8 +170,19 @@ impl TransactionDriver {
 
     /// Starts what is due, and answers the caller if the wait is over. Tells whether that changed the
     /// manager's state, so that more may be due.
-    pub(crate) fn advance(&mut self, now: Instant, drained: bool) -> bool {
+    pub(crate) fn advance(
+        &mut self,
+        now: Instant,
+        drained: bool,
+        have_written_under: impl FnOnce(Identity) -> bool,
+    ) -> bool {
         let before = self.manager.state_mark();
+        // A broker holds a request up when two add their partitions at once. Only a long round trip
+        // costs more. Under protocol 2 each transaction has its own epoch, and a write adds a partition.
+        self.manager.sends_offsets_early = self.is_distant
+            || (self.manager.has_offsets_to_send()
+                && self.manager.protocol() == TransactionProtocol::V2
+                && self.manager.identity().is_some_and(have_written_under));
         self.check_features(now);
         if self.manager.is_in_transaction() && self.markers.holds(now) {
             self.check_markers(now);

@@ -85,9 +85,8 @@ pub(crate) struct TransactionManager {
     /// Whether brokers refuse a Produce that its abort has overtaken. It would otherwise leave the
     /// partition with a transaction that hangs.
     pub(super) late_writes_fail: bool,
-    /// Whether the offsets go out beside the last batches, which saves a round trip. Nearby that costs
-    /// more than it saves: a broker holds a request up when two add their partitions at once.
-    pub(super) is_distant: bool,
+    /// Whether the offsets go out beside the last batches, which saves a round trip.
+    pub(super) sends_offsets_early: bool,
 }
 
 impl TransactionManager {
@@ -106,7 +105,7 @@ impl TransactionManager {
             outcome_is_news: false,
             wants_new_epoch: false,
             late_writes_fail: false,
-            is_distant: false,
+            sends_offsets_early: false,
         }
     }
 
@@ -133,6 +132,10 @@ impl TransactionManager {
             self.state,
             TransactionState::Initializing | TransactionState::Ready | TransactionState::Failed(_)
         )
+    }
+
+    pub(crate) fn has_offsets_to_send(&self) -> bool {
+        !self.current.offsets.is_empty()
     }
 
     pub(crate) fn awaits_reply(&self) -> bool {
@@ -298,7 +301,7 @@ impl TransactionManager {
             TransactionState::Open | TransactionState::Flushing if !current.wanted.is_empty() => {
                 TransactionRequest::AddPartitions(current.wanted.clone())
             }
-            TransactionState::Flushing if drained || self.is_distant => {
+            TransactionState::Flushing if drained || self.sends_offsets_early => {
                 match current.offsets.front() {
                     Some((member, _))
                         if self.protocol == TransactionProtocol::V1 && !current.group_added =>

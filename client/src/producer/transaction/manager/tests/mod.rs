@@ -123,7 +123,7 @@ impl<'a> World<'a> {
             self.numbers += 1;
         }
         story.asked_to_commit = true;
-        self.manager.is_distant = self.rng.bool();
+        self.manager.sends_offsets_early = self.rng.bool();
         self.manager.handle_commit(vec![(GroupIdentity::outside("g"), offsets)]);
     }
 
