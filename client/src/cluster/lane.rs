@@ -104,7 +104,9 @@ impl Lane {
 
     /// Zero if it has no connection to that broker.
     pub(crate) fn round_trip(&self, address: &Address) -> Duration {
-        self.pool.round_trip(address)
+        // One connection may have had only its handshake to measure, at a busy moment.
+        let known = [&self.pool, &self.cluster.directory].map(|pool| pool.round_trip(address));
+        known.into_iter().filter(|time| !time.is_zero()).min().unwrap_or_default()
     }
 
     /// To any broker. Zero if it has no connection.

@@ -12,6 +12,10 @@ use crate::config::AckMode;
 use crate::error::{Error, ErrorKind, Result};
 use crate::task::{BoxFuture, TICK, earliest};
 
+/// A partition's turn ends after this much. Only five batches of a partition can be in flight, so a
+/// step's output needs fewer round trips if its input comes from several.
+const TURN_BYTES: usize = 768 << 10;
+
 /// What one look at the consumer found.
 pub(super) enum Look<T> {
     Ready(Result<T>),
@@ -81,6 +85,7 @@ pub(crate) struct Poller {
 
 impl Poller {
     pub(super) fn new(state: Arc<ConsumerState>, only: Option<Arc<Lease>>) -> Self {
+        state.status().has_partition_streams |= only.is_some();
         let (wait, rotation, previous) = Default::default();
         Self { state, only, wait, rotation, previous }
     }
@@ -154,14 +159,14 @@ impl Rotation {
         records: &mut Records,
     ) {
         self.is_decoding = false;
-        for _ in 0..leases.len() {
-            if limit.is_reached() || self.deferred.is_some() {
-                return;
-            }
+        let mut turns_left = leases.len();
+        while turns_left > 0 && !limit.is_reached() && self.deferred.is_none() {
+            turns_left -= 1;
             let lease = &leases[self.turn % leases.len()];
             match take_from(now, consumer, lease, limit, records) {
-                Ok(true) => return self.is_decoding = !limit.is_reached(),
-                Ok(false) => {}
+                Ok(TurnEnd::InsideBatch) => return self.is_decoding = !limit.is_reached(),
+                Ok(TurnEnd::HasMore) => turns_left = leases.len(),
+                Ok(TurnEnd::Drained) => {}
                 Err(error) => self.deferred = Some(lease.name.blame(error)),
             }
             self.turn = self.turn.wrapping_add(1);
@@ -209,19 +214,29 @@ impl Rotation {
     }
 }
 
-/// Takes what one partition has, up to the limit. Tells whether it is in the middle of a batch.
+enum TurnEnd {
+    InsideBatch,
+    HasMore,
+    Drained,
+}
+
+/// Takes what one partition has, up to the limit and for one turn.
 fn take_from(
     now: Instant,
     consumer: &Arc<ConsumerState>,
     lease: &Arc<Lease>,
     limit: &mut PollLimit,
     records: &mut Records,
-) -> Result<bool> {
+) -> Result<TurnEnd> {
     let mut state = lease.lock();
-    let was_empty = state.buffer.is_empty();
+    let (was_empty, room) = (state.buffer.is_empty(), limit.bytes);
     let result = loop {
-        if limit.is_reached() {
-            break Ok(state.buffer.is_inside_batch());
+        match state.buffer.is_inside_batch() {
+            true if limit.is_reached() => break Ok(TurnEnd::InsideBatch),
+            false if limit.is_reached() || room - limit.bytes >= TURN_BYTES => {
+                break Ok(TurnEnd::HasMore);
+            }
+            _ => {}
         }
         match state.poll_records(now, limit) {
             Ok(Polled::Records(run)) => {
@@ -237,8 +252,8 @@ fn take_from(
                 state = lease.lock();
                 state.handle_decoded(now, &undecoded, decoded);
             }
-            Ok(Polled::Decoding) => break Ok(true),
-            Ok(Polled::Nothing) => break Ok(false),
+            Ok(Polled::Decoding) => break Ok(TurnEnd::InsideBatch),
+            Ok(Polled::Nothing) => break Ok(TurnEnd::Drained),
             Err(error) => break Err(error),
         }
     };

@@ -42,6 +42,7 @@ pub(super) struct ConsumerStatus {
     pub(super) last_poll: Instant,
     /// When a poll last found nothing.
     pub(super) last_wait: Option<Instant>,
+    pub(super) has_partition_streams: bool,
     /// When the coordinator last answered the member.
     pub(super) last_heard: Option<Instant>,
     /// Reported once, by the next poll.
@@ -70,6 +71,7 @@ impl ConsumerState {
             is_stable: false,
             last_poll: Instant::now(),
             last_wait: None,
+            has_partition_streams: false,
             last_heard: None,
             notice: None,
             ended: None,

@@ -19,6 +19,8 @@ use crate::task::earliest;
 
 /// A wait that holds no partition up for long.
 const SHORT_WAIT: Duration = Duration::from_millis(50);
+/// How long a backlog waits while the application has enough to read from other partitions.
+const LONGEST_HOLD: Duration = Duration::from_secs(1);
 
 /// An assigned partition that has a broker to read from.
 pub(super) struct FetchCandidate<'a> {
@@ -33,6 +35,8 @@ pub(super) struct FetchCandidate<'a> {
     pub(super) has_backlog: bool,
     /// How much the application is known to read in a few round trips.
     pub(super) readable_bytes: usize,
+    /// What it has to hand out beyond enough. It is negative if it has less.
+    pub(super) surplus: isize,
     /// It has nothing to hand out.
     pub(super) is_empty: bool,
     pub(super) last_served: Option<Instant>,
@@ -118,7 +122,12 @@ impl BrokerFetches {
 
     /// Which fetch goes next and when, unless a reply must come first. It leaves in the demand only
     /// the partitions for that fetch.
-    fn next(&self, now: Instant, demand: &mut BrokerDemand<'_>) -> Option<(FetchKind, Instant)> {
+    fn next(
+        &self,
+        now: Instant,
+        demand: &mut BrokerDemand<'_>,
+        is_ample: bool,
+    ) -> Option<(FetchKind, Instant)> {
         let next = match (&self.main, self.last_sent) {
             (Some(_), _) if self.catch_up.is_some() => return None,
             (Some((_, parked_until)), _) if *parked_until <= now + SHORT_WAIT => return None,
@@ -129,6 +138,10 @@ impl BrokerFetches {
             // This only looks for news of idle partitions while a busy one is being read.
             (None, Some(sent)) if demand.has_full_partition && !demand.has_backlog() => {
                 (FetchKind::Main, sent + SHORT_WAIT)
+            }
+            // More of a backlog would only wait in memory, and leave the processor's cache.
+            (None, Some(sent)) if is_ample && demand.wanting.iter().all(|it| it.has_backlog) => {
+                (FetchKind::Main, sent + LONGEST_HOLD)
             }
             (None, _) => (FetchKind::Main, now),
         };
@@ -141,6 +154,8 @@ pub(super) struct FetchPlanner {
     sizer: FetchSizer,
     /// When the application last had to wait for records.
     pub(super) last_wait: Option<Instant>,
+    /// Then one partition's records are of no use to the reader of another.
+    pub(super) has_partition_streams: bool,
     brokers: HashMap<Address, BrokerFetches>,
 }
 
@@ -150,6 +165,7 @@ impl FetchPlanner {
             max_wait: config.fetch_max_wait,
             sizer: FetchSizer::new(config, in_flight_bytes),
             last_wait: None,
+            has_partition_streams: false,
             brokers: HashMap::new(),
         }
     }
@@ -169,7 +185,11 @@ impl FetchPlanner {
         spare: Option<usize>,
     ) -> FetchPlan {
         let (mut plan, mut demands) = (FetchPlan::default(), HashMap::<_, BrokerDemand>::new());
+        let mut surplus = 0;
         for candidate in candidates {
+            if candidate.need != Need::Nothing && candidate.held_until.is_none() {
+                surplus += candidate.surplus;
+            }
             let demand = demands.entry(candidate.broker).or_default();
             demand.grows_at = earliest([demand.grows_at, candidate.held_until]);
             plan.wake_at = earliest([plan.wake_at, candidate.held_until]);
@@ -184,9 +204,10 @@ impl FetchPlanner {
         self.brokers
             .retain(|address, it| demands.contains_key(address) || it.in_flight().count() > 0);
         let (Some(spare), brokers) = (spare, demands.len()) else { return plan };
+        let is_ample = surplus >= 0 && !self.has_partition_streams;
         for (address, mut demand) in demands {
             let broker = self.brokers.entry(address.clone()).or_default();
-            let Some((kind, due)) = broker.next(now, &mut demand) else { continue };
+            let Some((kind, due)) = broker.next(now, &mut demand, is_ample) else { continue };
             if due > now {
                 plan.wake_at = earliest([plan.wake_at, Some(due)]);
                 continue;
@@ -292,10 +313,34 @@ mod tests {
                 avoids_followers: false,
                 has_backlog: self.has_backlog,
                 readable_bytes: usize::MAX,
+                surplus: -1,
                 is_empty: true,
                 last_served: None,
             }
         }
+    }
+
+    #[test]
+    fn a_backlog_waits_a_while_if_its_reader_has_enough_from_other_partitions() {
+        let broker = Address::parse_list("a:1").unwrap().remove(0);
+        let [empty, full] = [(0, Need::Records), (1, Need::RecordsSoon)].map(|(index, need)| {
+            let (name, broker) = (("t", index).into(), broker.clone());
+            Partition { name, broker, need, version: 0, has_backlog: true }
+        });
+        let sends = |surplus, has_partition_streams, after| {
+            let mut planner = FetchPlanner::new(&ConsumerConfig::default(), IN_FLIGHT_BYTES);
+            let start = Instant::now();
+            planner.has_partition_streams = has_partition_streams;
+            planner.poll_plan(start, [empty.candidate()].into_iter(), Some(0));
+            planner.handle_reply(&broker, FetchKind::Main, Some(0));
+            let both = [empty.candidate(), FetchCandidate { surplus, ..full.candidate() }];
+            let plan = planner.poll_plan(start + after, both.into_iter(), Some(0));
+            assert_eq!(plan.wake_at, plan.fetches.is_empty().then_some(start + LONGEST_HOLD));
+            plan.wake_at.is_none()
+        };
+        assert!(!sends(1, false, SHORT_WAIT));
+        assert!(sends(0, false, SHORT_WAIT) && sends(1, true, SHORT_WAIT));
+        assert!(sends(1, false, LONGEST_HOLD));
     }
 
     #[test]

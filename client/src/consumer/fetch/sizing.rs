@@ -69,7 +69,7 @@ impl FetchSizer {
         let share = |bytes: usize, partition_bytes: usize| {
             (bytes / partitions.max(1)).min(partition_bytes.saturating_mul(2)).max(1)
         };
-        let nearby = share(self.in_flight_bytes, self.partition_bytes[0]);
+        let nearby = share(self.in_flight_bytes / 2, self.partition_bytes[0]);
         let distant = bytes_for(round_trip).min(2 * self.in_flight_bytes);
         nearby..=nearby.max(share(distant, self.partition_bytes[1]))
     }

@@ -188,7 +188,10 @@ impl Fetcher {
     /// Says when to plan again.
     fn start_fetches(&mut self, now: Instant) -> Option<Instant> {
         let ConsumerState { signals, quick_lane, .. } = &*self.consumer;
-        self.planner.last_wait = self.consumer.status().last_wait;
+        let status = self.consumer.status();
+        self.planner.last_wait = status.last_wait;
+        self.planner.has_partition_streams = status.has_partition_streams;
+        drop(status);
         let enough = self.planner.enough(self.leases.len());
         let partitions = self.leases.iter().zip(&self.sources);
         let candidates =
@@ -289,10 +292,11 @@ fn candidate<'a>(
 ) -> Option<FetchCandidate<'a>> {
     let (leader, follower, mut state) = (source.leader()?, source.follower(now), lease.lock());
     let (from, readable_bytes) = (state.buffer.back(), state.buffer.readable_bytes());
+    let enough = readable_bytes.clamp(*enough.start(), *enough.end());
     Some(FetchCandidate {
         name: &lease.name,
         broker: follower.unwrap_or(&leader.address),
-        need: state.poll_need(now, readable_bytes.clamp(*enough.start(), *enough.end())),
+        need: state.poll_need(now, enough),
         held_until: state.delayed_until(now).max(source.pacer.wake_at(now)),
         asked: AskedPartition {
             fetch: PartitionFetch { topic_id: leader.topic_id, leader_epoch: leader.epoch, from },
@@ -302,6 +306,7 @@ fn candidate<'a>(
         avoids_followers: source.avoids_followers(now),
         has_backlog: state.buffer.has_backlog(),
         readable_bytes,
+        surplus: state.buffer.waiting_bytes() as isize - enough as isize,
         is_empty: state.buffer.is_empty(),
         last_served: source.last_served,
     })

@@ -137,7 +137,7 @@ impl FetchBuffer {
     }
 
     /// The size of the batches that wait.
-    pub(super) fn waiting_bytes(&self) -> usize {
+    pub(crate) fn waiting_bytes(&self) -> usize {
         self.span_bytes
     }
 
