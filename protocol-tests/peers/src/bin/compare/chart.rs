@@ -9,8 +9,8 @@ const PANELS: [(&str, Figure); 8] = [
     ("consume, 12 partitions", Figure::Cpu),
     ("transactions of 10, protocol 2", Figure::Rate),
     ("pipeline, 12 partitions", Figure::Rate),
-    ("lz4 produce", Figure::Cpu),
-    ("lz4 consume", Figure::Cpu),
+    ("TLS, keys and headers, produce", Figure::Cpu),
+    ("70 ms, defaults, produce", Figure::Rate),
     ("zstd produce", Figure::Cpu),
     ("zstd consume", Figure::Cpu),
 ];

@@ -27,7 +27,8 @@ const BROKER_WARM_UP: Duration = Duration::from_secs(5);
 const WAITING_RUN: f64 = 8.0;
 
 struct Options {
-    rounds: usize,
+    /// In place of each row's own number.
+    rounds: Option<usize>,
     chart: Option<String>,
     clients: Vec<Client>,
     rows: Vec<Row>,
@@ -36,11 +37,11 @@ struct Options {
 fn options() -> Outcome<Options> {
     let (mut arguments, mut wanted) = (std::env::args().skip(1), Vec::new());
     let mut options =
-        Options { rounds: 3, chart: None, clients: CLIENTS.to_vec(), rows: ROWS.to_vec() };
+        Options { rounds: None, chart: None, clients: CLIENTS.to_vec(), rows: ROWS.to_vec() };
     while let Some(argument) = arguments.next() {
         match &*argument {
             "--rounds" => {
-                options.rounds = arguments.next().ok_or("--rounds needs a number")?.parse()?
+                options.rounds = Some(arguments.next().ok_or("--rounds needs a number")?.parse()?)
             }
             "--chart" => options.chart = Some(arguments.next().ok_or("--chart needs a file")?),
             "--only" => {
@@ -56,7 +57,7 @@ fn options() -> Outcome<Options> {
     options
         .rows
         .retain(|row| wanted.is_empty() || wanted.iter().any(|part| row.name.contains(part)));
-    if options.rounds == 0 || options.clients.is_empty() || options.rows.is_empty() {
+    if options.rounds == Some(0) || options.clients.is_empty() || options.rows.is_empty() {
         return Err("that leaves nothing to run".into());
     }
     Ok(options)
@@ -75,6 +76,8 @@ async fn main() -> Outcome {
         let Cluster { protocol, brokers, is_secure } = rows[0].cluster;
         let sandbox = Sandbox::builder().stock_timings(true).transaction_version(protocol);
         let sandbox = sandbox.brokers(brokers).security(is_secure);
+        // The clock starts after a warm-up, so this wait for more members would only make runs longer.
+        let sandbox = sandbox.set("group.initial.rebalance.delay.ms", "0");
         // A deleted topic goes at once, or its writing to disk would slow the next client's run.
         let sandbox = sandbox.set("log.segment.delete.delay.ms", "50");
         let sandbox = sandbox.set("log.initial.task.delay.ms", "50").start()?;
@@ -102,7 +105,7 @@ async fn compare(sandbox: &Sandbox, row: &Row, options: &Options) -> Outcome<Res
     while Instant::now() < warm {
         bench.run(&CLIENTS[0]).await?;
     }
-    for round in 0..options.rounds {
+    for round in 0..options.rounds.unwrap_or(row.rounds) {
         for turn in 0..runs.len() {
             let index = (round + turn) % runs.len();
             let (client, samples) = &mut runs[index];

@@ -43,6 +43,8 @@ pub struct Row {
     pub is_avro: bool,
     /// Whether it shows how klamm scales, and has no rivals.
     pub alone: bool,
+    /// Work that mostly waits for the broker needs more to rank the clients.
+    pub rounds: usize,
 }
 
 const PRODUCE: Row = Row {
@@ -68,6 +70,7 @@ const PRODUCE: Row = Row {
     wait_ms: 0,
     is_avro: false,
     alone: false,
+    rounds: 3,
 };
 const CONSUME: Row = Row { work: "consume", ..PRODUCE };
 const SHARE: Row = Row { work: "share", warmup: 200_000, records: 400_000, ..PRODUCE };
@@ -105,6 +108,7 @@ const fn transactions(name: &'static str, protocol: u8, size: usize, count: usiz
         warmup,
         records,
         linger_ms: 0,
+        rounds: if size <= 100 { 5 } else { 3 },
         ..PRODUCE
     }
 }
@@ -154,6 +158,7 @@ pub const ROWS: &[Row] = &[
         warmup: 10_000,
         records: 20_000,
         linger_ms: 0,
+        rounds: 11,
         ..PRODUCE
     },
     Row { name: "ledger in memory", ..LEDGER },
