@@ -17,6 +17,8 @@ mod limits;
 #[cfg(unix)]
 mod local_kafka;
 mod lookup;
+#[cfg(all(test, unix))]
+mod manual_tests;
 mod parse;
 mod position;
 mod records;
