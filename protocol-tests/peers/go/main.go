@@ -29,6 +29,7 @@ const (
 var (
 	ctx            = context.Background()
 	topic, output  = os.Getenv("TOPIC"), os.Getenv("OUTPUT")
+	brokers        = strings.Split(os.Getenv("BOOTSTRAP"), ",")
 	partitions     = number("PARTITIONS")
 	warmup         = number("WARMUP")
 	total          = warmup + number("RECORDS")
@@ -87,7 +88,7 @@ func options(more ...kgo.Opt) []kgo.Opt {
 		"none": kgo.NoCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	}
 	more = append(more,
-		kgo.SeedBrokers(os.Getenv("BOOTSTRAP")),
+		kgo.SeedBrokers(brokers...),
 		kgo.ProducerBatchCompression(codecs[os.Getenv("CODEC")]),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 	)
@@ -175,7 +176,7 @@ func share(m *meter) {
 	if os.Getenv("WORK") == "share" {
 		group = append(group, kgo.ShareMaxRecordsStrict())
 	}
-	client := must(kgo.NewClient(append(group, kgo.SeedBrokers(os.Getenv("BOOTSTRAP")))...))
+	client := must(kgo.NewClient(append(group, kgo.SeedBrokers(brokers...))...))
 	read(m, client)
 	client.Close()
 }

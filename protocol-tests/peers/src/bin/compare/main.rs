@@ -101,6 +101,11 @@ async fn compare(sandbox: &Sandbox, row: &Row, options: &Options) -> Outcome<Res
     let mut runs: Vec<_> = clients.map(|client| (*client, Vec::new())).collect();
 
     // The broker gets time to compile this row's code. Each round then starts one client later.
+    if row.work == "transactions" {
+        let row =
+            Row { records: row.records.max((1_500 * row.per_transaction).min(1_000_000)), ..*row };
+        Bench::prepare(sandbox, &row, &values).await?.run(&CLIENTS[0]).await?;
+    }
     let warm = Instant::now() + BROKER_WARM_UP;
     while Instant::now() < warm {
         bench.run(&CLIENTS[0]).await?;
