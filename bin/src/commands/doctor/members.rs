@@ -215,14 +215,13 @@ fn stall(
         "group {id} has not moved in {name}{others} for {}, with lag {lag}",
         ui::duration(watched)
     );
-    let who =
-        member.map_or("Its members send heartbeats, but acknowledge nothing.".to_owned(), |it| {
-            let MemberDescription { client_id, host, id, .. } = it;
-            format!(
-                "Client {client_id} at {host} is the owner. It sends heartbeats, but commits \
-                 nothing. Its member id is {id}."
-            )
-        });
+    let who = member.map_or("It has members, but they acknowledge nothing.".to_owned(), |it| {
+        let MemberDescription { client_id, host, id, .. } = it;
+        format!(
+            "Client {client_id} at {host} is the owner. It commits nothing. If it has exited, \
+                 it stays a member until its session times out. Its member id is {id}."
+        )
+    });
     let (committed, age) = (group.committed(name), time.map(ui::age));
     let place = committed.map_or(format!("It has no offset in {name}"), |at| {
         format!("It is at offset {at} of {name}")
