@@ -17,11 +17,11 @@ use crate::upstream::{passage, upstream};
 
 const EXAMPLES: &str = "\
 Examples:
-  klamm tap -b kafka:9092 --listen 19092        Then point any client at 127.0.0.1:19092
+  klamm tap -b kafka:9092 --listen 19092          Then point any client at 127.0.0.1:19092
   klamm tap --listen 19092 --skip Fetch,Heartbeat
   klamm tap --listen 19092 --api EndTxn --bodies
-  klamm tap --listen 19092 --record bug.klamm   Read it later with klamm decode
-  klamm tap -F client.properties --listen 19092 The tap does TLS and SASL for its clients
+  klamm tap --listen 19092 --record bug.klamm     Read it later with klamm decode
+  klamm tap -F client.properties --listen 19092   The tap does TLS and SASL for its clients
 
 Credentials are masked, in recordings too. Records are not.";
 
