@@ -116,7 +116,7 @@ async fn compare(sandbox: &Sandbox, row: &Row, options: &Options) -> Outcome<Res
             let (client, samples) = &mut runs[index];
             let has_waited = |it: &Sample| row.records as f64 / it.records_per_second > WAITING_RUN;
             if row.round_trip_ms == 0 || !samples.iter().any(has_waited) {
-                samples.push(bench.run_or_retry(client).await?);
+                samples.push(bench.run(client).await?);
             }
         }
     }

@@ -99,17 +99,6 @@ impl<'a> Bench<'a> {
         Ok(topic)
     }
 
-    /// One hang of a rival must not waste the hours of a whole comparison.
-    pub async fn run_or_retry(&self, client: &Client) -> Outcome<Sample> {
-        match self.run(client).await {
-            Err(error) if client.is_rival() => {
-                eprintln!("{}: run again, as {error}", self.row.name)
-            }
-            result => return result,
-        }
-        self.run(client).await
-    }
-
     pub async fn run(&self, client: &Client) -> Outcome<Sample> {
         let row = self.row;
         let output = if row.only_reads() {
