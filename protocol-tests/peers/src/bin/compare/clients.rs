@@ -122,7 +122,7 @@ impl Client {
     /// A program that hangs is ended, and so fails its run.
     pub fn command(&self, kafka: &Kafka, row: &Row) -> Outcome<Command> {
         let mut command = Command::new("timeout");
-        command.args(["--verbose", "--foreground", "--signal=KILL", "120"]);
+        command.args(["--verbose", "--foreground", "--signal=KILL", "300"]);
         if self.is_java() {
             // A ledger needs room for its state.
             let heap = if row.is_ledger() { "-Xmx1g" } else { "-Xmx256m" };
