@@ -15,7 +15,7 @@ const PANELS: [(&str, Figure); 8] = [
     ("zstd consume", Figure::Cpu),
 ];
 const PANEL_WIDTH: usize = 440;
-const PANEL_HEIGHT: usize = 210;
+const PANEL_HEIGHT: usize = 230;
 const LONGEST_BAR: f64 = 240.0;
 
 pub fn draw(all: &[Results]) -> String {
