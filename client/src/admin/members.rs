@@ -13,11 +13,13 @@ use crate::wire::consumer_protocol::{MemberSubscription, PROTOCOL_TYPE, decode_a
 use crate::wire::{Limits, Value};
 
 /// Each type with its request, and that request's field for the ids.
-const TYPES: [(&str, &str, &str); 4] = [
+const TYPES: [(&str, &str, &str); 5] = [
     ("consumer", "ConsumerGroupDescribe", "GroupIds"),
     ("classic", "DescribeGroups", "Groups"),
     ("share", "ShareGroupDescribe", "GroupIds"),
     ("streams", "StreamsGroupDescribe", "GroupIds"),
+    // A classic group may have migrated between the first two requests, and been denied by both.
+    ("consumer", "ConsumerGroupDescribe", "GroupIds"),
 ];
 
 /// A group and its members.

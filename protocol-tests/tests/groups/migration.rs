@@ -3,7 +3,7 @@
 //! The first KIP-848 member converts the group, and the coordinator then assigns for the classic
 //! members too. When the last one leaves, the group is classic again.
 
-use klamm::{Assignor, ConsumerBuilder, ErrorCode, GroupProtocol, Offset};
+use klamm::{Assignor, Client, ConsumerBuilder, ErrorCode, GroupProtocol, Offset};
 use klamm_fixtures::Sandbox;
 use protocol_tests::{Kafka, eventually, on_kafka, within};
 
@@ -18,6 +18,8 @@ on_kafka!(
     an_eager_reader_with_an_end_gets_its_whole_assignment,
     #[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
     a_migration_between_a_join_and_its_sync_is_survived,
+    #[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
+    a_group_that_migrates_while_it_is_described_is_found,
     #[cfg_attr(kafka_3, ignore = "needs Kafka 4")]
     a_static_member_changes_protocol_with_each_restart,
 );
@@ -94,6 +96,22 @@ async fn a_migration_between_a_join_and_its_sync_is_survived(kafka: &Kafka) {
     sync.release();
     assert_eq!(held.answered().await.unwrap().errors(), [ErrorCode::INCONSISTENT_GROUP_PROTOCOL]);
     scene.shared_by(&[&a, &b, &c]).await;
+}
+
+async fn a_group_that_migrates_while_it_is_described_is_found(kafka: &Kafka) {
+    let scene = Scene::on(kafka, Kind::Eager, 1).await;
+    let _classic = scene.join_alone(scene.direct("classic")).await;
+    let admin = Client::connect(scene.proxy.bootstrap()).await.unwrap().admin();
+    let as_classic = scene.proxy.on("DescribeGroups").hold_request();
+    let migrate = async {
+        as_classic.wait().await.unwrap();
+        let new = scene.join(kip_848(scene.direct("new"))).await;
+        becomes(&scene, GroupProtocol::Consumer).await;
+        as_classic.release();
+        new
+    };
+    let (described, _new) = tokio::join!(admin.describe_group(&scene.group), migrate);
+    assert_eq!(described.unwrap().protocol, GroupProtocol::Consumer);
 }
 
 async fn a_static_member_changes_protocol_with_each_restart(kafka: &Kafka) {
