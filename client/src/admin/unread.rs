@@ -112,7 +112,9 @@ impl Admin {
                 };
                 let before = cursor.position;
                 let read = answers.remove(&name).map_or(Ok(()), |answer| {
-                    cursor.read(answer, limits, |search, first| conclude(search, Ok(first)))
+                    cursor.read(answer, isolation, limits, |search, first| {
+                        conclude(search, Ok(first))
+                    })
                 });
                 // Only a reply's first partition is sure to get a whole batch.
                 let is_stuck = index == 0 && cursor.position == before;
@@ -156,14 +158,19 @@ impl Cursor {
     fn read(
         &mut self,
         answer: PartitionData,
+        isolation: Isolation,
         limits: &Limits,
         mut conclude: impl FnMut(Range<i64>, Option<(i64, i64)>),
     ) -> Result<()> {
         Error::check(answer.error_code).map_err(|error| error.with_api("Fetch"))?;
         let aborted = answer.aborted_transactions.iter().flatten();
-        let mut filter =
-            AbortFilter::new(aborted.map(|it| (it.first_offset, it.producer_id.0)).collect());
-        for batch in Batches::new(answer.records.unwrap_or_default()) {
+        let aborted = aborted.map(|it| (it.first_offset, it.producer_id.0)).collect();
+        let bytes = answer.records.unwrap_or_default();
+        let mut filter = match isolation {
+            Isolation::ReadCommitted => AbortFilter::for_reply(aborted, &bytes, limits),
+            Isolation::ReadUncommitted => AbortFilter::default(),
+        };
+        for batch in Batches::new(bytes) {
             let batch = batch?;
             let is_visible = filter.admits(batch.last_offset(), BatchKind::of(&batch, limits)?);
             self.position = self.position.max(batch.last_offset().saturating_add(1));

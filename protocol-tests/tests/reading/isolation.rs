@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use klamm::{ErrorKind, Isolation, Offset, Record, TransactionalProducer};
-use protocol_tests::{Kafka, eventually, on_kafka, unique};
+use klamm::{ErrorKind, Isolation, Offset, Record, TopicPartition, TransactionalProducer};
+use klamm_fixtures::Sandbox;
+use protocol_tests::{Kafka, eventually, on_kafka, unique, within};
 
 use crate::support::*;
 
@@ -159,4 +160,37 @@ async fn a_transaction_that_commits_in_time_is_read_up_to_the_stop(kafka: &Kafka
     open.send(Record::to(&topic).value("after the stop")).await.unwrap();
     open.commit().await.1.unwrap();
     assert_eq!(rest(&mut consumer).await, [2, 3]);
+}
+
+#[tokio::test]
+#[cfg_attr(before_kafka_4_4, ignore = "the broker's bug is staged for Kafka 4.4")]
+async fn an_aborted_transaction_that_a_new_replica_does_not_list_is_hidden_by_its_marker() {
+    let kafka = Kafka::start(Sandbox::builder().brokers(2));
+    within(async {
+        let ((topic, _), client) = (stage(&kafka, "a0a0").await, kafka.client().await);
+        // The broker looks for aborted transactions up to the next entry in its offset index.
+        for _ in 0..3 {
+            kafka.write(&topic, 0, ["x".repeat(5_000).as_str()]).await;
+        }
+        let mut other = producer(&kafka).await;
+        let tx = other.begin().await.unwrap();
+        tx.send(Record::to(&topic).value("x")).await.unwrap();
+        tx.commit().await.unwrap();
+        eventually("the marker is written", async || kafka.end_offset(&topic, 0).await == 9).await;
+
+        let (admin, partition) = (client.admin(), TopicPartition::new(&topic, 0));
+        for broker in [1, 2] {
+            let moves = admin.reassign([(partition.clone(), Some(vec![broker]))]).await;
+            assert!(moves[&partition].is_ok(), "{moves:?}");
+            let has_moved = async || {
+                let described = admin.describe_topic(&topic).await.unwrap();
+                described.partitions[0].replicas == [broker]
+            };
+            eventually("the partition has moved", has_moved).await;
+        }
+        let read = |bytes| read_to_end(client.consumer().partition_fetch_bytes(bytes), &topic);
+        assert_eq!(read(1).await, [2, 4, 5, 6, 7], "the broker no longer has this bug");
+        assert_eq!(read(1_024).await, [4, 5, 6, 7]);
+    })
+    .await;
 }

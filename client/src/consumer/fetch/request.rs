@@ -162,9 +162,13 @@ fn read_batches(
     let mut spans = Vec::new();
     // A reply can be empty below the end, as when a read from tiered storage is slow.
     if let Some(bytes) = data.records.filter(|bytes| !bytes.is_empty()) {
-        let aborted = data.aborted_transactions.filter(|_| hides_aborted);
-        let aborted = aborted.iter().flatten().map(|it| (it.first_offset, it.producer_id.0));
-        spans = consumer.reader.split(&bytes, AbortFilter::new(aborted.collect()))?;
+        let aborted = data.aborted_transactions.iter().flatten();
+        let aborted = aborted.map(|it| (it.first_offset, it.producer_id.0)).collect();
+        let filter = match hides_aborted {
+            true => AbortFilter::for_reply(aborted, &bytes, &consumer.cluster.config().limits),
+            false => AbortFilter::default(),
+        };
+        spans = consumer.reader.split(&bytes, filter)?;
         if spans.last().is_none_or(|last| last.end.offset <= from) {
             let error = Error::timeout("the broker's replies hold no complete new batch");
             return Err(error.with_offset(from));

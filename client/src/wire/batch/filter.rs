@@ -4,9 +4,11 @@
 //! that overlap the reply, each as a producer id and a first offset. From that offset up to the
 //! producer's abort marker, its transactional batches are void.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use super::read::{Batch, Marker};
+use bytes::Bytes;
+
+use super::read::{Batch, Batches, Marker};
 use crate::error::Result;
 use crate::wire::limits::Limits;
 
@@ -48,6 +50,32 @@ impl AbortFilter {
         // Brokers list them in the order of their ends.
         aborted.sort_unstable_by(|a, b| b.cmp(a));
         Self { upcoming: aborted, aborting: HashSet::new() }
+    }
+
+    /// A replica that has caught up in bulk can leave a transaction out of its list. Its abort marker
+    /// gives it away, if the reply reaches that far.
+    pub(crate) fn for_reply(mut aborted: Vec<(i64, i64)>, reply: &Bytes, limits: &Limits) -> Self {
+        let batches = || Batches::new(reply.clone()).map_while(Result::ok);
+        let (mut listed, mut admitted) = (Self::new(aborted.clone()), HashMap::new());
+        let mut unlisted = Vec::new();
+        for batch in batches() {
+            let Ok(kind) = BatchKind::of(&batch, limits) else { break };
+            match (listed.admits(batch.last_offset(), kind), kind) {
+                (true, BatchKind::Transactional { producer_id }) => {
+                    admitted.entry(producer_id).or_insert(batch.last_offset());
+                }
+                (_, BatchKind::Control { producer_id, marker }) => {
+                    let first = admitted.remove(&producer_id).map(|first| (first, producer_id));
+                    unlisted.extend(first.filter(|_| marker == Some(Marker::Abort)));
+                }
+                _ => {}
+            }
+        }
+        // Damage could make a committed transaction look aborted.
+        if !unlisted.is_empty() && batches().all(|batch| batch.verify_crc().is_ok()) {
+            aborted.append(&mut unlisted);
+        }
+        Self::new(aborted)
     }
 
     /// Batches must come in order. Asking about the same one again gives the same answer.
