@@ -295,9 +295,8 @@ impl Accumulator {
             self.open_batch(slot);
         }
         if let Some(open) = self.topics[topic].partitions[index].batches.back_mut() {
-            let mut block = self.recycler.take_uncleared(capacity..=capacity);
-            let missing = capacity - block.len();
-            block.reserve_exact(missing);
+            let mut block = self.recycler.take(capacity..=capacity);
+            block.reserve_exact(capacity);
             open.builder.add_block(block, room.min(capacity));
             open.claim.memory += cost;
         }

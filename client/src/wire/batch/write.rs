@@ -91,7 +91,7 @@ fn put_headers(mut output: &mut [u8], record: &Record<'_>) {
 pub(crate) struct BatchBuilder {
     /// A batch grows by another block, so its records never move.
     filled: Vec<Bytes>,
-    /// The latest records, which take `used` bytes, and some stale bytes behind them.
+    /// The latest records, which take `used` bytes, and some zeros behind them.
     block: Block,
     used: usize,
     size: usize,
@@ -158,7 +158,8 @@ impl BatchBuilder {
         }
     }
 
-    /// Memory that has left the cache comes back much faster in one sweep than record by record.
+    /// Memory that has left the cache comes back much faster in one sweep than record by record,
+    /// as each unlock of the accumulator waits until its record is stored.
     /// Small blocks get short sweeps, as there may be too many of them for the cache.
     #[cold]
     fn extend_past(&mut self, end: usize) {
