@@ -58,8 +58,8 @@ pub mod wire;
 
 pub use client::{Client, ClientBuilder};
 pub use config::{
-    AckMode, Acks, Assignor, EffectiveSetting, GroupProtocol, Isolation, KeyStore, OffsetReset,
-    Partitioner, Properties, Sasl, SaslExchange, SaslMechanism, Setting, Tls, Token,
+    AckMode, Acks, Assignor, EffectiveSetting, GroupProtocol, KeyStore, OffsetReset, Partitioner,
+    Properties, Sasl, SaslExchange, SaslMechanism, Setting, Tls, Token,
 };
 pub use consumer::{
     Acknowledgment, ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, OwnedRecord,
@@ -77,6 +77,6 @@ pub use producer::{
     ProducerPool, Transaction, TransactionOutcome, TransactionalProducer, Written,
 };
 pub use record::{
-    CommittedOffset, Compression, Destination, GroupIdentity, Header, HeaderIter, Headers, Offset,
-    Offsets, Payload, Record, Topic, TopicPartition,
+    CommittedOffset, Compression, Destination, GroupIdentity, Header, HeaderIter, Headers,
+    Isolation, Offset, Offsets, Payload, Record, Topic, TopicPartition,
 };

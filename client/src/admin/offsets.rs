@@ -8,9 +8,9 @@ use kafka_protocol::messages::delete_records_request::{
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
 use super::route::{Admin, Leaderless, Recipient, Results, all, only};
-use crate::config::{Isolation, millis};
+use crate::config::millis;
 use crate::error::{Error, ErrorCode, Result};
-use crate::record::{Offset, TopicPartition, by_topic};
+use crate::record::{Isolation, Offset, TopicPartition, by_topic};
 use crate::wire::call::topic_name;
 
 /// Where a partition starts and ends.

@@ -10,9 +10,8 @@ use super::members::GroupDescription;
 use super::offsets::Watermarks;
 use super::route::{Admin, Results, only};
 use crate::cluster::Target;
-use crate::config::Isolation;
 use crate::error::{Error, ErrorKind, Result};
-use crate::record::{Offsets, TopicPartition};
+use crate::record::{Isolation, Offsets, TopicPartition};
 use crate::task::join_all;
 use crate::wire::call::text;
 

@@ -7,9 +7,8 @@ use super::groups::{blame_group, coordinator};
 use super::progress::Stored;
 use super::route::{Admin, Results};
 use crate::cluster::Target;
-use crate::config::Isolation;
 use crate::error::{Error, Recovery, Result};
-use crate::record::{Offset, TopicPartition, by_topic};
+use crate::record::{Isolation, Offset, TopicPartition, by_topic};
 use crate::task::join_all;
 use crate::wire::Value;
 

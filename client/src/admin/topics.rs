@@ -12,9 +12,9 @@ use kafka_protocol::messages::{
 
 use super::route::{Admin, Recipient, only, unless_done};
 use crate::cluster::check_topic_name;
-use crate::config::{Isolation, millis};
+use crate::config::millis;
 use crate::error::{Error, ErrorCode, ErrorKind, Result};
-use crate::record::{Offset, TopicPartition};
+use crate::record::{Isolation, Offset, TopicPartition};
 use crate::wire::call::{text, topic_name};
 
 /// A topic to create. What is not set is the broker's default.

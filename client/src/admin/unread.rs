@@ -11,9 +11,8 @@ use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use super::progress::PartitionProgress;
 use super::route::{Admin, Leaderless, Recipient, Results};
 use crate::cluster::Target;
-use crate::config::Isolation;
 use crate::error::{Error, Result};
-use crate::record::{TopicPartition, by_topic};
+use crate::record::{Isolation, TopicPartition, by_topic};
 use crate::wire::batch::{AbortFilter, BatchKind};
 use crate::wire::call::topic_name;
 use crate::wire::{Batches, Limits};
@@ -163,14 +162,8 @@ impl Cursor {
         mut conclude: impl FnMut(Range<i64>, Option<(i64, i64)>),
     ) -> Result<()> {
         Error::check(answer.error_code).map_err(|error| error.with_api("Fetch"))?;
-        let aborted = answer.aborted_transactions.iter().flatten();
-        let aborted = aborted.map(|it| (it.first_offset, it.producer_id.0)).collect();
-        let bytes = answer.records.unwrap_or_default();
-        let mut filter = match isolation {
-            Isolation::ReadCommitted => AbortFilter::for_reply(aborted, &bytes, limits),
-            Isolation::ReadUncommitted => AbortFilter::default(),
-        };
-        for batch in Batches::new(bytes) {
+        let mut filter = AbortFilter::for_reply(isolation, &answer, limits);
+        for batch in Batches::new(answer.records.unwrap_or_default()) {
             let batch = batch?;
             let is_visible = filter.admits(batch.last_offset(), BatchKind::of(&batch, limits)?);
             self.position = self.position.max(batch.last_offset().saturating_add(1));

@@ -7,9 +7,9 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::lane::{Lane, Target};
-use crate::config::{Address, Isolation, millis};
+use crate::config::{Address, millis};
 use crate::error::{Error, ErrorCode, Result};
-use crate::record::{Offset, TopicPartition, by_topic};
+use crate::record::{Isolation, Offset, TopicPartition, by_topic};
 use crate::task::join_all;
 use crate::wire::call::topic_name;
 

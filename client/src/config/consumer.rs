@@ -5,23 +5,7 @@ use std::time::Duration;
 use super::bounds::{require, require_name};
 use super::unsupported::Unsupported;
 use crate::error::Result;
-use crate::record::Offset;
-
-/// Which records of transactions a consumer sees.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub enum Isolation {
-    /// Only those of committed transactions. Reading stops at the first open one until it ends.
-    #[default]
-    ReadCommitted,
-    /// All, also those of open and aborted transactions.
-    ReadUncommitted,
-}
-
-impl Isolation {
-    pub(crate) fn number(self) -> i8 {
-        i8::from(self == Self::ReadCommitted)
-    }
-}
+use crate::record::{Isolation, Offset};
 
 /// Where to read when there is no committed offset, or the position has left the log.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]

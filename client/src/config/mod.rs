@@ -21,7 +21,7 @@ mod secret;
 mod tls;
 mod unsupported;
 
-pub use consumer::{AckMode, Assignor, GroupProtocol, Isolation, OffsetReset};
+pub use consumer::{AckMode, Assignor, GroupProtocol, OffsetReset};
 pub use mechanism::{SaslExchange, SaslMechanism};
 pub use partitioner::Partitioner;
 pub use producer::Acks;

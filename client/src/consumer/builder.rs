@@ -17,11 +17,10 @@ use super::poll::Poller;
 use super::state::ConsumerState;
 use crate::cluster::{Cluster, Lane, check_topic_name};
 use crate::config::{
-    AckMode, Assignor, ConsumerConfig, FOREVER, GroupProtocol, Isolation, OffsetReset, require,
-    setters,
+    AckMode, Assignor, ConsumerConfig, FOREVER, GroupProtocol, OffsetReset, require, setters,
 };
 use crate::error::{Error, Result};
-use crate::record::{GroupIdentity, Offset, TopicPartition};
+use crate::record::{GroupIdentity, Isolation, Offset, TopicPartition};
 
 /// A consumer's settings, from [`Client::consumer`](crate::Client::consumer). Dropping the future of
 /// a method that starts the consumer leaves nothing running. Clones share one listener.

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::settings::ProcessorSettings;
 use super::step::Processor;
-use crate::config::{AckMode, Backoff, ConsumerConfig, FOREVER, Isolation, require, setters};
+use crate::config::{AckMode, Backoff, ConsumerConfig, FOREVER, require, setters};
 use crate::consumer::{Consumer, ConsumerBuilder};
 use crate::error::Result;
 use crate::producer::ProducerBuilder;
-use crate::record::Offset;
+use crate::record::{Isolation, Offset};
 
 /// Readers of the output wait this long if the process dies and no successor comes.
 pub(crate) const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);

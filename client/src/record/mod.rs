@@ -2,6 +2,7 @@
 
 mod compression;
 mod header;
+mod isolation;
 mod list;
 mod offset;
 mod outgoing;
@@ -10,6 +11,7 @@ mod payload;
 
 pub use compression::Compression;
 pub use header::{Header, HeaderIter, Headers};
+pub use isolation::Isolation;
 pub use offset::{CommittedOffset, GroupIdentity, Offset, Offsets};
 pub use outgoing::{Destination, Record, Topic};
 pub use partition::TopicPartition;

@@ -16,11 +16,10 @@ use super::state::{ShareState, SharedState};
 use super::task::ShareTask;
 use super::wire::ShareClient;
 use crate::cluster::{Cluster, Target};
-use crate::config::{
-    ConsumerConfig, FOREVER, Isolation, OffsetReset, require, require_name, setters,
-};
+use crate::config::{ConsumerConfig, FOREVER, OffsetReset, require, require_name, setters};
 use crate::consumer::BatchReader;
 use crate::error::{Error, Result};
+use crate::record::Isolation;
 
 #[derive(Debug, Clone)]
 pub(super) struct ShareSettings {

@@ -7,8 +7,9 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
 use crate::admin::{Admin, ConfigResource};
 use crate::cluster::{ANY_VERSION, Cluster, Target};
-use crate::config::{Isolation, OffsetReset};
+use crate::config::OffsetReset;
 use crate::error::{Error, Result};
+use crate::record::Isolation;
 use crate::task::join_all;
 use crate::wire::call::text;
 

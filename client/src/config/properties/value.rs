@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use regex_lite::Regex;
 
-use crate::config::{
-    AckMode, Acks, Assignor, FOREVER, GroupProtocol, Isolation, OffsetReset, Partitioner,
-};
-use crate::record::{Compression, Offset};
+use crate::config::{AckMode, Acks, Assignor, FOREVER, GroupProtocol, OffsetReset, Partitioner};
+use crate::record::{Compression, Isolation, Offset};
 
 pub(super) type Parsed<T> = Result<T, String>;
 

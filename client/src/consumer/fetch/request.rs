@@ -10,11 +10,11 @@ use uuid::Uuid;
 
 use super::plan::{AskedPartition, AskedPartitions, PlannedFetch};
 use crate::cluster::{Lane, Target};
-use crate::config::{ConsumerConfig, Isolation, millis};
+use crate::config::{ConsumerConfig, millis};
 use crate::consumer::partition::{EndOffsets, FetchPosition, SPAN_OVERHEAD, Span};
 use crate::consumer::state::ConsumerState;
 use crate::error::{Error, ErrorCode, Result};
-use crate::record::TopicPartition;
+use crate::record::{Isolation, TopicPartition};
 use crate::wire::batch::AbortFilter;
 use crate::wire::call::{text, topic_name};
 
@@ -158,22 +158,18 @@ fn read_batches(
     from: i64,
     data: PartitionData,
 ) -> Result<PartitionAnswer> {
-    let hides_aborted = consumer.config.isolation == Isolation::ReadCommitted;
+    let isolation = consumer.config.isolation;
     let mut spans = Vec::new();
     // A reply can be empty below the end, as when a read from tiered storage is slow.
-    if let Some(bytes) = data.records.filter(|bytes| !bytes.is_empty()) {
-        let aborted = data.aborted_transactions.iter().flatten();
-        let aborted = aborted.map(|it| (it.first_offset, it.producer_id.0)).collect();
-        let filter = match hides_aborted {
-            true => AbortFilter::for_reply(aborted, &bytes, &consumer.cluster.config().limits),
-            false => AbortFilter::default(),
-        };
-        spans = consumer.reader.split(&bytes, filter)?;
+    if let Some(bytes) = data.records.as_ref().filter(|bytes| !bytes.is_empty()) {
+        let filter = AbortFilter::for_reply(isolation, &data, &consumer.cluster.config().limits);
+        spans = consumer.reader.split(bytes, filter)?;
         if spans.last().is_none_or(|last| last.end.offset <= from) {
             let error = Error::timeout("the broker's replies hold no complete new batch");
             return Err(error.with_offset(from));
         }
     }
+    let hides_aborted = isolation == Isolation::ReadCommitted;
     let last_stable = Some(data.last_stable_offset).filter(|offset| hides_aborted && *offset >= 0);
     let high_watermark = data.high_watermark;
     Ok(PartitionAnswer::Batches {

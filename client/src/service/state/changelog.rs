@@ -11,10 +11,10 @@ use super::store::Store;
 use super::table::{Change, ChangelogPosition, Table};
 use crate::admin::Admin;
 use crate::cluster::{Cluster, TopicId};
-use crate::config::{ConsumerConfig, FOREVER, Isolation, OffsetReset};
+use crate::config::{ConsumerConfig, FOREVER, OffsetReset};
 use crate::consumer::{ConsumedRecord, ConsumerBuilder};
 use crate::error::{Error, ErrorKind, Recovery, Result};
-use crate::record::{Header, Offset, Record, TopicPartition};
+use crate::record::{Header, Isolation, Offset, Record, TopicPartition};
 use crate::task::{offload, unix_millis};
 
 const VERSION_HEADER: &str = "klamm.state";

@@ -7,9 +7,11 @@
 use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
+use kafka_protocol::messages::fetch_response::PartitionData;
 
 use super::read::{Batch, Batches, Marker};
 use crate::error::Result;
+use crate::record::Isolation;
 use crate::wire::limits::Limits;
 
 /// What the filter needs to know of a batch.
@@ -52,9 +54,18 @@ impl AbortFilter {
         Self { upcoming: aborted, aborting: HashSet::new() }
     }
 
+    pub(crate) fn for_reply(isolation: Isolation, reply: &PartitionData, limits: &Limits) -> Self {
+        let (Isolation::ReadCommitted, Some(batches)) = (isolation, &reply.records) else {
+            return Self::default();
+        };
+        let listed = reply.aborted_transactions.iter().flatten();
+        let listed = listed.map(|it| (it.first_offset, it.producer_id.0)).collect();
+        Self::with_unlisted(listed, batches, limits)
+    }
+
     /// A replica that has caught up in bulk can leave a transaction out of its list. Its abort marker
     /// gives it away, if the reply reaches that far.
-    pub(crate) fn for_reply(mut aborted: Vec<(i64, i64)>, reply: &Bytes, limits: &Limits) -> Self {
+    fn with_unlisted(mut aborted: Vec<(i64, i64)>, reply: &Bytes, limits: &Limits) -> Self {
         let batches = || Batches::new(reply.clone()).map_while(Result::ok);
         let (mut listed, mut admitted) = (Self::new(aborted.clone()), HashMap::new());
         let mut unlisted = Vec::new();
