@@ -13,6 +13,7 @@ mod html;
 mod interrupt;
 mod json;
 mod kcat;
+mod leftovers;
 mod limits;
 #[cfg(unix)]
 mod local_kafka;

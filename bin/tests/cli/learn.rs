@@ -236,6 +236,8 @@ fn ctrl_c_takes_the_members_out_of_their_group_so_that_it_can_go_too() {
     let joined = block_on(hold.wait()).unwrap();
     running.signal(Signal::INT);
     eventually("the clean-up began", || !proxy.exchanges_of("DeleteTopics").is_empty());
+    let first = proxy.exchanges().into_iter().find(|it| it.request().api().starts_with("Delete"));
+    assert_eq!(first.unwrap().request().api(), "DeleteGroups", "a topic went before its group");
     hold.release();
     assert_eq!(running.wait().exited(1).stderr, "error: interrupted\n");
     assert_nothing_is_left(joined.request().body().find_all("GroupId")[0].as_str().unwrap());

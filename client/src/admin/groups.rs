@@ -60,6 +60,9 @@ impl Admin {
 
     /// Deletes a group and its offsets. One with members is an error with the code
     /// `NON_EMPTY_GROUP`.
+    ///
+    /// Delete a share group before its topics. Just after one of them has gone, Kafka 4.4 can hold
+    /// the request for 30 s, and only a later attempt succeeds.
     pub async fn delete_group(&self, group: &str) -> Result<()> {
         let request = DeleteGroupsRequest::default().with_groups_names(vec![text(group)]);
         let read = |reply: DeleteGroupsResponse| Error::check(only(reply.results)?.error_code);

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use klamm::admin::{Admin, NewTopic, Watermarks};
+use klamm::admin::{NewTopic, Watermarks};
 use klamm::wire::Batch;
-use klamm::{Client, ErrorCode, Isolation, Offset, Record, RecordIter, TopicPartition};
+use klamm::{Client, Isolation, Offset, Record, RecordIter, TopicPartition};
 use tokio::task::JoinSet;
 
-use crate::ending::for_each;
 use crate::failure::Result;
 use crate::globals::Globals;
+use crate::leftovers;
 use crate::stored::Scan;
 
 /// So long that only a flush ends a batch, which makes every run batch alike.
@@ -135,23 +135,9 @@ impl Cluster {
             return Ok(());
         }
         let (created, admin) = (self.finish_creating().await, self.client.admin());
-        let topics = for_each(&self.topics, async |topic| {
-            admin.delete_topic(topic).await.with_context(|| format!("the topic {topic} stays"))
-        });
-        let groups = for_each(&self.groups, async |group| {
-            delete_group(&admin, group).await.with_context(|| format!("the group {group} stays"))
-        });
-        created.and(topics.await).and(groups.await)
+        let (groups, topics) = (self.groups.drain(..), self.topics.drain(..));
+        created.and(leftovers::remove(&admin, groups, topics, LEAVING).await)
     }
-}
-
-async fn delete_group(admin: &Admin, group: &str) -> Result {
-    let deleting = until(async || match admin.delete_group(group).await {
-        Err(error) if error.code() == Some(ErrorCode::NON_EMPTY_GROUP) => Ok(false),
-        Err(error) if error.code() != Some(ErrorCode::GROUP_ID_NOT_FOUND) => Err(error.into()),
-        _ => Ok(true),
-    });
-    tokio::time::timeout(LEAVING, deleting).await.context("it still has members")?
 }
 
 /// The caller sets the deadline.

@@ -7,12 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use fastrand::Rng;
 use klamm::admin::{Admin, NewTopic};
-use klamm::{ErrorCode, ErrorKind};
 use klamm_fixtures::Sandbox;
 use klamm_proxy::Proxy;
 use tempfile::TempDir;
 use tokio::sync::broadcast::error::RecvError;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 use super::check::{Acceptances, Recovery};
 use super::crew::Crew;
@@ -22,8 +21,8 @@ use super::history::{Entry, Event, Group, RecoveryDeadline, RunHeader, Topic};
 use super::job::{Job, PARTITIONS, SHARERS, Workload};
 use super::journal::{HistoryWriter, Journal};
 use super::patience::{PATIENCE, watch};
-use crate::ending::for_each;
 use crate::interrupt::Interrupt;
+use crate::leftovers;
 use crate::ui::Progress;
 
 /// A group cannot be deleted until the sessions of its killed members have timed out.
@@ -139,28 +138,10 @@ impl Verification {
 
     async fn remove_traces(&self) -> Result<()> {
         let prefix = &self.job.prefix;
-        let topics = for_each(Topic::ALL, async |topic| {
-            match self.admin.delete_topic(&prefix.name(topic)).await {
-                Err(error) if error.kind() != ErrorKind::UnknownTopic => Err(error.into()),
-                _ => Ok(()),
-            }
-        });
-        let topics = topics.await;
-        let deadline = Instant::now() + GROUP_PATIENCE;
-        let groups = Group::ALL.map(|group| group.to_string()).into_iter().chain([SHARERS.into()]);
-        let groups = for_each(groups, async |group| {
-            loop {
-                let Err(error) = self.admin.delete_group(&prefix.name(&group)).await else { break };
-                match error.code() {
-                    Some(ErrorCode::GROUP_ID_NOT_FOUND) => break,
-                    Some(ErrorCode::NON_EMPTY_GROUP) if Instant::now() < deadline => {}
-                    _ => return Err(error.into()),
-                }
-                sleep(Duration::from_millis(200)).await;
-            }
-            Ok(())
-        });
-        topics.and(groups.await)
+        let groups = Group::ALL.map(|group| prefix.name(group));
+        let groups = groups.into_iter().chain([prefix.name(SHARERS)]);
+        let topics = Topic::ALL.map(|topic| prefix.name(topic));
+        leftovers::remove(&self.admin, groups, topics, GROUP_PATIENCE).await
     }
 }
 
